@@ -1,0 +1,62 @@
+cmake_minimum_required(VERSION 3.26)
+project(fastreg LANGUAGES CXX)
+
+option(FASTREG_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+set(FASTREG_BASELINE_DEFINES "" CACHE STRING "Overrides of src/vec.h for the baseline build")
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+find_package(Threads REQUIRED)
+file(GLOB KERNEL_SOURCES CONFIGURE_DEPENDS src/*.pyx src/*.pxi src/*.pxd)
+
+# Each ISA is a module of its own. In one module, the linker could let a wide copy of a shared
+# inline function replace the baseline one.
+function(add_kernels isa)
+  set(name _kernels_${isa})
+  add_custom_command(
+    OUTPUT ${name}.cpp
+    COMMAND Python::Interpreter -m cython --cplus --module-name fastreg.${name}
+            ${CMAKE_CURRENT_SOURCE_DIR}/src/kernels.pyx -o ${name}.cpp
+    DEPENDS ${KERNEL_SOURCES}
+    VERBATIM)
+  if(SKBUILD_SABI_COMPONENT)
+    python_add_library(${name} MODULE WITH_SOABI USE_SABI 3.11 ${name}.cpp)
+  else()
+    python_add_library(${name} MODULE WITH_SOABI ${name}.cpp)
+  endif()
+  target_include_directories(${name} PRIVATE src)
+  target_compile_features(${name} PRIVATE cxx_std_17)
+  target_link_libraries(${name} PRIVATE Threads::Threads)
+  set_target_properties(${name} PROPERTIES CXX_VISIBILITY_PRESET hidden)
+  target_compile_options(${name} PRIVATE ${ARGN})
+  if(MSVC)
+    target_compile_options(${name} PRIVATE /fp:precise /utf-8)
+  else()
+    # Contraction would break the error-free sums; the kernels ask for each FMA by name.
+    target_compile_options(${name} PRIVATE -ffp-contract=off -fno-math-errno -fno-trapping-math)
+  endif()
+  if(FASTREG_SANITIZE)
+    set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+    target_compile_options(${name} PRIVATE ${sanitizers} -O1 -g)
+    target_link_options(${name} PRIVATE ${sanitizers})
+  endif()
+  install(TARGETS ${name} LIBRARY DESTINATION fastreg)
+endfunction()
+
+add_kernels(baseline)
+target_compile_definitions(_kernels_baseline PRIVATE ${FASTREG_BASELINE_DEFINES})
+
+# Ask the compiler, not the host: the two differ in a cross build.
+include(CheckCXXSourceCompiles)
+check_cxx_source_compiles("
+  #if !defined(__x86_64__) && !defined(_M_X64)
+  #error
+  #endif
+  int main() {}" TARGET_IS_X86_64)
+if(TARGET_IS_X86_64 AND MSVC)
+  add_kernels(avx2 /arch:AVX2)
+  add_kernels(avx512 /arch:AVX512)
+elseif(TARGET_IS_X86_64)
+  # Generic tuning in older GCCs splits each unaligned 256-bit access in two.
+  add_kernels(avx2 -mavx2 -mfma -mtune=skylake)
+  add_kernels(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma -mtune=skylake-avx512)
+endif()

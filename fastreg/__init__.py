@@ -1,0 +1,59 @@
+"""Fast linear regression on large data, that is never silently wrong."""
+
+import pkgutil
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+# In a checkout, this folder shadows the installed package, which holds the compiled kernels.
+__path__ = pkgutil.extend_path(__path__, __name__)
+
+from fastreg._estimators.descent import GradientDescent
+from fastreg._estimators.linear import LinearRegression
+from fastreg._estimators.penalised import ElasticNet, Lasso, Ridge
+from fastreg._estimators.ridge_cv import RidgeCV
+from fastreg._exceptions import AccuracyWarning, ConvergenceWarning, DivergenceError, RankWarning
+from fastreg._functions import cost, cost_and_gradient, fit, gradient, info, predict, standardize
+from fastreg._moments import Moments
+from fastreg._version import __version__
+
+__all__ = [
+    "AccuracyWarning",
+    "ConvergenceWarning",
+    "DivergenceError",
+    "ElasticNet",
+    "GradientDescent",
+    "Lasso",
+    "LinearRegression",
+    "Moments",
+    "RankWarning",
+    "Ridge",
+    "RidgeCV",
+    "Summary",
+    "__version__",
+    "cost",
+    "cost_and_gradient",
+    "fit",
+    "gradient",
+    "info",
+    "load",
+    "predict",
+    "standardize",
+]
+
+# Imported on first use, which keeps `import fastreg` quick.
+_HOMES = {"Summary": "_summary", "load": "_loading"}
+
+if TYPE_CHECKING:
+    from fastreg._loading import load
+    from fastreg._summary import Summary
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name == "plot":
+            return import_module("fastreg.plot")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'fastreg' has no attribute {name!r}")
+        return getattr(import_module(f"fastreg.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

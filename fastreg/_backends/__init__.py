@@ -1,0 +1,1 @@
+"""Two implementations of one protocol: the native kernels and the NumPy reference."""

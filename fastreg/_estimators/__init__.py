@@ -1,0 +1,1 @@
+"""The estimators: options, fitted attributes and warnings."""

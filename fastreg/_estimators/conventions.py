@@ -1,0 +1,75 @@
+"""scikit-learn's conventions for options and tags, kept without importing it."""
+
+import inspect
+from collections.abc import Callable
+from functools import cache
+from typing import Any, ClassVar, Self
+
+_WEIGHTED_METHODS = ("fit", "partial_fit", "score")
+
+
+@cache
+def _defaults(initialiser: Callable[..., None]) -> dict[str, Any]:
+    _, *options = inspect.signature(initialiser).parameters.values()
+    return {option.name: option.default for option in options}
+
+
+class Conventions:
+    _estimator_type = "regressor"
+    _takes_many_targets: ClassVar[bool] = True
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The options, by name."""
+        return {name: getattr(self, name) for name in _defaults(type(self).__init__)}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change options. They are checked, and take effect, at the next fit."""
+        known = _defaults(type(self).__init__)
+        for name in params:
+            if name not in known:
+                raise ValueError(
+                    f"Invalid parameter {name!r} for {type(self).__name__}; "
+                    f"the valid ones are {', '.join(known)}"
+                )
+        vars(self).update(params)
+        return self
+
+    def __repr__(self) -> str:
+        defaults = _defaults(type(self).__init__)
+        options = {name: repr(value) for name, value in self.get_params().items()}
+        changed = [f"{k}={text}" for k, text in options.items() if text != repr(defaults[k])]
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import RegressorTags, Tags, TargetTags
+
+        return Tags(
+            estimator_type="regressor",
+            target_tags=TargetTags(required=True, multi_output=self._takes_many_targets),
+            regressor_tags=RegressorTags(),
+        )
+
+    def get_metadata_routing(self) -> Any:
+        """For scikit-learn's metadata routing: weights are requested unless that is changed."""
+        from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
+
+        if "_metadata_request" in vars(self):
+            return get_routing_for_object(self._metadata_request)
+        request = MetadataRequest(owner=type(self).__name__)
+        for method in _WEIGHTED_METHODS:
+            getattr(request, method).add_request(param="sample_weight", alias=True)
+        return request
+
+    def _request_weights(self, method: str, alias: bool | str | None) -> Self:
+        request = self.get_metadata_routing()
+        getattr(request, method).add_request(param="sample_weight", alias=alias)
+        self._metadata_request: Any = request  # scikit-learn's clone copies this name.
+        return self
+
+    def set_fit_request(self, *, sample_weight: bool | str | None) -> Self:
+        """Say whether scikit-learn routes weights to `fit`, or under what name."""
+        return self._request_weights("fit", sample_weight)
+
+    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
+        """Say whether scikit-learn routes weights to `score`, or under what name."""
+        return self._request_weights("score", sample_weight)

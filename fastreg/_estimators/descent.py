@@ -1,0 +1,185 @@
+"""Plain batch gradient descent."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Self
+
+import numpy as np
+
+from fastreg._backends.protocol import Outcome
+from fastreg._estimators.base import (
+    Estimator,
+    Fit,
+    chunk_of,
+    coefficients,
+    require_rows,
+    require_weight,
+)
+from fastreg._estimators.progress import descent_bar
+from fastreg._exceptions import ConvergenceWarning, DivergenceError, sklearn_class, warn
+from fastreg._inputs import options
+from fastreg._inputs.checks import is_dask, to_rows, to_theta
+from fastreg._inputs.schema import Schema
+from fastreg._moments import Moments, read_any
+from fastreg._solvers.descent import Descent, Run, Settings, moments_are_cheaper
+from fastreg._solvers.measure import measure, measure_columns
+from fastreg._solvers.measured import Measured
+from fastreg._solvers.rows import Rows
+from fastreg._types import Floats
+
+# Lanczos steps for the stable rate that a DivergenceError states.
+DIAGNOSIS_STEPS = 64
+
+Report = Callable[[int, float], None] | None
+
+
+class GradientDescent(Estimator):
+    """Minimise J = Σ w (θ₀ + x·β − y)² / 2Σw, using every row in every step.
+
+    It has converged when no standardized component of the gradient exceeds tol × sd(y), or its
+    own rounding. `tol=None` takes exactly `max_iter` steps. Features are scaled inside, by "std"
+    or "range": the learning rate is in those units, and every θ is in the caller's.
+    `precompute` says whether steps use the moments instead of reading X.
+    """
+
+    __module__ = "fastreg"
+    _takes_many_targets = False
+    _solved = (
+        *("coef_", "intercept_", "n_iter_", "converged_", "learning_rate_"),
+        *("cost_history_", "theta_history_"),
+    )
+    n_iter_: int
+    converged_: bool
+    learning_rate_: float
+    cost_history_: Floats
+    theta_history_: Floats
+
+    def __init__(
+        self,
+        *,
+        learning_rate: float | str = "auto",
+        max_iter: int = 10_000,
+        tol: float | None = 1e-9,
+        scale: str | None = "std",
+        initial_theta: Any = None,
+        precompute: bool | str = "auto",
+        record_path: bool = False,
+        progress: bool = False,
+        fit_intercept: bool = True,
+        n_jobs: int | None = None,
+        backend: str = "auto",
+    ) -> None:
+        self.learning_rate, self.max_iter, self.tol = learning_rate, max_iter, tol
+        self.scale, self.initial_theta, self.precompute = scale, initial_theta, precompute
+        self.record_path, self.progress = record_path, progress
+        self.fit_intercept, self.n_jobs, self.backend = fit_intercept, n_jobs, backend
+
+    def _settings(self) -> Settings:
+        rate = None
+        if isinstance(self.learning_rate, str):
+            options.choice("learning_rate, unless it is a number,", self.learning_rate, ("auto",))
+        else:
+            rate = options.number("learning_rate", self.learning_rate, strict=True)
+        if not (isinstance(self.precompute, str) and self.precompute == "auto"):
+            options.flag("precompute, unless it is 'auto',", self.precompute)
+        options.flag("progress", self.progress)
+        return Settings(
+            rate,
+            options.integer("max_iter", self.max_iter, 0),
+            None if self.tol is None else options.number("tol", self.tol),
+            options.choice("scale", self.scale, ("std", "range", None)),
+            None,
+            options.flag("record_path", self.record_path),
+            options.flag("fit_intercept", self.fit_intercept),
+        )
+
+    def _with_start(self, settings: Settings, schema: Schema) -> Settings:
+        if schema.targets != 1:
+            raise ValueError(
+                f"GradientDescent takes one target, but y has {schema.targets} columns"
+            )
+        if self.initial_theta is None:
+            return settings
+        start = to_theta("initial_theta", self.initial_theta, schema.features, self.fit_intercept)
+        if len(start) > 1:
+            raise ValueError(f"initial_theta must be one θ, but it has {len(start)} rows")
+        return settings._replace(start=start[0])
+
+    def _refuse_options_that_need_rows(self, source: str) -> None:
+        if not self.precompute or self.scale == "range":
+            option = "scale='range'" if self.precompute else "precompute=False"
+            raise ValueError(f"{option} needs the rows in memory, so it cannot fit {source}")
+
+    def _bar(self, settings: Settings) -> AbstractContextManager[Report]:
+        return descent_bar(settings.max_steps) if self.progress else nullcontext()
+
+    def fit_moments(self, moments: Moments) -> Self:
+        """Descend on the rows that `moments` was computed from."""
+        settings = self._settings()
+        self._refuse_options_that_need_rows("moments")
+        schema, measured = chunk_of(moments)
+        self._descend(schema, measured, None, self._with_start(settings, schema))
+        return self
+
+    def _fit_rows(self, X: Any, y: Any, sample_weight: Any, allow_flat: bool) -> None:
+        settings = self._settings()
+        if is_dask(X):
+            self._refuse_options_that_need_rows("a Dask collection")
+            chunk = read_any(X, y, sample_weight, self.backend, self.n_jobs, allow_flat)
+            self.fit_moments(Moments._of(require_rows(chunk), self.backend))
+            return
+        rows = to_rows(X, y, sample_weight, allow_flat=allow_flat)
+        schema, precompute = Schema.of(rows), self.precompute
+        settings = self._with_start(settings, schema)
+        if not schema.flat_target and not allow_flat:
+            warn(
+                "A column-vector y was passed when a 1d array was expected; use y.ravel()",
+                sklearn_class("DataConversionWarning", UserWarning),
+            )
+        if isinstance(precompute, str):
+            precompute = moments_are_cheaper(rows.count, rows.features, settings.max_steps)
+        if precompute:
+            measured = measure(rows, self._backend())
+            rows = rows if measured.exponents is None else rows.rescale(measured.exponents)
+        else:
+            rows, measured = measure_columns(rows, self._backend())
+        self._descend(schema, require_weight(measured), rows, settings)
+
+    def _descend(
+        self, schema: Schema, measured: Measured, rows: Rows | None, settings: Settings
+    ) -> None:
+        descent = Descent(measured, rows, settings, self._backend())
+        with self._bar(settings) as report:
+            run = descent.run(report)
+        if run.outcome == Outcome.DIVERGED:
+            raise _divergence(descent, run)
+        steps, converged = len(run.costs) - 1, run.outcome == Outcome.CONVERGED
+        if not converged and settings.tol is not None:
+            remedy = "use scale='std'" if settings.scale is None else "use LinearRegression"
+            warn(
+                f"descent did not converge in {steps:,} steps at a learning rate of "
+                f"{run.rate:.3g}; raise max_iter, or {remedy}",
+                ConvergenceWarning,
+            )
+        schema = schema._replace(flat_target=True)
+        attributes = coefficients(run.theta[None], schema)
+        attributes.update(
+            n_iter_=steps, converged_=converged, learning_rate_=run.rate, cost_history_=run.costs
+        )
+        if run.path is not None:
+            attributes["theta_history_"] = run.path[:, 1 - settings.fit_intercept :]
+        self._commit(Fit(self.get_params(), schema, None), attributes)
+
+
+def _divergence(descent: Descent, run: Run) -> DivergenceError:
+    stable = 2 / max(descent.curvature(DIAGNOSIS_STEPS)[1], np.finfo(float).tiny)
+    if len(run.costs) == 1:
+        return DivergenceError("the cost at initial_theta overflows float64", run.costs)
+    limit = np.format_float_scientific(stable, 1, trim="-", exp_digits=1)
+    remedy = ", or scale='std'" * (descent.settings.scale is None)
+    return DivergenceError(
+        f"the cost rose at step {len(run.costs) - 1}: the learning rate {run.rate:g} is too "
+        f"large. Descent on this data is stable below {f'{stable:.3g}' if stable > 1e-3 else limit}"
+        f"; use a smaller rate, or learning_rate='auto'{remedy}",
+        run.costs,
+    )

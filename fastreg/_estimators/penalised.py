@@ -1,0 +1,127 @@
+"""Ridge, the lasso and the elastic net. The intercept is never penalised."""
+
+from typing import Any
+
+import numpy as np
+
+from fastreg._backends.protocol import Backend
+from fastreg._estimators.base import Attributes, Fit, coefficients
+from fastreg._estimators.chunked import ChunkedEstimator, Remeasure, solve_and_warn
+from fastreg._exceptions import ConvergenceWarning, warn
+from fastreg._inputs import options
+from fastreg._solvers.elastic import solve_elastic
+from fastreg._solvers.normal import solve_ridge
+
+
+def ridge_coefficients(fit: Fit, alpha: float, backend: Backend, again: Remeasure) -> Attributes:
+    intercept = bool(fit.options["fit_intercept"])
+    solution = solve_and_warn(lambda m: solve_ridge(m, alpha, intercept, backend), fit, again)
+    return coefficients(solution.theta, fit.schema)
+
+
+class Ridge(ChunkedEstimator):
+    """Minimise Σ w (θ₀ + x·β − y)² + alpha·‖β‖², directly."""
+
+    __module__ = "fastreg"
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        n_jobs: int | None = None,
+        backend: str = "auto",
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept, self.n_jobs, self.backend = fit_intercept, n_jobs, backend
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        options.number("alpha", self.alpha)
+
+    def _solve(self, fit: Fit, backend: Backend, again: Remeasure = None) -> Attributes:
+        return ridge_coefficients(fit, float(self.alpha), backend, again)
+
+
+class _CoordinateDescent(ChunkedEstimator):
+    _solved = ("coef_", "intercept_", "n_iter_")
+    alpha: float
+    l1_ratio: float
+    max_iter: int
+    tol: float
+    n_iter_: Any
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        options.number("alpha", self.alpha)
+        options.number("l1_ratio", self.l1_ratio, most=1)
+        options.integer("max_iter", self.max_iter, 1)
+        options.number("tol", self.tol)
+
+    def _solve(self, fit: Fit, backend: Backend, again: Remeasure = None) -> Attributes:
+        measured, alpha, ratio = fit.measured, float(self.alpha), float(self.l1_ratio)
+        assert measured is not None
+        if alpha * ratio == 0:
+            weight = float(np.ldexp(alpha * measured.sums.weight[0], measured.powers[-1]))
+            attributes = ridge_coefficients(fit, weight, backend, again)
+            sweeps = [1] * fit.schema.targets
+        else:
+            theta, sweeps, converged = solve_elastic(
+                measured if self.fit_intercept else measured.about_origin(),
+                alpha * ratio,
+                alpha * (1 - ratio),
+                options.integer("max_iter", self.max_iter, 1),
+                float(self.tol),
+                backend,
+            )
+            attributes = coefficients(theta, fit.schema)
+            if not converged:
+                warn(
+                    f"coordinate descent did not converge in {self.max_iter:,} sweeps; "
+                    "raise max_iter or alpha, or drop columns that are nearly dependent",
+                    ConvergenceWarning,
+                )
+        return attributes | {"n_iter_": sweeps[0] if len(sweeps) == 1 else sweeps}
+
+
+class ElasticNet(_CoordinateDescent):
+    """Minimise Σ w r² / 2Σw + alpha·l1_ratio·‖β‖₁ + alpha·(1 − l1_ratio)·‖β‖²/2.
+
+    It stops when no standardized component of the least subgradient exceeds tol × sd(y).
+    """
+
+    __module__ = "fastreg"
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        l1_ratio: float = 0.5,
+        max_iter: int = 100_000,
+        tol: float = 1e-10,
+        fit_intercept: bool = True,
+        n_jobs: int | None = None,
+        backend: str = "auto",
+    ) -> None:
+        self.alpha, self.l1_ratio, self.max_iter, self.tol = alpha, l1_ratio, max_iter, tol
+        self.fit_intercept, self.n_jobs, self.backend = fit_intercept, n_jobs, backend
+
+
+class Lasso(_CoordinateDescent):
+    """Minimise Σ w r² / 2Σw + alpha·‖β‖₁. It stops as ElasticNet does."""
+
+    __module__ = "fastreg"
+    l1_ratio = 1.0
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        max_iter: int = 100_000,
+        tol: float = 1e-10,
+        fit_intercept: bool = True,
+        n_jobs: int | None = None,
+        backend: str = "auto",
+    ) -> None:
+        self.alpha, self.max_iter, self.tol = alpha, max_iter, tol
+        self.fit_intercept, self.n_jobs, self.backend = fit_intercept, n_jobs, backend

@@ -1,0 +1,75 @@
+"""Tests and intervals, in the caller's units."""
+
+import numpy as np
+from scipy import special
+
+from fastreg._inputs.schema import Schema, list_names
+from fastreg._solvers.inference import Inference
+from fastreg._solvers.rows import Rows
+from fastreg._summary import Summary
+from fastreg._types import Floats
+
+
+def _critical_t(inference: Inference, level: float) -> float:
+    return float(-special.stdtrit(inference.df_residual, (1 - level) / 2))
+
+
+def _notes(inference: Inference, names: list[str], std_error: Floats) -> list[str]:
+    if inference.df_residual <= 0:
+        return ["No residual degrees of freedom are left, so there are no standard errors."]
+    unknown = [name for name, error in zip(names, std_error, strict=True) if np.isnan(error)]
+    return [f"These rows cannot give a standard error for {list_names(unknown)}."] * bool(unknown)
+
+
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+def summarise(
+    inference: Inference, schema: Schema, target: int, level: float, cov: str, rows: Rows | None
+) -> Summary:
+    measured, n = inference.measured, schema.features
+    df, rank, first = inference.df_residual, inference.solution.rank, 1 - inference.fit_intercept
+    noise, total = inference.noise_variance[target], measured.sums.squares[0, n + target]
+    unexplained = np.minimum(inference.rss[target] / total, 1) if total > 0 else np.nan
+    if rows is None:
+        variances = noise * inference.unit_variances()
+        f = (1 - unexplained) * total / rank / noise if rank else np.nan
+    else:
+        variances, f = inference.sandwich(rows, target, int(cov[2]))
+    coef = inference.solution.theta[target, first:].copy()
+    std_error = np.ldexp(np.sqrt(variances), measured.theta_exponents(n)[target])[first:]
+    t, margin = coef / std_error, _critical_t(inference, level) * std_error
+    names = ["intercept", *schema.names()][first:]
+    of_target = f" of {schema.target_labels[target]}" if schema.target_labels else ""
+    residual_exponent = measured.powers[n + target] + measured.powers[-1] // 2
+    return Summary(
+        names=names,
+        coef=coef,
+        std_error=std_error,
+        t=t,
+        p=2 * special.stdtr(df, -abs(t)),
+        ci_low=coef - margin,
+        ci_high=coef + margin,
+        r2=float(1 - unexplained),
+        adj_r2=float(1 - unexplained * (df + rank) / df) if df > 0 else np.nan,
+        f=float(f),
+        f_p=float(special.fdtrc(rank, df, f)),
+        residual_sd=float(np.ldexp(np.sqrt(noise), residual_exponent)),
+        n_obs=measured.sums.n_rows,
+        df_residual=df,
+        condition_number=inference.condition_number(),
+        _title=f"Linear regression{of_target}, with {cov} standard errors",
+        _level=level,
+        _centred=inference.fit_intercept,
+        _notes=_notes(inference, names, std_error),
+    )
+
+
+def interval_margins(inference: Inference, rows: Rows, level: float, new_row: bool) -> Floats:
+    """Half the width of each interval. A new row has noise of its own, at a weight of 1."""
+    powers = inference.measured.powers
+    spread = np.ldexp(np.sqrt(inference.noise_variance), powers[rows.features : -1])
+    spread *= _critical_t(inference, level)
+    margins = np.empty((rows.count, len(spread)))
+    for start, leverage in inference.leverages(rows):
+        reach = np.hypot(np.sqrt(leverage), np.ldexp(float(new_row), powers[-1] // 2))
+        margins[start : start + len(reach)] = np.outer(reach, spread)
+    return margins

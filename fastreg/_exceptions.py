@@ -1,0 +1,59 @@
+"""What fastreg raises and warns of, beyond the built-in errors."""
+
+import os
+import sys
+import warnings
+from typing import Any
+
+from fastreg._types import Floats
+
+
+class RankWarning(UserWarning):
+    """Some columns are linearly dependent, so their slopes are not unique."""
+
+
+class AccuracyWarning(UserWarning):
+    """The data are too ill conditioned for the promised nine digits."""
+
+
+class ConvergenceWarning(UserWarning):
+    """An iterative solver ran out of steps."""
+
+
+class DivergenceError(ArithmeticError):
+    """The cost rose during descent. `cost_history` holds the costs up to that point."""
+
+    def __init__(self, message: str, cost_history: Floats) -> None:
+        super().__init__(message)
+        self.cost_history = cost_history
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.cost_history)
+
+
+for _public in (RankWarning, AccuracyWarning, ConvergenceWarning, DivergenceError):
+    _public.__module__ = "fastreg"
+
+
+class NotFittedError(ValueError, AttributeError):
+    """The estimator was used before it was fitted."""
+
+
+def sklearn_class(name: str, otherwise: type[Any]) -> type[Any]:
+    """scikit-learn's exception of that name if it is loaded, since its callers catch those."""
+    return getattr(sys.modules.get("sklearn.exceptions"), name, otherwise)
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn at the caller's line, however deep in fastreg the cause was found."""
+    package = os.path.dirname(__file__) + os.sep
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def missing_extra(extra: str, purpose: str) -> ImportError:
+    return ImportError(
+        f"{purpose} needs fastreg's '{extra}' extra: pip install 'fastreg-linear[{extra}]'"
+    )

@@ -1,0 +1,125 @@
+"""The plain functions. They take a 1-D X as one feature."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastreg._backends.selection import select_backend
+from fastreg._estimators.base import Estimator
+from fastreg._estimators.descent import GradientDescent
+from fastreg._estimators.linear import LinearRegression
+from fastreg._inputs import options as check
+from fastreg._inputs.checks import to_features, to_rows, to_theta
+from fastreg._solvers.residuals import mean_residuals, predictions
+from fastreg._solvers.rows import Rows
+from fastreg._solvers.scaling import standardized
+from fastreg._types import Floats
+from fastreg._version import __version__
+
+
+def fit(
+    X: Any, y: Any, *, method: str = "normal", sample_weight: Any = None, **options: Any
+) -> Any:
+    """A fitted LinearRegression, or a GradientDescent if `method` is "gd", with those options."""
+    is_direct = check.choice("method", method, ("normal", "gd")) == "normal"
+    model = LinearRegression(**options) if is_direct else GradientDescent(**options)
+    model._fit_rows(X, y, sample_weight, allow_flat=True)
+    return model
+
+
+def predict(
+    X: Any,
+    theta: Any,
+    *,
+    fit_intercept: bool = True,
+    n_jobs: int | None = None,
+    backend: str = "auto",
+) -> Any:
+    """θ₀ + X·β. `theta` is θ₀ and then the slopes, a row of those for each target, or a model."""
+    if isinstance(theta, Estimator):
+        backend = theta.backend if backend == "auto" else backend
+        return theta._predict(X, backend, theta.n_jobs if n_jobs is None else n_jobs, True)
+    rows = Rows(to_features(X, allow_flat=True))
+    full = to_theta("theta", theta, rows.features, check.flag("fit_intercept", fit_intercept))
+    predicted = predictions(rows, full, select_backend(backend, n_jobs))
+    if np.ndim(theta) < 2:
+        predicted = predicted[:, 0]
+    return predicted if rows.X.ndim else predicted[0]
+
+
+def cost_and_gradient(
+    X: Any,
+    y: Any,
+    theta: Any,
+    *,
+    fit_intercept: bool = True,
+    sample_weight: Any = None,
+    n_jobs: int | None = None,
+    backend: str = "auto",
+) -> tuple[float, Floats]:
+    """J = Σ w (θ₀ + x·β − y)² / 2Σw and ∇J, shaped like theta, from one read of X."""
+    rows = to_rows(X, y, sample_weight, allow_flat=True)
+    full = to_theta("theta", theta, rows.features, check.flag("fit_intercept", fit_intercept))
+    if rows.targets != 1 or len(full) != 1:
+        raise ValueError(
+            f"the cost is for one target, but y has {rows.targets} and theta has {len(full)}"
+        )
+    means = mean_residuals(rows, full, select_backend(backend, n_jobs))[0]
+    return float(means[0] / 2), means[2 - fit_intercept :].reshape(np.shape(theta))
+
+
+def cost(
+    X: Any,
+    y: Any,
+    theta: Any,
+    *,
+    fit_intercept: bool = True,
+    sample_weight: Any = None,
+    n_jobs: int | None = None,
+    backend: str = "auto",
+) -> float:
+    """J = Σ w (θ₀ + x·β − y)² / 2Σw."""
+    shared: dict[str, Any] = {"sample_weight": sample_weight, "n_jobs": n_jobs, "backend": backend}
+    return cost_and_gradient(X, y, theta, fit_intercept=fit_intercept, **shared)[0]
+
+
+def gradient(
+    X: Any,
+    y: Any,
+    theta: Any,
+    *,
+    fit_intercept: bool = True,
+    sample_weight: Any = None,
+    n_jobs: int | None = None,
+    backend: str = "auto",
+) -> Floats:
+    """∇J, shaped like theta."""
+    shared: dict[str, Any] = {"sample_weight": sample_weight, "n_jobs": n_jobs, "backend": backend}
+    return cost_and_gradient(X, y, theta, fit_intercept=fit_intercept, **shared)[1]
+
+
+def standardize(X: Any, *, by: str = "std", ddof: int = 0) -> tuple[Floats, Any, Any]:
+    """(Z, mean, scale), with Z = (X − mean) / scale.
+
+    `by` is "std", or "range" for max − min. A column with no spread has a scale of 1.
+    """
+    rows = Rows(to_features(X, allow_flat=True))
+    by_range = check.choice("by", by, ("std", "range")) == "range"
+    if check.integer("ddof", ddof, 0) >= rows.count and not by_range:
+        raise ValueError(f"ddof={ddof} needs more than the {rows.count} rows of X")
+    Z, mean, scale = standardized(rows, by_range, ddof, select_backend())
+    if not math.isfinite(scale.max()):
+        raise ValueError("the spread of a column of X is beyond the range of float64")
+    return (Z, mean, scale) if rows.X.ndim == 2 else (Z[:, 0], mean[0], scale[0])
+
+
+def info() -> dict[str, Any]:
+    """The version, and the backend, ISA and count of threads that a fit would use."""
+    backend = select_backend()
+    return {
+        "version": __version__,
+        "backend": backend.name,
+        "isa": backend.isa,
+        "threads": backend.threads,
+    }

@@ -1,0 +1,1 @@
+"""Arrays and frames become checked views, once."""

@@ -1,0 +1,109 @@
+"""X, y and sample_weight together: shapes, lengths and indexes."""
+
+from typing import Any
+
+import numpy as np
+
+from fastreg._inputs.arrays import from_array
+from fastreg._solvers.rows import Argument, Rows
+from fastreg._types import Floats
+
+_ARRAY_LIKE = (np.ndarray, list, tuple, range, int, float, np.generic)
+
+
+def is_dask(value: Any) -> bool:
+    return hasattr(type(value), "__dask_graph__")
+
+
+def to_argument(name: str, value: Any) -> Argument:
+    if not isinstance(value, _ARRAY_LIKE):
+        if value is None:
+            raise ValueError(f"this requires {name} to be passed, but the target {name} is None")
+        if is_dask(value):
+            raise TypeError(f"{name} is a Dask collection, but this needs it in memory")
+        from fastreg._inputs.frames import from_frame
+
+        if argument := from_frame(name, value):
+            return argument
+    return from_array(name, value)
+
+
+def to_features(X: Any, *, allow_flat: bool, allow_empty: bool = False) -> Argument:
+    """`allow_flat` takes a 1-D X, or a scalar, as one feature."""
+    if X is None:
+        raise ValueError("X is None, but an array or a data frame is required")
+    features = to_argument("X", X)
+    count = features.parts[0].shape[0]
+    if not count and not allow_empty:
+        raise ValueError("X has no rows: 0 sample(s) while a minimum of 1 is required")
+    if features.ndim < 2 and not allow_flat and count:
+        raise ValueError(
+            f"X must be 2-D, but it is {features.ndim}-D. Reshape your data with "
+            "X.reshape(-1, 1) if it is one feature, or X.reshape(1, -1) if it is one row"
+        )
+    if count and not features.epsilon:
+        raise ValueError(
+            f"X has 0 feature(s) (shape=({count}, 0)) while a minimum of 1 is required."
+        )
+    return features
+
+
+def to_rows(
+    X: Any, y: Any, sample_weight: Any, *, allow_flat: bool = False, allow_empty: bool = False
+) -> Rows:
+    features = to_features(X, allow_flat=allow_flat, allow_empty=allow_empty)
+    count, targets, weights = features.parts[0].shape[0], to_argument("y", y), None
+    if count and not targets.epsilon:
+        raise ValueError("y has no columns")
+    if sample_weight is not None:
+        weights = to_weights(sample_weight, count)
+    rows = Rows(features, targets, weights)
+    check_alignment(rows)
+    return rows
+
+
+def to_weights(sample_weight: Any, count: int) -> Argument:
+    weights = to_argument("sample_weight", sample_weight)
+    if len(weights.epsilon) != 1:
+        raise ValueError(f"sample_weight must be 1-D, but it has {len(weights.epsilon)} columns")
+    if weights.ndim == 0:
+        return weights._replace(parts=[np.broadcast_to(weights.parts[0][0:1], (count, 1))])
+    return weights
+
+
+def check_alignment(rows: Rows) -> None:
+    indexed = None
+    for argument in rows.arguments:
+        if (length := argument.parts[0].shape[0]) != rows.count:
+            raise ValueError(
+                f"inconsistent numbers of samples: X has {rows.count} rows, "
+                f"but {argument.name} has {length}"
+            )
+        if argument.row_labels is not None:
+            indexed = indexed or argument
+            if not indexed.row_labels.equals(argument.row_labels):
+                raise ValueError(
+                    f"the indexes of {indexed.name} and {argument.name} differ, so their rows may "
+                    "not match; align them, or call .to_numpy() to pair them by position"
+                )
+
+
+def to_theta(name: str, theta: Any, features: int, fit_intercept: bool) -> Floats:
+    """A float64 matrix with a row for each target, and θ₀ in front even if it is not fitted."""
+    rows = Rows(to_argument(name, theta))
+    size = features + fit_intercept
+    values = np.vstack([np.empty((0, rows.features)), *(block for _, block in rows.matrices())])
+    if values.shape == (size, 1):
+        values = values.T
+    if values.shape[1] != size or not values.size or (rows.X.ndim < 2 and len(values) > 1):
+        length = values.shape[1] if rows.features > 1 else len(values)
+        layout = "an intercept and a slope" if fit_intercept else "a slope"
+        raise ValueError(
+            f"{name} has {length} values, but needs {size}: {layout} for each of the "
+            f"{features} features of X"
+        )
+    if not np.isfinite(values).all():
+        rows.refuse_bad_values()
+    full = np.zeros((len(values), features + 1))
+    full[:, features + 1 - size :] = values
+    return full

@@ -1,0 +1,68 @@
+"""Data frames and series, through narwhals. Numeric columns are viewed, not copied."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from fastreg._inputs.arrays import DATES, TEXT, column_epsilon
+from fastreg._solvers.rows import Argument, Pieces
+from fastreg._types import Array
+
+
+def from_frame(name: str, value: Any) -> Argument | None:
+    """None if `value` is no frame or series."""
+    if type(value).__module__.startswith("pyarrow"):
+        value = _as_arrow_table_or_column(value)
+    try:
+        data = nw.from_native(value, allow_series=True, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise ValueError(f"{name} has columns that share a name: {error}") from None
+    if isinstance(data, nw.LazyFrame):
+        raise TypeError(f"{name} is a lazy frame; collect it first")
+    columns: list[Any]
+    labels: tuple[Any, ...] | None
+    if isinstance(data, nw.DataFrame):
+        columns, labels, ndim = list(data.iter_columns()), tuple(data.columns), 2
+    elif isinstance(data, nw.Series):
+        columns, labels, ndim = [data], (data.name,) if data.name else None, 1
+    else:
+        return None
+    argument = Argument(name, [], [], ndim, labels, nw.maybe_get_index(data))
+    for index, column in enumerate(columns):
+        pieces, epsilon, first_row = _pieces(argument, index, column), 0.0, 0
+        for piece in pieces:
+            epsilon = max(epsilon, column_epsilon(argument, index, piece[:, 0], first_row))
+            first_row += len(piece)
+        argument.parts.append(pieces[0] if len(pieces) == 1 else Pieces(pieces))
+        argument.epsilon.append(epsilon)
+    return argument if columns else argument._replace(parts=[np.empty((len(data), 0))])
+
+
+def _as_arrow_table_or_column(value: Any) -> Any:
+    import pyarrow as pa
+
+    if isinstance(value, pa.Array):
+        return pa.chunked_array([value])
+    return pa.table(value) if isinstance(value, pa.RecordBatch) else value
+
+
+def _pieces(argument: Argument, index: int, column: nw.Series[Any]) -> list[Array]:
+    """Nulls come out as NaN or None, and are reported as those are."""
+    native, dtype = column.to_native(), column.dtype
+    if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object, nw.Unknown)):
+        # pandas calls a column of objects text if its first values are.
+        if getattr(native, "dtype", None) is not np.dtype(object):
+            held = DATES if dtype.is_temporal() else TEXT
+            raise TypeError(f"{argument.name}, from {argument.locate(0, index)} on, holds {held}")
+    elif str(getattr(native, "dtype", "")).startswith("Sparse"):
+        raise TypeError(f"{argument.name} has sparse columns, but dense data is required")
+    if dtype in (nw.Int128, nw.UInt128):
+        pieces = [np.array(column.to_list(), object)]
+    elif column.implementation.is_polars():
+        pieces = [chunk.to_numpy() for chunk in native.get_chunks()]
+    elif column.implementation.is_pyarrow():
+        pieces = [chunk.to_numpy(zero_copy_only=False) for chunk in native.chunks]
+    else:
+        pieces = [column.to_numpy()]
+    return [piece[:, None] for piece in pieces if len(piece)] or [np.empty((0, 1))]

@@ -1,0 +1,80 @@
+"""The columns that a fit saw, which later input must match."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from fastreg._solvers.rows import Argument, Rows
+
+# Names to quote in a message before cutting the list short.
+MAX_LISTED = 12
+
+Labels = tuple[str | int, ...]
+
+
+def list_names(names: Any) -> str:
+    shown = ", ".join(map(repr, names[:MAX_LISTED]))
+    return shown + (f" and {len(names) - MAX_LISTED:,} more" if len(names) > MAX_LISTED else "")
+
+
+def _labels(argument: Argument) -> Labels | None:
+    if argument.labels is None:
+        return None
+    return tuple(label if type(label) is int else str(label) for label in argument.labels)
+
+
+def _check_labels(name: str, seen: Labels | None, given: Labels | None) -> None:
+    if seen is None or given is None or seen == given:
+        return
+    seen_set, given_set = set(seen), set(given)
+    new = [label for label in given if label not in seen_set]
+    absent = [label for label in seen if label not in given_set]
+    causes = [f"new: {list_names(new)}"] * bool(new)
+    causes += [f"missing: {list_names(absent)}"] * bool(absent)
+    cause = "; ".join(causes) or f"the order was {list_names(seen)}, and is {list_names(given)}"
+    raise ValueError(f"the columns of {name} differ from those that were fitted ({cause})")
+
+
+class Schema(NamedTuple):
+    features: int
+    targets: int
+    labels: Labels | None
+    target_labels: Labels | None
+    flat_features: bool  # X was 1-D
+    flat_target: bool  # y was 1-D
+
+    @staticmethod
+    def of(rows: Rows) -> Schema:
+        X, y = rows.X, rows.y
+        assert y is not None
+        return Schema(rows.features, rows.targets, _labels(X), _labels(y), X.ndim < 2, y.ndim < 2)
+
+    def names(self) -> list[str]:
+        if self.labels and any(isinstance(label, str) for label in self.labels):
+            return list(map(str, self.labels))
+        return [f"x{label}" for label in self.labels or range(self.features)]
+
+    def _check_width(self, features: int, owner: str) -> None:
+        if features != self.features:
+            raise ValueError(
+                f"X has {features} features, but {owner} is expecting {self.features} features "
+                "as input"
+            )
+
+    def check_features(self, X: Argument, owner: str) -> None:
+        if X.ndim == 2:
+            _check_labels("X", self.labels, _labels(X))
+        self._check_width(len(X.epsilon), owner)
+
+    def joined(self, other: Schema, owner: str) -> Schema:
+        """The schema of both sets of rows. It raises if their columns differ."""
+        _check_labels("X", self.labels, other.labels)
+        self._check_width(other.features, owner)
+        if other.targets != self.targets:
+            raise ValueError(f"y has {other.targets} columns, but {owner} had {self.targets}")
+        if self.targets > 1:
+            _check_labels("y", self.target_labels, other.target_labels)
+        return self._replace(
+            labels=self.labels or other.labels,
+            target_labels=self.target_labels or other.target_labels,
+        )

@@ -1,0 +1,1 @@
+from fastreg._kernels_baseline import *  # noqa: F403

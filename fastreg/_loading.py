@@ -1,0 +1,17 @@
+"""Opening saved models."""
+
+import os
+from typing import Any
+
+from fastreg._files import read_state
+from fastreg._storage import ESTIMATORS, restore
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """The model that `save` wrote. The file is data alone: loading runs no code from it."""
+    try:
+        return restore(read_state(path), ESTIMATORS)
+    except ValueError as error:
+        raise ValueError(f"cannot load {os.fspath(path)}: {error}") from None
+    except (KeyError, TypeError, AttributeError, OverflowError) as error:
+        raise ValueError(f"cannot load {os.fspath(path)}: it is damaged ({error!r})") from None

@@ -1,0 +1,72 @@
+# What one kernel call owns: its scratch memory, its threads and its ear for Ctrl-C.
+
+cdef enum:
+    CACHE_LINE = 64
+    LINE = 8  # doubles in a cache line
+    # A thread takes some 30 µs to start and join; this many operations take several times that.
+    EFFORT_PER_WORKER = 1 << 20
+
+
+cdef inline int64_t ceil_div(int64_t a, int64_t b) noexcept nogil:
+    return (a + b - 1) // b
+
+
+cdef inline int64_t round_up(int64_t a, int64_t multiple) noexcept nogil:
+    return ceil_div(a, multiple) * multiple
+
+
+@cython.final
+cdef class Call:
+    cdef Watch watch
+    cdef vector[void*] allocations
+    cdef object on_poll, failure
+
+    def __cinit__(self):
+        self.watch.poll = poll_python
+        self.watch.context = <void*>self
+
+    def __dealloc__(self):
+        cdef void* allocation
+        for allocation in self.allocations:
+            free(allocation)
+
+    cdef double* scratch(self, int64_t count, bint zeroed=False) except NULL:
+        """Doubles that start on a cache line and last as long as the call."""
+        cdef size_t size = count * sizeof(double) + CACHE_LINE
+        cdef void* allocation = calloc(size, 1) if zeroed else malloc(size)
+        if allocation == NULL:
+            raise MemoryError(f"fastreg could not allocate {size >> 20} MiB of working memory")
+        self.allocations.push_back(allocation)
+        return <double*>(<char*>allocation + CACHE_LINE - <uintptr_t>allocation % CACHE_LINE)
+
+    cdef int execute(self, Job* job) except -1:
+        with nogil:
+            run(job[0], self.watch)
+        return self.raise_if_interrupted()
+
+    cdef int raise_if_interrupted(self) except -1:
+        failure, self.failure = self.failure, None
+        if failure is not None:
+            raise failure
+        return 0
+
+
+cdef cpp_bool poll_python(void* context) noexcept with gil:
+    cdef Call call = <Call>context
+    try:
+        PyErr_CheckSignals()
+        if call.on_poll is not None:
+            call.on_poll()
+    except BaseException as failure:
+        call.failure = failure
+        return True
+    return False
+
+
+cdef void staff(Job* job, int threads, int64_t slot_size) noexcept nogil:
+    """Use as many workers as the job can feed, with spare slots where they are small."""
+    cdef double effort = <double>job.effort_per_task * job.tasks_per_round * job.rounds
+    job.workers = <int>max(1.0, min(threads, job.tasks_per_round, effort / <int>EFFORT_PER_WORKER))
+    job.slots = job.workers
+    if job.workers > 1 and slot_size < 1 << 15:
+        job.slots *= 4

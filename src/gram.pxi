@@ -1,0 +1,224 @@
+# G = Σ w z zᵀ with z = [1, x − shift, y − shift], in one read of any layout.
+#
+# The panel holds √w·z, after enough blank columns to make whole groups. G is kept as a strip for
+# each group: its products with the ones and features before it, and then with itself. Products
+# of one target with another are not needed, so many targets cost only their share.
+# Runs of rows are summed in float64 (or in double-double, if `precise`), and runs are added up
+# in double-double.
+
+cdef enum:
+    # With BLOCK_ROWS, this bounds the terms of a float64 sum: see FAST_NOISE in measured.py.
+    BLOCKS_PER_RUN = 32
+    # Values in a task: enough to make handing it out, and its cold start, negligible.
+    TASK_VALUES = 1 << 17
+    # Columns that are reused from L2 while every group passes by.
+    CACHED_COLUMNS = 96
+
+cdef struct Gram:
+    const Layout* table
+    const double* shift
+    Watch* watch
+    bint precise
+    # Panel columns: `ones` follows the blanks, and targets begin at `regressors`.
+    int64_t ones, regressors, columns, pitch
+    int64_t size, run_size, run_rows, runs_per_task, fetch_size, panel_size
+    double* panels  # by worker
+    double* runs  # by slot: `size` sums, a line with the count of rows, and low parts if precise
+    Pairs total
+
+
+cdef inline int64_t strip_start(const Gram* gram, int64_t group) noexcept nogil:
+    """Where the strip of the group that starts at column `group` begins."""
+    cdef int64_t growing = min(group, round_up(gram.regressors, GROUP)) // GROUP
+    cdef int64_t full = group // GROUP - growing
+    return GROUP * (GROUP * growing * (growing + 1) // 2 + full * (gram.regressors + GROUP))
+
+
+cdef inline int64_t entry(const Gram* gram, int64_t i, int64_t j) noexcept nogil:
+    """Where the product of panel columns i ≥ j is kept."""
+    cdef int64_t group = i - i % GROUP
+    if j >= group:
+        j += min(group, gram.regressors) - group
+    return strip_start(gram, group) + GROUP * j + i % GROUP
+
+
+cdef void fill_ones(double* column, int64_t count) noexcept nogil:
+    cdef int64_t i
+    for i in range(count):
+        column[i] = 1
+    pad(column, count)
+
+
+cdef double count_positive(const double* weights, int64_t length) noexcept nogil:
+    cdef vec count = splat(0)
+    cdef int64_t i
+    for i from 0 <= i < length by LANES:
+        count = count + where_positive(load(weights + i), splat(1))
+    return lane_sum(count)
+
+
+cdef void apply_weights(const Gram* gram, double* panel, int64_t length) noexcept nogil:
+    """The first column holds w on entry. A negative weight turns into NaN, and so is noticed."""
+    cdef int64_t i, j, pitch = gram.pitch, width = gram.table.width
+    for i from 0 <= i < length by LANES:
+        store(panel + i, root(load(panel + i)))
+    for j in range(1, width + 1):
+        for i from 0 <= i < length by LANES:
+            store(panel + j * pitch + i, load(panel + j * pitch + i) * load(panel + i))
+
+
+cdef void pack_precisely(const Gram* gram, int64_t start, int64_t count, Pairs panel,
+                         double* norms_out) noexcept nogil:
+    """Fill the panel, from its column of weights on, with √w·z in double-double."""
+    cdef const Layout* table = gram.table
+    cdef int64_t i, j, length = round_up(count, LANES)
+    cdef Pairs column
+    cdef ddvec value
+    cdef vec squares = splat(0)
+    memset(norms_out, 0, table.width * sizeof(double))  # Borrowed as a shift of zero.
+    pack(table, start, count, norms_out, panel.hi + gram.pitch, gram.pitch)
+    for i from 0 <= i < length by LANES:
+        squares = squares + load(panel.hi + i)
+        put_vec(panel, i, twofold_root(load(panel.hi + i)))
+    store(norms_out, root(squares))
+    for j in range(table.width):
+        column, squares = offset(panel, (j + 1) * gram.pitch), splat(0)
+        read_remainders(table.columns + j, start, count, column.hi, column.lo)
+        for i from 0 <= i < length by LANES:
+            value = exact_sum(load(column.hi + i), splat(-gram.shift[j]))
+            value = exact_sum(value.hi, value.lo + load(column.lo + i)) * get_vec(panel, i)
+            put_vec(column, i, value)
+            squares = muladd(value.hi, value.hi, squares)
+        store(norms_out + (j + 1) * LANES, root(squares))
+
+
+cdef inline void multiply_precisely(const Gram* gram, Pairs panel, const double* norms,
+                                    int64_t group, int64_t j, int64_t length, Lookahead* ahead,
+                                    double* run) noexcept nogil:
+    precise_tile(offset(panel, group * gram.pitch), offset(panel, j * gram.pitch),
+                 norms + group * LANES, norms + j * LANES, gram.pitch, length,
+                 plan_fetch(ahead, gram.fetch_size),
+                 offset(pairs(run, run + gram.size + LINE), entry(gram, group, j)))
+
+
+cdef void add_products(const Gram* gram, Pairs panel, const double* norms, int64_t length,
+                       Lookahead* ahead, int worker, double* run) noexcept nogil:
+    cdef int64_t band, group, j, stop, pitch = gram.pitch
+    cdef int others
+    cdef double* strip
+    cdef Fetch fetch
+    for band from gram.ones <= band < gram.regressors by CACHED_COLUMNS:
+        for group from round_up(band + 1, GROUP) <= group < gram.columns by GROUP:
+            j, stop = band, min(band + CACHED_COLUMNS, group, gram.regressors)
+            strip = run + strip_start(gram, group)
+            while j < stop:
+                if gram.precise:
+                    others = 1
+                    multiply_precisely(gram, panel, norms, group, j, length, ahead, run)
+                else:
+                    others, fetch = tile_width(stop - j), plan_fetch(ahead, gram.fetch_size)
+                    tile(others, panel.hi + group * pitch, panel.hi + j * pitch, pitch, length,
+                         &fetch, strip + GROUP * j)
+                j += others
+        if gram.watch.stopped(worker, gram.columns * length):
+            return
+    for group from 0 <= group < gram.columns by GROUP:
+        if gram.precise:
+            for j in range(max(group, gram.ones), group + GROUP):
+                multiply_precisely(gram, panel, norms, group, j, length, ahead, run)
+        else:
+            diagonal_tile(panel.hi + group * pitch, pitch, length,
+                          plan_fetch(ahead, gram.fetch_size), run + entry(gram, group, group))
+
+
+cdef void gram_work(void* context, int64_t task, int worker, int slot) noexcept nogil:
+    cdef const Gram* gram = <Gram*>context
+    cdef const Layout* table = gram.table
+    cdef int64_t first = task * gram.runs_per_task * gram.run_rows
+    cdef int64_t stop = min(first + gram.runs_per_task * gram.run_rows, table.rows)
+    cdef int64_t start, count, length
+    cdef double* norms = gram.panels + worker * gram.panel_size
+    cdef Pairs panel = pairs(norms + gram.columns * LINE, norms + gram.columns * LINE)
+    cdef double* ones = panel.hi + gram.ones * gram.pitch
+    cdef double* run
+    cdef Lookahead ahead
+    if gram.precise:
+        panel.lo += gram.columns * gram.pitch
+    memset(norms, 0, (ones - norms) * sizeof(double))
+    memset(panel.lo, 0, gram.ones * gram.pitch * sizeof(double))
+    for start from first <= start < stop by BLOCK_ROWS:
+        count = min(stop - start, <int64_t>BLOCK_ROWS)
+        length = round_up(count, LANES)
+        run = gram.runs + gram.run_size * (
+            slot * gram.runs_per_task + (start - first) // gram.run_rows)
+        if table.weights:
+            pack_column(table.weights, start, count, 0, ones)
+            run[gram.size] += count_positive(ones, length)
+        else:
+            run[gram.size] += count
+            if start == first or count < BLOCK_ROWS:
+                fill_ones(ones, count)
+        if gram.precise:
+            pack_precisely(gram, start, count, offset(panel, gram.ones * gram.pitch),
+                           norms + gram.ones * LANES)
+        else:
+            pack(table, start, count, gram.shift, ones + gram.pitch, gram.pitch)
+            if table.weights:
+                apply_weights(gram, ones, length)
+        look_ahead(&ahead, table, start + count, stop)
+        add_products(gram, panel, norms, length, &ahead, worker, run)
+        if gram.watch.stopped(worker, 0):
+            return
+
+
+cdef void gram_commit(void* context, int64_t task, int slot) noexcept nogil:
+    cdef const Gram* gram = <Gram*>context
+    cdef int64_t i
+    cdef double* run
+    for i in range(gram.runs_per_task):
+        run = gram.runs + (slot * gram.runs_per_task + i) * gram.run_size
+        drain(run, gram.size + LINE, gram.total)
+        if gram.precise:
+            drain(run + gram.size + LINE, gram.size, gram.total)
+
+
+cdef int plan_gram(Gram* gram, Call call, const Layout* table, int64_t crossed,
+                   bint precise) except -1:
+    """Cut the rows by the table's shape alone, so that the thread count cannot change a bit."""
+    cdef int64_t blocks = ceil_div(table.rows, BLOCK_ROWS)
+    cdef int64_t task_blocks = ceil_div(TASK_VALUES, BLOCK_ROWS * table.width), tiles
+    gram.table, gram.precise = table, precise
+    gram.columns = round_up(table.width + 1, GROUP)
+    gram.ones = gram.columns - table.width - 1
+    gram.regressors = gram.ones + 1 + crossed
+    gram.pitch = panel_pitch(table.rows)
+    gram.size = round_up(strip_start(gram, gram.columns), LINE)
+    gram.run_size = (1 + precise) * gram.size + LINE
+    gram.panel_size = gram.columns * (LINE + (1 + precise) * gram.pitch)
+    # Short runs give small tables enough tasks to share; long ones spare large tables the drains.
+    gram.run_rows = BLOCK_ROWS * min(max(blocks // 64, task_blocks, 4), <int64_t>BLOCKS_PER_RUN)
+    gram.runs_per_task = max(min(task_blocks, blocks // 16) // BLOCKS_PER_RUN, 1)
+    # Spread the prefetches over all the tiles of a block, two runs to a tile.
+    tiles = max(gram.size // (GROUP * TILE), 1)
+    gram.fetch_size = BLOCK_ROWS // LANES * min(
+        max(round_up(ceil_div(8 * LANES * table.width, tiles), 16), 32), <int64_t>CACHE_LINE)
+    gram.total = new_pairs(call, gram.size + LINE)
+    return 0
+
+
+cdef int sum_gram(Gram* gram, const double* shift, int threads) except -1:
+    """Fill gram.total. The workers' memory is released on return."""
+    cdef Call call = Call()
+    cdef const Layout* table = gram.table
+    cdef int64_t task_rows = gram.runs_per_task * gram.run_rows
+    cdef int64_t slot_size = gram.runs_per_task * gram.run_size
+    cdef Job job
+    job.context, job.work, job.commit = gram, gram_work, gram_commit
+    job.tasks_per_round, job.rounds = ceil_div(table.rows, task_rows), 1
+    job.effort_per_task = task_rows * (4 * table.width + gram.size // 4) * (1 + 3 * gram.precise)
+    # Each worker has sums of its own. Together they may take 256 MiB, or a quarter of the table.
+    staff(&job, min(threads, max(1 << 25, table.rows * table.width // 4) // slot_size), slot_size)
+    gram.shift, gram.watch = shift, &call.watch
+    gram.panels = call.scratch(job.workers * gram.panel_size)
+    gram.runs = call.scratch(job.slots * slot_size, True)
+    return call.execute(&job)

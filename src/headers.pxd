@@ -1,0 +1,74 @@
+# The C++ headers, as Cython sees them.
+from libc.stdint cimport int64_t
+from libcpp cimport bool
+
+
+cdef extern from "vec.h" nogil:
+    """
+    // Register tiles rely on inlining to turn their loop bounds into constants.
+    #undef CYTHON_INLINE
+    #ifdef __GNUC__
+    #define CYTHON_INLINE inline __attribute__((always_inline))
+    #else
+    #define CYTHON_INLINE __forceinline
+    #endif
+    """
+    # Declared as a double so that Cython allows arithmetic on it.
+    ctypedef double vec
+    enum:
+        LANES
+        REGISTERS
+    vec splat(double value)
+    vec load(const void* source)
+    void store(double* target, vec value)
+    vec muladd(vec a, vec b, vec c)
+    vec root(vec a)
+    vec where_positive(vec test, vec value)
+    double lane_sum "sum"(vec a)
+    void load_columns(const void* row, Py_ssize_t pitch, vec* first_out, vec* second_out)
+    void add_sums(double* totals, vec a, vec b, vec c, vec d)
+    void prefetch(const void* address)
+
+
+cdef extern from "twofold.h" nogil:
+    cppclass dd:
+        double hi, lo
+        dd operator+(dd)
+        dd operator-(dd)
+        dd operator*(dd)
+        dd operator/(dd)
+
+    cppclass ddvec:
+        vec hi, lo
+        ddvec operator+(ddvec)
+        ddvec operator-(ddvec)
+        ddvec operator*(ddvec)
+
+    dd twofold "twofold<double>"(double hi, double lo)
+    ddvec twofold_vec "twofold<vec>"(vec hi, vec lo)
+    ddvec exact_sum(vec a, vec b)
+    ddvec biased_step(vec total, vec a, vec b)
+    ddvec twofold_root(vec a)
+    dd twofold_sum(ddvec a)
+
+
+cdef extern from "team.h" nogil:
+    cppclass Watch:
+        bool (*poll)(void*) noexcept nogil
+        void* context
+        bool stopped(int worker, int64_t effort)
+        void stop()
+
+    struct Job:
+        void* context
+        void (*work)(void* context, int64_t task, int worker, int slot) noexcept nogil
+        void (*commit)(void* context, int64_t task, int slot) noexcept nogil
+        int64_t tasks_per_round, rounds, effort_per_task
+        int workers, slots
+
+    void run(const Job& job, Watch& watch) except +
+
+
+cdef extern from "cpu.h" nogil:
+    bool runs_avx2()
+    bool runs_avx512()
