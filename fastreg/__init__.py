@@ -41,11 +41,16 @@ __all__ = [
 ]
 
 # Imported on first use, which keeps `import fastreg` quick.
-_HOMES = {"Summary": "_summary", "load": "_loading"}
+_HOMES = {"Summary": "_summary", "load": "_loading", "TableModel": "tables", "fit_table": "tables"}
 
 if TYPE_CHECKING:
+    from fastreg import plot as plot
     from fastreg._loading import load
     from fastreg._summary import Summary
+
+    # Not in __all__, so that `import *` works without the extras.
+    from fastreg.tables import TableModel as TableModel
+    from fastreg.tables import fit_table as fit_table
 else:
 
     def __getattr__(name: str) -> Any:

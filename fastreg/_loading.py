@@ -4,13 +4,20 @@ import os
 from typing import Any
 
 from fastreg._files import read_state
-from fastreg._storage import ESTIMATORS, restore
+from fastreg._state import check_stamp
+from fastreg._storage import restore
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """The model that `save` wrote. The file is data alone: loading runs no code from it."""
     try:
-        return restore(read_state(path), ESTIMATORS)
+        state = read_state(path)
+        check_stamp(state)
+        if state["kind"] == "TableModel":
+            from fastreg.tables import TableModel
+
+            return restore(state, (TableModel,))
+        return restore(state)
     except ValueError as error:
         raise ValueError(f"cannot load {os.fspath(path)}: {error}") from None
     except (KeyError, TypeError, AttributeError, OverflowError) as error:

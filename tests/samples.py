@@ -7,6 +7,7 @@ import textwrap
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 
 import fastreg
 
@@ -23,6 +24,19 @@ def problem(rows, features, seed=0, noise=0.5):
     Z = rng.normal(size=(rows, features)) + 0.5 * rng.normal(size=(rows, 1))
     y = 3 + Z @ rng.normal(size=features) + noise * rng.normal(size=rows)
     return (Z + rng.uniform(-5, 5, features)) * rng.uniform(0.5, 4, features), y
+
+
+def houses(rows=60):
+    """Made-up prices, with a number, a count and a category as features."""
+    k = np.arange(rows)
+    frame = pd.DataFrame({"area": 40 + k * 37 % 101 + k % 4 / 4, "rooms": 1 + k * 3 % 5})
+    frame["town"] = np.array(["Anor", "Bree", "Cair"])[k % 3]
+    return frame.assign(price=900 + 20 * frame.area + 50 * frame.rooms + 80 * (k % 3) + k * k % 47)
+
+
+def write(folder, content, name="table.csv"):
+    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder / name
 
 
 def nist(data, name):

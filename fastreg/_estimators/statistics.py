@@ -23,8 +23,15 @@ def _notes(inference: Inference, names: list[str], std_error: Floats) -> list[st
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
 def summarise(
-    inference: Inference, schema: Schema, target: int, level: float, cov: str, rows: Rows | None
+    inference: Inference,
+    schema: Schema,
+    target: int,
+    level: float,
+    cov: str,
+    rows: Rows | None,
+    coef: Floats | None = None,
 ) -> Summary:
+    """`coef` takes the place of the exact solution."""
     measured, n = inference.measured, schema.features
     df, rank, first = inference.df_residual, inference.solution.rank, 1 - inference.fit_intercept
     noise, total = inference.noise_variance[target], measured.sums.squares[0, n + target]
@@ -34,7 +41,7 @@ def summarise(
         f = (1 - unexplained) * total / rank / noise if rank else np.nan
     else:
         variances, f = inference.sandwich(rows, target, int(cov[2]))
-    coef = inference.solution.theta[target, first:].copy()
+    coef = inference.solution.theta[target, first:].copy() if coef is None else coef
     std_error = np.ldexp(np.sqrt(variances), measured.theta_exponents(n)[target])[first:]
     t, margin = coef / std_error, _critical_t(inference, level) * std_error
     names = ["intercept", *schema.names()][first:]

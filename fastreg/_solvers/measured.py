@@ -49,6 +49,19 @@ class Measured(NamedTuple):
         )
         return Measured(scaled, self.epsilon, exponents)
 
+    def of_features(self, features: list[int]) -> Measured:
+        """The moments of these features alone, with the targets."""
+        sums, width = self.sums, len(self.epsilon)
+        kept = [*features, *range(self.features, width)]
+        narrowed = sums._replace(
+            mean=sums.mean.take(kept, 1),
+            squares=sums.squares.take(kept, 1),
+            cross=sums.cross.take(kept, 1).take(features, 2),
+            noise=sums.noise[kept],
+        )
+        exponents = None if self.exponents is None else self.exponents[[*kept, width]]
+        return Measured(narrowed, self.epsilon[kept], exponents)
+
     def rounding(self) -> Floats:
         """ε‖x‖ for each column: how far storing its values may have moved it."""
         sums = self.sums
