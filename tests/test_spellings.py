@@ -98,6 +98,19 @@ def test_a_file_that_is_cut_short_is_refused(tmp_path):
         theta(write(tmp_path, whole_lines, "cut.csv.gz"))
 
 
+def test_a_file_with_no_header(tmp_path):
+    rows = "1,2,4\n2,3,6\n4,3,8\n5,7,13\n"
+    for above, options in [("", {}), ("Report,,\n,,\n", {}), ("0,1,2\n", {"skip": 1})]:
+        model = fit_table(write(tmp_path, above + rows), 3, **options)
+        assert model.summary().n_obs == 4
+        assert_allclose(model.estimator.theta_, [1, 1, 1])
+    with pytest.raises(ValueError, match="may be a header; give --skip 1"):
+        theta(write(tmp_path, "0,1,2\n" + rows), 3)
+    with pytest.raises(ValueError, match="no column '4'"):
+        theta(write(tmp_path, rows), "4")
+    assert_allclose(theta(write(tmp_path, "2019,2020,2021\n" + rows), "2021"), [1, 1, 1])
+
+
 def test_line_breaks_in_quoted_cells(tmp_path):
     text = houses().replace("Bree", "Bree\nHill").to_csv(index=False)
     assert_allclose(theta(write(tmp_path, text)), theta(houses()), rtol=1e-12)

@@ -73,7 +73,7 @@ def number_sql(j: int, style: Style) -> str:
 def describe_stray(text: str) -> str:
     if re.fullmatch(AMBIGUOUS, text):
         return "which could be read in two ways; give --decimal or --thousands"
-    if re.fullmatch(rf"[-+−]?[\d.,{SPACES}]*\d", text):
+    if re.fullmatch(rf"[-+−]?[0-9.,{SPACES}]*[0-9]", text):
         return "which is not spelled as the other numbers are; mend it, or give --decimal"
     return (
         "which is not a number; mend it, give it to --na if it means missing, or name the column "

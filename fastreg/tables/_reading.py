@@ -22,7 +22,7 @@ PADDING = ' \t\u00a0\ufeff"'
 
 
 def tidy(text: str | None) -> str:
-    text = (text or "").strip().strip(PADDING.replace('"', ""))
+    text = (text or "").strip().strip(PADDING.replace('"', "\0"))
     if len(text) > 1 and text[0] == text[-1] == '"':
         text = text[1:-1].strip()
     return unicodedata.normalize("NFC", text)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastreg._inputs.schema import list_names
-from fastreg.tables._header import MAX_ROWS_ABOVE, Header, find_header
+from fastreg.tables._header import MAX_ROWS_ABOVE, Header, counts_its_columns, find_header
 from fastreg.tables._names import Wanted
 from fastreg.tables._reading import Engine, tidy
 from fastreg.tables._table import Table, batch_rows, sample_rows, unreadable
@@ -44,6 +44,11 @@ class TextFile(Table):
             self.sample = self._head(self.separator, self.cells, limit)[self.rows_above :].columns
         except (duckdb.Error, pa.ArrowException) as error:
             raise unreadable(self.label, error) from None
+        if self.headerless and engine.reading.skip is None and counts_its_columns(rows[0]):
+            raise ValueError(
+                f"{self.label} starts with the row 0, 1, …, which may be a header; give --skip 1 "
+                "if it is, and --skip 0 if it is data. Positions count from 1"
+            )
         above = [row for row in rows[: header.first_data_row - header.present] if any(row)]
         if above:
             first = tidy(above[0][0])[:40]
@@ -113,7 +118,7 @@ class TextFile(Table):
             header = find_header(rows, wanted, self.engine.reading.missing)
             if header and (header.present or not self._hides_separator(rows, header)):
                 return header, separator, rows
-            seen = seen or rows
+            seen = max(seen, rows, key=lambda rows: max(map(len, rows), default=0))
         if not any(tidy(cell) for row in seen for cell in row):
             raise ValueError(f"{self.label} is empty")
         widest = [tidy(cell)[:40] for cell in max(seen, key=len)]
