@@ -13,15 +13,19 @@ cdef enum:
     TASK_VALUES = 1 << 17
     # Columns that are reused from L2 while every group passes by.
     CACHED_COLUMNS = 96
+    # Up to this width the tiles are too brief to hide the read, and the transposition helps them.
+    NARROW_COLUMNS = 12
+    TURNS = BLOCK_ROWS // LANES
 
 cdef struct Gram:
     const Layout* table
     const double* shift
     Watch* watch
     bint precise
+    const double* unit  # BLOCK_ROWS ones
     # Panel columns: `ones` follows the blanks, and targets begin at `regressors`.
-    int64_t ones, regressors, columns, pitch
-    int64_t size, run_size, run_rows, runs_per_task, fetch_size, panel_size
+    int64_t ones, regressors, columns
+    int64_t size, run_size, run_rows, runs_per_task, fetch_step, pack_step, panel_size
     double* panels  # by worker
     double* runs  # by slot: `size` sums, a line with the count of rows, and low parts if precise
     Pairs total
@@ -42,29 +46,17 @@ cdef inline int64_t entry(const Gram* gram, int64_t i, int64_t j) noexcept nogil
     return strip_start(gram, group) + GROUP * j + i % GROUP
 
 
-cdef void fill_ones(double* column, int64_t count) noexcept nogil:
-    cdef int64_t i
-    for i in range(count):
-        column[i] = 1
-    pad(column, count)
-
-
-cdef double count_positive(const double* weights, int64_t length) noexcept nogil:
+cdef double count_positive(const double* weights, int64_t length, Fetch fetch,
+                           double* roots_out) noexcept nogil:
+    """A negative weight has a root of NaN, and so is noticed."""
     cdef vec count = splat(0)
     cdef int64_t i
     for i from 0 <= i < length by LANES:
+        prefetch(weights + BLOCK_ROWS + i)
+        fetch_next(&fetch)
         count = count + where_positive(load(weights + i), splat(1))
+        store(roots_out + i, root(load(weights + i)))
     return lane_sum(count)
-
-
-cdef void apply_weights(const Gram* gram, double* panel, int64_t length) noexcept nogil:
-    """The first column holds w on entry. A negative weight turns into NaN, and so is noticed."""
-    cdef int64_t i, j, pitch = gram.pitch, width = gram.table.width
-    for i from 0 <= i < length by LANES:
-        store(panel + i, root(load(panel + i)))
-    for j in range(1, width + 1):
-        for i from 0 <= i < length by LANES:
-            store(panel + j * pitch + i, load(panel + j * pitch + i) * load(panel + i))
 
 
 cdef void pack_precisely(const Gram* gram, int64_t start, int64_t count, Pairs panel,
@@ -76,13 +68,13 @@ cdef void pack_precisely(const Gram* gram, int64_t start, int64_t count, Pairs p
     cdef ddvec value
     cdef vec squares = splat(0)
     memset(norms_out, 0, table.width * sizeof(double))  # Borrowed as a shift of zero.
-    pack(table, start, count, norms_out, panel.hi + gram.pitch, gram.pitch)
+    pack(table, start, count, norms_out, panel.hi + PITCH, no_fetch(norms_out))
     for i from 0 <= i < length by LANES:
         squares = squares + load(panel.hi + i)
         put_vec(panel, i, twofold_root(load(panel.hi + i)))
     store(norms_out, root(squares))
     for j in range(table.width):
-        column, squares = offset(panel, (j + 1) * gram.pitch), splat(0)
+        column, squares = offset(panel, (j + 1) * PITCH), splat(0)
         read_remainders(table.columns + j, start, count, column.hi, column.lo)
         for i from 0 <= i < length by LANES:
             value = exact_sum(load(column.hi + i), splat(-gram.shift[j]))
@@ -92,43 +84,81 @@ cdef void pack_precisely(const Gram* gram, int64_t start, int64_t count, Pairs p
         store(norms_out + (j + 1) * LANES, root(squares))
 
 
-cdef inline void multiply_precisely(const Gram* gram, Pairs panel, const double* norms,
-                                    int64_t group, int64_t j, int64_t length, Lookahead* ahead,
-                                    double* run) noexcept nogil:
-    precise_tile(offset(panel, group * gram.pitch), offset(panel, j * gram.pitch),
-                 norms + group * LANES, norms + j * LANES, gram.pitch, length,
-                 plan_fetch(ahead, gram.fetch_size),
-                 offset(pairs(run, run + gram.size + LINE), entry(gram, group, j)))
+cdef void add_precise_products(const Gram* gram, Pairs panel, const double* norms, int64_t length,
+                               Lookahead* ahead, int worker, double* run) noexcept nogil:
+    cdef int64_t band, group, j, stop
+    cdef Pairs sums = pairs(run, run + gram.size + LINE)
+    for band from gram.ones <= band < gram.regressors by CACHED_COLUMNS // 2:
+        for group from round_up(band + 1, GROUP) <= group < gram.columns by GROUP:
+            for j in range(band, min(band + CACHED_COLUMNS // 2, group, gram.regressors)):
+                precise_tile(offset(panel, group * PITCH), offset(panel, j * PITCH),
+                             norms + group * LANES, norms + j * LANES, length,
+                             next_fetch(ahead, TURNS, gram.fetch_step),
+                             offset(sums, entry(gram, group, j)))
+        if gram.watch.stopped(worker, gram.columns * length):
+            return
+    for j in range(gram.ones, gram.columns):
+        group = j - j % GROUP
+        precise_tile(offset(panel, group * PITCH), offset(panel, j * PITCH),
+                     norms + group * LANES, norms + j * LANES, length,
+                     next_fetch(ahead, TURNS, gram.fetch_step), offset(sums, entry(gram, group, j)))
 
 
-cdef void add_products(const Gram* gram, Pairs panel, const double* norms, int64_t length,
-                       Lookahead* ahead, int worker, double* run) noexcept nogil:
-    cdef int64_t band, group, j, stop, pitch = gram.pitch
+cdef void add_products(const Gram* gram, const double* panel, int64_t length, Lookahead* ahead,
+                       int worker, double* run) noexcept nogil:
+    """Of each group with the columns before it."""
+    cdef int64_t band, group, j, stop
     cdef int others
     cdef double* strip
-    cdef Fetch fetch
     for band from gram.ones <= band < gram.regressors by CACHED_COLUMNS:
         for group from round_up(band + 1, GROUP) <= group < gram.columns by GROUP:
             j, stop = band, min(band + CACHED_COLUMNS, group, gram.regressors)
             strip = run + strip_start(gram, group)
             while j < stop:
-                if gram.precise:
-                    others = 1
-                    multiply_precisely(gram, panel, norms, group, j, length, ahead, run)
-                else:
-                    others, fetch = tile_width(stop - j), plan_fetch(ahead, gram.fetch_size)
-                    tile(others, panel.hi + group * pitch, panel.hi + j * pitch, pitch, length,
-                         &fetch, strip + GROUP * j)
+                others = tile_width(stop - j)
+                tile(others, panel + group * PITCH, panel + j * PITCH, PITCH, length,
+                     next_fetch(ahead, TURNS, gram.fetch_step), strip + GROUP * j)
                 j += others
         if gram.watch.stopped(worker, gram.columns * length):
             return
+
+
+cdef void pack_and_square(const Gram* gram, int64_t start, int64_t count, const double* roots,
+                          Lookahead* ahead, double* panel, double* run) noexcept nogil:
+    """Fill the panel with √w·z, and add each group's products with itself."""
+    cdef const Layout* table = gram.table
+    cdef int64_t group, i, j, length = round_up(count, LANES)
+    cdef double* column
+    cdef double* sums
+    cdef Operand operands[GROUP]
+    cdef Fetch first, second
+    cdef bint packs, whole = count == length
+    if table.row_pitch:
+        pack_features(table, start, count, gram.shift, panel + (gram.ones + 1) * PITCH,
+                      next_fetch(ahead, TURNS * ceil_div(table.features, 2), gram.pack_step))
     for group from 0 <= group < gram.columns by GROUP:
-        if gram.precise:
-            for j in range(max(group, gram.ones), group + GROUP):
-                multiply_precisely(gram, panel, norms, group, j, length, ahead, run)
+        packs = roots != NULL
+        for i in range(GROUP):
+            j, column = group + i - gram.ones - 1, panel + (group + i) * PITCH
+            operands[i] = Operand(column, 0)
+            if j == -1 and roots:
+                operands[i].values = gram.unit
+            elif j < (table.features if table.row_pitch else 0):
+                pass
+            elif whole and is_plain(table.columns + j):
+                packs = True
+                operands[i] = Operand(<const double*>table.columns[j].data + start, gram.shift[j])
+            else:
+                pack_column(table.columns + j, start, count, gram.shift[j], column)
+        column, sums = panel + group * PITCH, run + entry(gram, group, group)
+        first = next_fetch(ahead, TURNS, gram.fetch_step)
+        second = next_fetch(ahead, TURNS, gram.fetch_step)
+        if roots:
+            diagonal_tile(True, True, operands, roots, column, length, first, second, sums)
+        elif packs:
+            diagonal_tile(True, False, operands, roots, column, length, first, second, sums)
         else:
-            diagonal_tile(panel.hi + group * pitch, pitch, length,
-                          plan_fetch(ahead, gram.fetch_size), run + entry(gram, group, group))
+            diagonal_tile(False, False, operands, roots, column, length, first, second, sums)
 
 
 cdef void gram_work(void* context, int64_t task, int worker, int slot) noexcept nogil:
@@ -137,36 +167,42 @@ cdef void gram_work(void* context, int64_t task, int worker, int slot) noexcept 
     cdef int64_t first = task * gram.runs_per_task * gram.run_rows
     cdef int64_t stop = min(first + gram.runs_per_task * gram.run_rows, table.rows)
     cdef int64_t start, count, length
-    cdef double* norms = gram.panels + worker * gram.panel_size
+    cdef double* roots = gram.panels + worker * gram.panel_size
+    cdef double* norms = roots + PITCH
     cdef Pairs panel = pairs(norms + gram.columns * LINE, norms + gram.columns * LINE)
-    cdef double* ones = panel.hi + gram.ones * gram.pitch
+    cdef double* ones = panel.hi + gram.ones * PITCH
     cdef double* run
+    cdef const double* weights
     cdef Lookahead ahead
     if gram.precise:
-        panel.lo += gram.columns * gram.pitch
+        panel.lo += gram.columns * PITCH
     memset(norms, 0, (ones - norms) * sizeof(double))
-    memset(panel.lo, 0, gram.ones * gram.pitch * sizeof(double))
+    memset(panel.lo, 0, gram.ones * PITCH * sizeof(double))
     for start from first <= start < stop by BLOCK_ROWS:
         count = min(stop - start, <int64_t>BLOCK_ROWS)
         length = round_up(count, LANES)
         run = gram.runs + gram.run_size * (
             slot * gram.runs_per_task + (start - first) // gram.run_rows)
+        ahead = look_ahead(table, start + count, min(stop - start - count, <int64_t>BLOCK_ROWS))
         if table.weights:
-            pack_column(table.weights, start, count, 0, ones)
-            run[gram.size] += count_positive(ones, length)
+            weights = <const double*>table.weights.data + start
+            if gram.precise or count < length or not is_plain(table.weights):
+                weights = ones
+                pack_column(table.weights, start, count, 0, ones)
+            run[gram.size] += count_positive(
+                weights, length, next_fetch(&ahead, TURNS, gram.fetch_step), roots)
         else:
             run[gram.size] += count
             if start == first or count < BLOCK_ROWS:
-                fill_ones(ones, count)
+                fill(ones, count, 1)
         if gram.precise:
-            pack_precisely(gram, start, count, offset(panel, gram.ones * gram.pitch),
+            pack_precisely(gram, start, count, offset(panel, gram.ones * PITCH),
                            norms + gram.ones * LANES)
+            add_precise_products(gram, panel, norms, length, &ahead, worker, run)
         else:
-            pack(table, start, count, gram.shift, ones + gram.pitch, gram.pitch)
-            if table.weights:
-                apply_weights(gram, ones, length)
-        look_ahead(&ahead, table, start + count, stop)
-        add_products(gram, panel, norms, length, &ahead, worker, run)
+            pack_and_square(gram, start, count, roots if table.weights else NULL, &ahead,
+                            panel.hi, run)
+            add_products(gram, panel.hi, length, &ahead, worker, run)
         if gram.watch.stopped(worker, 0):
             return
 
@@ -187,21 +223,27 @@ cdef int plan_gram(Gram* gram, Call call, const Layout* table, int64_t crossed,
     """Cut the rows by the table's shape alone, so that the thread count cannot change a bit."""
     cdef int64_t blocks = ceil_div(table.rows, BLOCK_ROWS)
     cdef int64_t task_blocks = ceil_div(TASK_VALUES, BLOCK_ROWS * table.width), tiles
+    cdef double* unit
     gram.table, gram.precise = table, precise
     gram.columns = round_up(table.width + 1, GROUP)
     gram.ones = gram.columns - table.width - 1
     gram.regressors = gram.ones + 1 + crossed
-    gram.pitch = panel_pitch(table.rows)
     gram.size = round_up(strip_start(gram, gram.columns), LINE)
     gram.run_size = (1 + precise) * gram.size + LINE
-    gram.panel_size = gram.columns * (LINE + (1 + precise) * gram.pitch)
+    gram.panel_size = PITCH + gram.columns * (LINE + (1 + precise) * PITCH)
     # Short runs give small tables enough tasks to share; long ones spare large tables the drains.
     gram.run_rows = BLOCK_ROWS * min(max(blocks // 64, task_blocks, 4), <int64_t>BLOCKS_PER_RUN)
     gram.runs_per_task = max(min(task_blocks, blocks // 16) // BLOCKS_PER_RUN, 1)
-    # Spread the prefetches over all the tiles of a block, two runs to a tile.
-    tiles = max(gram.size // (GROUP * TILE), 1)
-    gram.fetch_size = BLOCK_ROWS // LANES * min(
-        max(round_up(ceil_div(8 * LANES * table.width, tiles), 16), 32), <int64_t>CACHE_LINE)
+    # Spread the prefetches over all the loops of a block.
+    tiles = gram.size // (GROUP * TILE) + gram.columns // GROUP
+    gram.fetch_step = 8 * LANES  # A column at a time.
+    if table.row_pitch:
+        gram.fetch_step = min(
+            max(round_up(ceil_div(8 * LANES * table.width, tiles), 8), 16), <int64_t>CACHE_LINE)
+    gram.pack_step = 6 * LANES * (table.width <= NARROW_COLUMNS)
+    unit = call.scratch(BLOCK_ROWS)
+    fill(unit, BLOCK_ROWS, 1)
+    gram.unit = unit
     gram.total = new_pairs(call, gram.size + LINE)
     return 0
 

@@ -23,6 +23,7 @@ cdef extern from "vec.h" nogil:
     void store(double* target, vec value)
     vec muladd(vec a, vec b, vec c)
     vec root(vec a)
+    vec in_register(vec a)
     vec where_positive(vec test, vec value)
     double lane_sum "sum"(vec a)
     void load_columns(const void* row, Py_ssize_t pitch, vec* first_out, vec* second_out)

@@ -2,12 +2,15 @@
 #
 #     r = level + Σ βⱼ (xⱼ − cⱼ) − (y − c),    gⱼ += Σ w r (xⱼ − cⱼ)
 #
-# Wide rows are walked along their length, four at a time. Anything else is walked by columns,
-# with the lanes across rows. Either way the gradient reuses values that are still in cache.
+# Rows that fill a vector are walked along their length, four at a time. Anything else is walked
+# by columns, with the lanes across rows. Either way the gradient reuses values still in cache.
 
 cdef enum:
-    # Narrower rows than this spend more on summing lanes than a transposition would cost.
-    MIN_ROW_FEATURES = 2 * LANES - 1
+    # A target's sums are Σ w r², Σ w r and Σ w, on a line of their own, and then the gradient.
+    SQUARES = 0
+    TOTAL = 1
+    WEIGHT = 2
+    GRADIENT = LINE
     # How far ahead of a stream of reads to prefetch, in bytes.
     PREFETCH_DISTANCE = 1024
 
@@ -15,7 +18,7 @@ cdef enum:
 cdef struct Source:
     const double* values
     double centre
-    # Where the next block's values lie, and the bytes that a vector of them takes.
+    # Values to prefetch, and the bytes that a vector of them takes.
     const char* upcoming
     int64_t step
 
@@ -34,37 +37,72 @@ cdef inline void add_row_terms(const real** rows, int64_t at, vec centre, vec sl
     cdef int i
     for i in range(GROUP):
         prefetch(<const char*>(rows[i] + at) + PREFETCH_DISTANCE)
-        totals[i] = muladd(load(rows[i] + at) - centre, slopes, totals[i])
+        totals[i] = muladd(centred(rows[i] + at, centre), slopes, totals[i])
 
 
 cdef inline void add_row_gradient(const real** rows, int64_t at, vec centre, const vec* pulls,
                                   double* gradient) noexcept nogil:
-    cdef vec total = (load(rows[0] + at) - centre) * pulls[0]
+    cdef vec total = centred(rows[0] + at, centre) * pulls[0]
     cdef int i
     for i in range(1, GROUP):
-        total = muladd(load(rows[i] + at) - centre, pulls[i], total)
+        total = muladd(centred(rows[i] + at, centre), pulls[i], total)
     store(gradient, load(gradient) + total)
 
 
-cdef inline void walk_four_rows(const real** rows, int64_t features, const double* centre,
-                                const double* slopes, const double* weights, double* residuals,
-                                double* gradient) noexcept nogil:
-    """Add Σ β (x − c) to four residuals, and their terms to the gradient unless it is NULL."""
-    cdef int64_t j, last = round_up(features, LANES) - LANES, overlap = features - LANES
+cdef struct Walk:
+    const double* centre
+    const double* slopes
+    const double* weights  # NULL for ones
+    double* residuals
+    double* gradient  # NULL if it is not wanted
+    int64_t features, pitch, count
+
+
+cdef inline void walk_fixed_rows(int64_t last, const real** starts, Walk walk) noexcept nogil:
+    """`last` is where the last vector of a row's slopes lies."""
+    cdef int64_t j, overlap = walk.features - LANES
+    cdef const real* rows[GROUP]
     cdef vec totals[GROUP]
     cdef int i
     for i in range(GROUP):
-        totals[i] = splat(0)
-    for j from 0 <= j < last by LANES:
-        add_row_terms(rows, j, load(centre + j), load(slopes + j), totals)
-    add_row_terms(rows, overlap, load(centre + overlap), load(slopes + last), totals)
-    add_sums(residuals, totals[0], totals[1], totals[2], totals[3])
-    if gradient:
+        rows[i] = starts[i]
+    for _ in range(walk.count):
         for i in range(GROUP):
-            totals[i] = splat(residuals[i] * weights[i] if weights else residuals[i])
+            totals[i] = splat(0)
         for j from 0 <= j < last by LANES:
-            add_row_gradient(rows, j, load(centre + j), totals, gradient + j)
-        add_row_gradient(rows, overlap, load(centre + overlap), totals, gradient + last)
+            add_row_terms(rows, j, load(walk.centre + j), load(walk.slopes + j), totals)
+        add_row_terms(rows, overlap, load(walk.centre + overlap), load(walk.slopes + last), totals)
+        add_sums(walk.residuals, totals[0], totals[1], totals[2], totals[3])
+        if walk.gradient:
+            for i in range(GROUP):
+                totals[i] = splat(walk.residuals[i])
+            if walk.weights:
+                for i in range(GROUP):
+                    totals[i] = totals[i] * splat(walk.weights[i])
+                walk.weights += GROUP
+            for j from 0 <= j < last by LANES:
+                add_row_gradient(rows, j, load(walk.centre + j), totals, walk.gradient + j)
+            add_row_gradient(rows, overlap, load(walk.centre + overlap), totals,
+                             walk.gradient + last)
+        walk.residuals += GROUP
+        for i in range(GROUP):
+            rows[i] += walk.pitch
+
+
+cdef void walk_rows(const real** starts, Walk walk) noexcept nogil:
+    """Add Σ β (x − c) to the residuals of four streams of rows, and their terms to the gradient.
+
+    The loops along a short row cost more than its arithmetic, unless their length is a constant.
+    """
+    cdef int64_t last = round_up(walk.features, LANES) - LANES
+    if last == 0:
+        walk_fixed_rows(0, starts, walk)
+    elif last == LANES:
+        walk_fixed_rows(LANES, starts, walk)
+    elif last == 2 * LANES:
+        walk_fixed_rows(2 * LANES, starts, walk)
+    else:
+        walk_fixed_rows(last, starts, walk)
 
 
 cdef inline void add_column_terms(int columns, const Source* sources, const double* slopes,
@@ -81,7 +119,7 @@ cdef inline void add_column_terms(int columns, const Source* sources, const doub
         for j in range(columns):
             prefetch(source[j].upcoming)
             source[j].upcoming += source[j].step
-            total = muladd(load(source[j].values + i) - splat(source[j].centre), slope[j], total)
+            total = muladd(centred(source[j].values + i, splat(source[j].centre)), slope[j], total)
         store(residuals + i, total)
 
 
@@ -95,10 +133,14 @@ cdef inline void add_column_gradient(int columns, const Source* sources, const d
         totals[j] = splat(0)
     for j in range(columns):
         source[j] = sources[j]
+        # It goes on from where the forward walk stopped, so that memory is never idle.
+        source[j].upcoming += length // LANES * source[j].step
     for i from 0 <= i < length by LANES:
         for j in range(columns):
+            prefetch(source[j].upcoming)
+            source[j].upcoming += source[j].step
             totals[j] = muladd(
-                load(source[j].values + i) - splat(source[j].centre), load(pulls + i), totals[j])
+                centred(source[j].values + i, splat(source[j].centre)), load(pulls + i), totals[j])
     add_sums(gradient, totals[0], totals[1], totals[2], totals[3])
 
 
@@ -123,6 +165,53 @@ cdef void walk_columns_back(int64_t count, const Source* sources, const double* 
         add_column_gradient(2, sources + whole, pulls, length, gradient + whole)
     for j in range(whole // GROUP - 1, -1, -1):
         add_column_gradient(GROUP, sources + GROUP * j, pulls, length, gradient + GROUP * j)
+
+
+cdef inline void walk_fixed_columns(int features, bint weighted, const Source* sources,
+                                    const Source* weights, double level, const double* slopes,
+                                    int64_t length, double* sums) noexcept nogil:
+    cdef Source source[GROUP]
+    cdef vec slope[GROUP]
+    cdef vec values[GROUP]
+    cdef vec gradient[GROUP]
+    cdef vec squares = splat(0), total = splat(0), weight = splat(0), negative = splat(0)
+    cdef vec residual, pull
+    cdef int j
+    cdef int64_t i
+    for j in range(GROUP):
+        gradient[j] = splat(0)
+    for j in range(features + 1):
+        source[j], slope[j] = sources[j], splat(slopes[j])
+    for i from 0 <= i < length by LANES:
+        residual = splat(level)
+        for j in range(features + 1):
+            prefetch(source[j].upcoming)
+            source[j].upcoming += source[j].step
+            values[j] = load(source[j].values + i) - splat(source[j].centre)
+            residual = muladd(values[j], slope[j], residual)
+        pull = residual
+        if weighted:
+            prefetch(weights.values + length + i)
+            pull = residual * load(weights.values + i)
+            weight = weight + load(weights.values + i)
+            negative = negative + where_positive(-load(weights.values + i), splat(NAN))
+        squares, total = muladd(pull, residual, squares), total + pull
+        for j in range(features):
+            gradient[j] = muladd(values[j], pull, gradient[j])
+    add_sums(sums, squares, total, weight + negative, splat(0))
+    add_sums(sums + GRADIENT, gradient[0], gradient[1], gradient[2], gradient[3])
+
+
+cdef inline void walk_few_columns(int64_t features, bint weighted, const Source* sources,
+                                  const Source* weights, double level, const double* slopes,
+                                  int64_t length, double* sums) noexcept nogil:
+    """All the sums in one pass, when the features and the target fit in one group."""
+    if features == 1:
+        walk_fixed_columns(1, weighted, sources, weights, level, slopes, length, sums)
+    elif features == 2:
+        walk_fixed_columns(2, weighted, sources, weights, level, slopes, length, sums)
+    else:
+        walk_fixed_columns(3, weighted, sources, weights, level, slopes, length, sums)
 
 
 cdef void add_totals(double* residuals, const double* weights, int64_t length,

@@ -2,13 +2,8 @@
 # Tasks are summed in float64, and added up in double-double.
 
 cdef enum:
-    # A target's sums are Σ w r², Σ w r and Σ w, on a line of their own, and then the gradient.
-    SQUARES = 0
-    TOTAL = 1
-    WEIGHT = 2
-    GRADIENT = LINE
-    # A block that is walked by columns is read twice, so it should stay in L2.
-    BLOCK_VALUES = 1 << 17
+    # A block that is walked by columns is read twice, so it should stay in cache.
+    BLOCK_VALUES = 1 << 18
     STREAM_ROWS = BLOCK_ROWS // GROUP
 
 cdef struct Sweep:
@@ -18,7 +13,7 @@ cdef struct Sweep:
     double* levels  # by target
     double* slopes  # by target, `stride` apart; laid out by slot_of if `by_rows`
     bint by_rows
-    int64_t targets, stride, block_rows, task_rows, worker_size
+    int64_t targets, stride, block_rows, pitch, task_rows, worker_size
     double* workspaces  # by worker
     double* parts  # by slot, then by target, `stride` apart
     Pairs total
@@ -28,69 +23,79 @@ cdef inline int64_t place(const Sweep* sweep, int64_t feature) noexcept nogil:
     return slot_of(feature, sweep.table.features) if sweep.by_rows else feature
 
 
-cdef void read_interleaved(const Column* column, int64_t start, int64_t apart, int64_t count,
-                           int64_t stop, double shift, double* values_out) noexcept nogil:
-    """out[4·i + s] = column[start + s·apart + i] − shift, or zero from row `stop` on."""
-    cdef double values[GROUP][STREAM_ROWS]
-    cdef int64_t i, stream, present
+cdef struct Streams:
+    # Four runs of `count` rows that start `apart`, of which those from row `stop` on are absent.
+    int64_t start, apart, count, stop
+
+
+cdef void read_interleaved(const Column* column, Streams streams, double shift, double sign,
+                           double level, double* values_out) noexcept nogil:
+    """out[4·i + s] = level + sign·(row i of stream s − shift). A NULL column is all ones."""
+    cdef double spare[GROUP][STREAM_ROWS]
+    cdef const double* values[GROUP]
+    cdef double centre[GROUP]
+    cdef int64_t i, stream, start
     for stream in range(GROUP):
-        present = max(min(count, stop - start - stream * apart), 0)
-        if column and present:
-            read_column(column, start + stream * apart, present, shift, values[stream])
-        elif not column:
-            for i in range(present):
-                values[stream][i] = -shift
-        for i in range(present, count):
-            values[stream][i] = 0
-    for i in range(count):
+        start = streams.start + stream * streams.apart
+        values[stream], centre[stream] = spare[stream], 0
+        if start >= streams.stop or not column:
+            spare[stream][0] = start < streams.stop
+        elif is_plain(column):
+            values[stream], centre[stream] = <const double*>column.data + start, shift
+            for i from 0 <= i < streams.count by LINE:
+                prefetch(values[stream] + 2 * STREAM_ROWS + i)
+        else:
+            read_column(column, start, streams.count, shift, spare[stream])
+    for i in range(streams.count):
         for stream in range(GROUP):
-            values_out[GROUP * i + stream] = values[stream][i]
+            values_out[GROUP * i + stream] = level + sign * (values[stream][i] - centre[stream])
 
 
-cdef inline void sweep_rows(const real* data, const Sweep* sweep, int64_t first, int64_t stop,
-                            double* workspace, double* part) noexcept nogil:
-    """Four distant streams of rows, which memory serves faster than one."""
+cdef inline void sweep_streams(const real* data, const Sweep* sweep, Streams streams,
+                               double* workspace, double* part) noexcept nogil:
     cdef const Layout* table = sweep.table
-    cdef int64_t apart = ceil_div(stop - first, GROUP), features = table.features
-    cdef int64_t start, count, target, i, stream, row
-    cdef double* residuals = workspace
-    cdef double* weights = workspace + BLOCK_ROWS
-    cdef double* gradient
-    cdef double level
-    cdef const real* rows[GROUP]
+    cdef int64_t target, i, stream, row, size = GROUP * streams.count, features = table.features
+    cdef const real* starts[GROUP]
+    cdef double* sums
+    cdef Walk walk = Walk(sweep.centre, NULL, NULL, workspace, NULL, features, table.row_pitch,
+                          streams.count)
+    for stream in range(GROUP):  # An absent stream repeats the last row, with a weight of zero.
+        row = streams.start + stream * streams.apart
+        starts[stream] = data + min(row, streams.stop - 1) * table.row_pitch
+    if not sweep.predictions and (table.weights or row >= streams.stop):
+        walk.weights = workspace + BLOCK_ROWS
+        read_interleaved(table.weights, streams, 0, 1, 0, workspace + BLOCK_ROWS)
+        pad(workspace + BLOCK_ROWS, size)
+    else:
+        part[WEIGHT] += size
+    for target in range(sweep.targets):
+        sums, walk.slopes = part + target * sweep.stride, sweep.slopes + target * sweep.stride
+        if sweep.predictions:
+            fill(walk.residuals, size, sweep.levels[target])
+        else:
+            walk.gradient = sums + GRADIENT
+            read_interleaved(table.columns + features + target, streams,
+                             sweep.centre[features + target], -1, sweep.levels[target],
+                             walk.residuals)
+            pad(walk.residuals, size)
+        walk_rows(starts, walk)
+        for stream in range(GROUP if sweep.predictions else 0):
+            row = streams.start + stream * streams.apart
+            for i in range(min(streams.count, streams.stop - row)):
+                sweep.predictions[(row + i) * sweep.targets + target] = (
+                    walk.residuals[GROUP * i + stream])
+        add_totals(walk.residuals, walk.weights, round_up(size, LANES), sums)
+
+
+cdef void sweep_rows(const real* data, const Sweep* sweep, int64_t first, int64_t stop,
+                     double* workspace, double* part) noexcept nogil:
+    """Four distant streams of rows, which memory serves faster than one."""
+    cdef int64_t start, count, apart = (stop - first) // GROUP
     for start from first <= start < first + apart by STREAM_ROWS:
         count = min(first + apart - start, <int64_t>STREAM_ROWS)
-        if not sweep.predictions:
-            # A stream that has run out repeats the last row, with a weight of zero.
-            read_interleaved(table.weights, start, apart, count, stop,
-                             0 if table.weights else -1, weights)
-            pad(weights, GROUP * count)
-        for target in range(sweep.targets):
-            level, gradient = sweep.levels[target], <double*>NULL
-            if sweep.predictions:
-                for i in range(GROUP * count):
-                    residuals[i] = level
-            else:
-                gradient = part + target * sweep.stride + GRADIENT
-                read_interleaved(table.columns + features + target, start, apart, count, stop,
-                                 sweep.centre[features + target], residuals)
-                for i in range(GROUP * count):
-                    residuals[i] = level - residuals[i]
-            for i in range(count):
-                for stream in range(GROUP):
-                    row = min(start + stream * apart + i, stop - 1)
-                    rows[stream] = data + row * table.row_pitch
-                walk_four_rows(rows, features, sweep.centre, sweep.slopes + target * sweep.stride,
-                               weights + GROUP * i, residuals + GROUP * i, gradient)
-            pad(residuals, GROUP * count)
-            if sweep.predictions:
-                for stream in range(GROUP):
-                    row = start + stream * apart
-                    for i in range(min(count, stop - row)):
-                        sweep.predictions[(row + i) * sweep.targets + target] = (
-                            residuals[GROUP * i + stream])
-            add_totals(residuals, <double*>NULL if sweep.predictions else weights,
-                       round_up(GROUP * count, LANES), part + target * sweep.stride)
+        sweep_streams(data, sweep, Streams(start, apart, count, stop), workspace, part)
+    if first + GROUP * apart < stop:
+        sweep_streams(data, sweep, Streams(first + GROUP * apart, 1, 1, stop), workspace, part)
 
 
 cdef inline void open_column(const Column* column, int64_t start, int64_t count, double centre,
@@ -108,52 +113,59 @@ cdef inline void open_column(const Column* column, int64_t start, int64_t count,
 cdef void open_features(const Sweep* sweep, int64_t start, int64_t count, double* panel,
                         Source* sources_out) noexcept nogil:
     cdef const Layout* table = sweep.table
-    cdef const Column* first = table.columns
-    cdef int64_t j, pitch = sweep.block_rows + LINE
-    if table.row_pitch:
-        pack_features(table, start, count, sweep.centre, panel, pitch)
+    cdef const Column* columns = table.columns
+    cdef const char* upcoming = columns.data + (start + count) * columns.stride
+    cdef int64_t j, step = LANES * columns.itemsize // 2
+    if table.row_pitch:  # The transposition and the columns' loops each prefetch half.
+        pack_features(table, start, count, sweep.centre, panel, Fetch(upcoming, 2 * step))
+        for j in range(table.features):
+            sources_out[j] = Source(
+                panel + j * PITCH, 0, upcoming + (table.features + j) * (count // LANES) * step,
+                step)
+        return
     for j in range(table.features):
-        if table.row_pitch:  # Each column's loop prefetches its share of the next rows.
-            sources_out[j].values, sources_out[j].centre = panel + j * pitch, 0
-            sources_out[j].step = LANES * first.itemsize
-            sources_out[j].upcoming = (
-                first.data + (start + count) * first.stride + j * count * first.itemsize)
-        else:
-            open_column(first + j, start, count, sweep.centre[j], panel + j * pitch,
-                        sources_out + j)
+        open_column(columns + j, start, count, sweep.centre[j], panel + j * sweep.pitch,
+                    sources_out + j)
+        # A whole block of many columns would not stay in L2, so look only one group ahead.
+        if j + GROUP < table.features and is_plain(columns + j + GROUP):
+            sources_out[j].upcoming = columns[j + GROUP].data + start * sizeof(double)
 
 
 cdef void sweep_columns(const Sweep* sweep, int64_t first, int64_t stop, double* workspace,
                         double* part) noexcept nogil:
     cdef const Layout* table = sweep.table
-    cdef int64_t features = table.features, pitch = sweep.block_rows + LINE
+    cdef int64_t features = table.features, pitch = sweep.pitch
     cdef int64_t start, count, length, target, i
     cdef double* residuals = workspace
     cdef double* panel = workspace + 2 * BLOCK_ROWS
     cdef Source* sources = <Source*>(panel + (features + 1) * pitch)
     cdef double* sums
+    cdef const double* slopes
+    cdef double level
+    cdef bint is_narrow = features < GROUP and not sweep.predictions
     cdef Source weights
     weights.values = NULL
-    start = first
-    while start < stop:
+    for start from first <= start < stop by sweep.block_rows:
         count = min(stop - start, sweep.block_rows)
-        if count > LANES:  # Only the last few rows need be copied.
-            count -= count % LANES
         length = round_up(count, LANES)
         open_features(sweep, start, count, panel, sources)
         if table.weights:
             open_column(table.weights, start, count, 0, workspace + BLOCK_ROWS, &weights)
         for target in range(sweep.targets):
             sums = part + target * sweep.stride
-            for i from 0 <= i < length by LANES:
-                store(residuals + i, splat(sweep.levels[target]))
-            pad(residuals, count)
             if not sweep.predictions:  # The target is one more column, with a slope of −1.
                 open_column(table.columns + features + target, start, count,
                             sweep.centre[features + target], panel + features * pitch,
                             sources + features)
-            walk_columns(features + (not sweep.predictions), sources,
-                         sweep.slopes + target * sweep.stride, length, residuals)
+            slopes, level = sweep.slopes + target * sweep.stride, sweep.levels[target]
+            if is_narrow and table.weights:
+                walk_few_columns(features, True, sources, &weights, level, slopes, length, sums)
+                continue
+            if is_narrow and count == length:
+                walk_few_columns(features, False, sources, NULL, level, slopes, length, sums)
+                continue
+            fill(residuals, count, level)
+            walk_columns(features + (not sweep.predictions), sources, slopes, length, residuals)
             add_totals(residuals, weights.values, length, sums)
             if not sweep.predictions:
                 walk_columns_back(features, sources, residuals, length, sums + GRADIENT)
@@ -162,7 +174,6 @@ cdef void sweep_columns(const Sweep* sweep, int64_t first, int64_t stop, double*
             else:
                 for i in range(count):
                     sweep.predictions[(start + i) * sweep.targets + target] = residuals[i]
-        start += count
     if not table.weights:
         part[WEIGHT] = stop - first
 
@@ -195,15 +206,16 @@ cdef int plan_sweep(Sweep* sweep, Job* job, Call call, const Layout* table, cons
     cdef int64_t task_values = min(max(values // 32, TASK_VALUES // 8), 4 * TASK_VALUES)
     sweep.table, sweep.centre, sweep.targets = table, centre, targets
     sweep.predictions = NULL
-    sweep.by_rows = table.row_pitch != 0 and features >= MIN_ROW_FEATURES
+    sweep.by_rows = table.row_pitch != 0 and features >= LANES
     sweep.stride = round_up(GRADIENT + features + GROUP, LINE)
     sweep.block_rows = round_up(
-        min(BLOCK_VALUES // table.width + 1, table.rows, <int64_t>BLOCK_ROWS), STRIP_ROWS)
+        min(BLOCK_VALUES // table.width + 1, table.rows, <int64_t>BLOCK_ROWS), 2 * LINE)
+    sweep.pitch = PITCH if table.row_pitch else sweep.block_rows + LINE
     sweep.task_rows = round_up(ceil_div(task_values, table.width), sweep.block_rows)
     sweep.worker_size = 2 * BLOCK_ROWS
     if not sweep.by_rows:
         sweep.worker_size += round_up(
-            (features + 1) * (sweep.block_rows + LINE + <int64_t>sizeof(Source) // 8), LINE)
+            (features + 1) * (sweep.pitch + <int64_t>sizeof(Source) // 8), LINE)
     job.context, job.work, job.commit = sweep, sweep_work, sweep_commit
     job.tasks_per_round, job.rounds = ceil_div(table.rows, sweep.task_rows), rounds
     job.effort_per_task = 4 * min(sweep.task_rows, table.rows) * (features + 2) * targets

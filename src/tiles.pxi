@@ -9,35 +9,15 @@ cdef enum:
     FOLD_STEPS = 4
 
 
-cdef struct Fetch:
-    # Two runs of memory to prefetch during a tile, and the bytes to advance for each vector.
-    const char* first
-    const char* second
-    int64_t first_step, second_step
+cdef struct Operand:
+    # A column that is still to be shifted.
+    const double* values
+    double shift
 
 
-cdef inline void fetch_next(Fetch* fetch) noexcept nogil:
-    prefetch(fetch.first)
-    prefetch(fetch.second)
-    fetch.first += fetch.first_step
-    fetch.second += fetch.second_step
-
-
-cdef inline Fetch plan_fetch(Lookahead* ahead, int64_t run_size) noexcept nogil:
-    cdef Fetch fetch
-    cdef int64_t size
-    fetch.first = next_run(ahead, run_size, &size)
-    fetch.first_step = size // (BLOCK_ROWS // LANES)
-    fetch.second = next_run(ahead, run_size, &size)
-    fetch.second_step = size // (BLOCK_ROWS // LANES)
-    return fetch
-
-
-cdef inline Fetch no_fetch(const void* cached) noexcept nogil:
-    cdef Fetch fetch
-    fetch.first = fetch.second = <const char*>cached
-    fetch.first_step = fetch.second_step = 0
-    return fetch
+cdef inline vec centred(const real* source, vec centre) noexcept nogil:
+    # This way round, the load folds into the subtraction and the sign into an FMA that follows.
+    return -(centre - load(source))
 
 
 cdef inline void fixed_tile(int others, const double* group, const double* other, int64_t pitch,
@@ -50,17 +30,20 @@ cdef inline void fixed_tile(int others, const double* group, const double* other
     for j in range(others):
         for i in range(GROUP):
             totals[j][i] = splat(0)
-    while group != end:
+    while True:
         fetch_next(&fetch)
         for j in range(others):
             right[j] = load(other + j * pitch)
         for i in range(GROUP):
-            left = load(group + i * pitch)
+            left = in_register(load(group + i * pitch))
             for j in range(others):
                 totals[j][i] = muladd(left, right[j], totals[j][i])
         group += LANES
         other += LANES
-    for j in range(others):
+        if group == end:
+            break
+    add_sums(sums, totals[0][0], totals[0][1], totals[0][2], totals[0][3])
+    for j in range(1, others):
         add_sums(sums + GROUP * j, totals[j][0], totals[j][1], totals[j][2], totals[j][3])
 
 
@@ -73,41 +56,59 @@ cdef inline int tile_width(int64_t others) noexcept nogil:
     return others
 
 
-cdef void tile(int others, const double* group, const double* other, int64_t pitch, int64_t length,
-               const Fetch* fetch, double* sums) noexcept nogil:
+cdef inline void tile(int others, const double* group, const double* other, int64_t pitch,
+                      int64_t length, Fetch fetch, double* sums) noexcept nogil:
     """float64 sums, for a count of `others` that tile_width gave."""
     if others == TILE:
-        fixed_tile(TILE, group, other, pitch, length, fetch[0], sums)
+        fixed_tile(TILE, group, other, pitch, length, fetch, sums)
     elif others == 1:
-        fixed_tile(1, group, other, pitch, length, fetch[0], sums)
+        fixed_tile(1, group, other, pitch, length, fetch, sums)
     elif others == 2:
-        fixed_tile(2, group, other, pitch, length, fetch[0], sums)
+        fixed_tile(2, group, other, pitch, length, fetch, sums)
     else:
-        fixed_tile(3, group, other, pitch, length, fetch[0], sums)
+        fixed_tile(3, group, other, pitch, length, fetch, sums)
 
 
-cdef void diagonal_tile(const double* group, int64_t pitch, int64_t length, Fetch fetch,
-                        double* sums) noexcept nogil:
-    """A group against itself, for j ≤ i alone."""
+cdef inline void diagonal_tile(bint packs, bint scales, const Operand* operands,
+                               const double* roots, double* group, int64_t length, Fetch first,
+                               Fetch second, double* sums) noexcept nogil:
+    """A group of the panel against itself, for j ≤ i alone.
+
+    If it `packs`, it fills the group from the operands as it goes, and may scale them by `roots`.
+    """
     cdef vec totals[GROUP][GROUP]
     cdef vec values[GROUP]
+    cdef vec shifts[GROUP]
+    cdef const double* sources[GROUP]
     cdef int i, j
-    cdef int64_t row
+    cdef int64_t row = 0
     for j in range(GROUP):
+        sources[j] = operands[j].values if packs else group + j * PITCH
+        shifts[j] = splat(operands[j].shift if packs else 0)
         for i in range(GROUP):
             totals[j][i] = splat(0)
-    for row from 0 <= row < length by LANES:
-        fetch_next(&fetch)
+    while True:
+        fetch_next(&first)
+        fetch_next(&second)
         for i in range(GROUP):
-            values[i] = load(group + i * pitch + row)
+            values[i] = load(sources[i] + row)
+            if packs:
+                values[i] = values[i] - shifts[i]
+                if scales:
+                    values[i] = values[i] * load(roots + row)
+                store(group + i * PITCH + row, values[i])
+            values[i] = in_register(values[i])
             for j in range(i + 1):
                 totals[j][i] = muladd(values[i], values[j], totals[j][i])
+        row += LANES
+        if row == length:
+            break
     for j in range(GROUP):
         add_sums(sums + GROUP * j, totals[j][0], totals[j][1], totals[j][2], totals[j][3])
 
 
 cdef void precise_tile(Pairs group, Pairs other, const double* group_norms,
-                       const double* other_norms, int64_t pitch, int64_t length, Fetch fetch,
+                       const double* other_norms, int64_t length, Fetch fetch,
                        Pairs sums) noexcept nogil:
     """Double-double sums against one other column. The norms are by lane, LANES to a column.
 
@@ -126,11 +127,11 @@ cdef void precise_tile(Pairs group, Pairs other, const double* group_norms,
         fetch_next(&fetch)
         right = get_vec(other, row)
         for i in range(GROUP):
-            left = load(group.hi + i * pitch + row)
+            left = load(group.hi + i * PITCH + row)
             step = biased_step(totals[i], left, right.hi)
             totals[i] = step.hi
             errors[i] = errors[i] + muladd(
-                left, right.lo, muladd(load(group.lo + i * pitch + row), right.hi, step.lo))
+                left, right.lo, muladd(load(group.lo + i * PITCH + row), right.hi, step.lo))
         if row % (FOLD_STEPS * LANES) == (FOLD_STEPS - 1) * LANES:
             for i in range(GROUP):
                 left = totals[i] + errors[i]

@@ -95,6 +95,14 @@ VERB vec muladd(vec a, vec b, vec c) {
 VERB vec root(vec a) { EACH_LANE(std::sqrt(a[i])); }
 #endif
 
+// Keeps the compiler from loading a value again for each of its uses.
+VERB vec in_register(vec a) {
+#ifdef X86
+    asm("" : "+v"(a));
+#endif
+    return a;
+}
+
 // `value` where `test` is above zero, and zero elsewhere.
 VERB vec where_positive(vec test, vec value) {
 #ifdef FASTREG_PLAIN_VEC
