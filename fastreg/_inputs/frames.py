@@ -5,7 +5,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from fastreg._inputs.arrays import DATES, TEXT, column_epsilon
+from fastreg._inputs.arrays import DATES, TEXT, column_epsilon, from_array
 from fastreg._solvers.rows import Argument, Pieces
 from fastreg._types import Array
 
@@ -23,6 +23,9 @@ def from_frame(name: str, value: Any) -> Argument | None:
     columns: list[Any]
     labels: tuple[Any, ...] | None
     if isinstance(data, nw.DataFrame):
+        if data.implementation.is_pandas() and (matrix := _single_block(value)) is not None:
+            whole = from_array(name, matrix)
+            return whole._replace(labels=tuple(data.columns), row_labels=value.index)
         columns, labels, ndim = list(data.iter_columns()), tuple(data.columns), 2
     elif isinstance(data, nw.Series):
         columns, labels, ndim = [data], (data.name,) if data.name else None, 1
@@ -39,6 +42,15 @@ def from_frame(name: str, value: Any) -> Argument | None:
     return argument if columns else argument._replace(parts=[np.empty((len(data), 0))])
 
 
+def _single_block(frame: Any) -> Array | None:
+    """The matrix behind a pandas frame, if it has one. Visiting each column takes far longer."""
+    if not frame.size or not all(isinstance(d, np.dtype) and d.kind in "biuf" for d in set(frame.dtypes)):
+        return None
+    # Converting the first row shows, cheaply, whether converting them all would copy.
+    is_view = np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:, 0].to_numpy())
+    return frame.to_numpy() if is_view else None
+
+
 def _as_arrow_table_or_column(value: Any) -> Any:
     import pyarrow as pa
 
@@ -49,13 +61,16 @@ def _as_arrow_table_or_column(value: Any) -> Any:
 
 def _pieces(argument: Argument, index: int, column: nw.Series[Any]) -> list[Array]:
     """Nulls come out as NaN or None, and are reported as those are."""
-    native, dtype = column.to_native(), column.dtype
+    native = column.to_native()
+    if isinstance(stored := getattr(native, "dtype", None), np.dtype) and stored.kind in "biuf":
+        return [native.to_numpy()[:, None]]
+    dtype = column.dtype
     if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object, nw.Unknown)):
         # pandas calls a column of objects text if its first values are.
-        if getattr(native, "dtype", None) is not np.dtype(object):
+        if stored is not np.dtype(object):
             held = DATES if dtype.is_temporal() else TEXT
             raise TypeError(f"{argument.name}, from {argument.locate(0, index)} on, holds {held}")
-    elif str(getattr(native, "dtype", "")).startswith("Sparse"):
+    elif str(stored).startswith("Sparse"):
         raise TypeError(f"{argument.name} has sparse columns, but dense data is required")
     if dtype in (nw.Int128, nw.UInt128):
         pieces = [np.array(column.to_list(), object)]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastreg._backends.protocol import Backend, Block, Sums
-from fastreg._solvers.measured import FAST_NOISE, PRECISE_NOISE, Measured
+from fastreg._solvers.measured import FAST_NOISE, PRECISE_NOISE, Measured, Trial
 from fastreg._solvers.normal import PROMISE, quick_error
 from fastreg._solvers.residuals import sweep
 from fastreg._solvers.rows import Rows, as_floats
@@ -44,7 +44,7 @@ def measure(rows: Rows, backend: Backend, *, precise: bool = False) -> Measured:
     rss_noise = sums.noise[rows.features :] + theta[:, 1:] ** 2 @ sums.noise[: rows.features]
     if (rss_noise > PROMISE * rss).any():
         return measured._replace(sums=_restore_residuals(rows, sums, theta, backend))
-    return measured
+    return measured._replace(trial=Trial(sums, (theta, rss, smallest)))
 
 
 def measure_columns(rows: Rows, backend: Backend) -> tuple[Rows, Measured]:

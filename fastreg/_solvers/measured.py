@@ -18,11 +18,25 @@ PRECISE_NOISE = 64 * ROUNDOFF**2
 BAND_VALUES = 1 << 15
 
 
+class Trial(NamedTuple):
+    """A quick solve that was made while measuring, which holds for those very sums alone."""
+
+    sums: Sums
+    result: tuple[Floats, Floats, float]
+
+
 class Measured(NamedTuple):
     sums: Sums
     epsilon: Floats  # (p,) of each column's stored type
     # (p + 1,) the columns, and last the weights, were divided by 2^exponents. None: by 1.
     exponents: Array | None = None
+    trial: Trial | None = None
+
+    def quick_solve(self, backend: Backend) -> tuple[Floats, Floats, float]:
+        if self.trial is None or self.trial.sums is not self.sums:
+            return backend.quick_solve(self.sums)
+        theta, rss, smallest = self.trial.result
+        return theta.copy(), rss, smallest  # The caller may hand theta to the user.
 
     @property
     def features(self) -> int:

@@ -64,7 +64,7 @@ def solve_ridge(
 def _solve(measured: Measured, max_rank: int, backend: Backend) -> Solution:
     sums, n = measured.sums, measured.features
     if max_rank >= n and min(sums.squares[0, :n].tolist()) > 0:
-        theta, rss, smallest = backend.quick_solve(sums)
+        theta, rss, smallest = measured.quick_solve(backend)
         error = quick_error(sums, smallest)
         if error <= PROMISE and smallest > 4 * _relative_rounding(measured):
             return Solution(measured.to_caller(theta), rss, n, [], error, smallest)
