@@ -25,7 +25,7 @@ cdef struct Gram:
     const double* unit  # BLOCK_ROWS ones
     # Panel columns: `ones` follows the blanks, and targets begin at `regressors`.
     int64_t ones, regressors, columns
-    int64_t size, run_size, run_rows, runs_per_task, fetch_step, pack_step, panel_size
+    int64_t size, run_size, run_rows, runs_per_task, fetch_step, panel_size
     double* panels  # by worker
     double* runs  # by slot: `size` sums, a line with the count of rows, and low parts if precise
     Pairs total
@@ -134,8 +134,12 @@ cdef void pack_and_square(const Gram* gram, int64_t start, int64_t count, const 
     cdef Fetch first, second
     cdef bint packs, whole = count == length
     if table.row_pitch:
-        pack_features(table, start, count, gram.shift, panel + (gram.ones + 1) * PITCH,
-                      next_fetch(ahead, TURNS * ceil_div(table.features, 2), gram.pack_step))
+        if table.width <= NARROW_COLUMNS:
+            first = next_fetch(ahead, TURNS * ceil_div(table.features, 2), 6 * LANES)
+        else:  # The next strip is in L2 or L3 by now, but is needed in L1.
+            first = Fetch(table.columns.data + (start + STRIP_ROWS) * table.columns.stride,
+                          2 * LANES * table.columns.itemsize)
+        pack_features(table, start, count, gram.shift, panel + (gram.ones + 1) * PITCH, first)
     for group from 0 <= group < gram.columns by GROUP:
         packs = roots != NULL
         for i in range(GROUP):
@@ -232,7 +236,8 @@ cdef int plan_gram(Gram* gram, Call call, const Layout* table, int64_t crossed,
     gram.run_size = (1 + precise) * gram.size + LINE
     gram.panel_size = PITCH + gram.columns * (LINE + (1 + precise) * PITCH)
     # Short runs give small tables enough tasks to share; long ones spare large tables the drains.
-    gram.run_rows = BLOCK_ROWS * min(max(blocks // 64, task_blocks, 4), <int64_t>BLOCKS_PER_RUN)
+    gram.run_rows = BLOCK_ROWS * min(
+        max(blocks // 64, min(blocks // 16, 8), task_blocks, 4), <int64_t>BLOCKS_PER_RUN)
     gram.runs_per_task = max(min(task_blocks, blocks // 16) // BLOCKS_PER_RUN, 1)
     # Spread the prefetches over all the loops of a block.
     tiles = gram.size // (GROUP * TILE) + gram.columns // GROUP
@@ -240,7 +245,6 @@ cdef int plan_gram(Gram* gram, Call call, const Layout* table, int64_t crossed,
     if table.row_pitch:
         gram.fetch_step = min(
             max(round_up(ceil_div(8 * LANES * table.width, tiles), 8), 16), <int64_t>CACHE_LINE)
-    gram.pack_step = 6 * LANES * (table.width <= NARROW_COLUMNS)
     unit = call.scratch(BLOCK_ROWS)
     fill(unit, BLOCK_ROWS, 1)
     gram.unit = unit
