@@ -20,6 +20,10 @@ MISSING = ("", "na", "n/a", "nan", "null", "?", "#n/a", "<na>")
 # Exporters that pad their cells leave the quotes inside the padding.
 PADDING = ' \t\u00a0\ufeff"'
 
+# With prefetching or reading ahead, several whole row groups of a Parquet file are held at once.
+CURSOR_SETTINGS = """SET enable_progress_bar = false;
+    SET disable_parquet_prefetching = true; SET read_ahead_depth = 0"""
+
 
 def tidy(text: str | None) -> str:
     text = (text or "").strip().strip(PADDING.replace('"', "\0"))
@@ -83,7 +87,7 @@ class Engine(NamedTuple):
         A query has a cursor of its own, so that another can run while it is being read.
         """
         cursor, reading = self.sql.cursor(), self.reading
-        cursor.execute("SET enable_progress_bar = false").fetchall()
+        cursor.execute(CURSOR_SETTINGS).fetchall()
         if frame is not None:
             cursor.register("frame", frame)
         shared = {"missing": sorted(reading.missing), "padding": PADDING}

@@ -17,6 +17,7 @@ from fastreg.tables._spelling import is_date, is_number
 from fastreg.tables._table import SAMPLE_ROWS, Table
 
 MAX_DEFAULT_LEVELS = 50
+PLAIN_NUMBER, PLAIN_SAMPLE_CELLS = r"^-?\d*[.,]?\d+([eE][-+]?\d+)?$", 32
 EMPTY, OTHER = "empty", "other"
 
 
@@ -63,6 +64,13 @@ class _Candidate:
         for text, count in zip(tally.field(0).to_pylist(), tally.field(1).to_pylist(), strict=True):
             if (level := level_of(text)).lower() not in self.missing:
                 self.counts[level] += count
+
+    def count_sample(self, cells: Any) -> None:
+        """Where every cell is plainly a number, a few say as much as all."""
+        is_plain = pc.match_substring_regex(cells, PLAIN_NUMBER)
+        if not self.categorical and self.stored in (None, NUMBER) and pc.all(is_plain).as_py():
+            cells = cells.drop_null()[:PLAIN_SAMPLE_CELLS]
+        self.count(cells)
 
     def _mostly(self, test: Callable[[str], bool]) -> bool:
         passed = [count for text, count in self.counts.items() if test(text)]
@@ -122,7 +130,7 @@ def _count_values(tables: list[Table], candidates: list[_Candidate]) -> None:
         if sampled < SAMPLE_ROWS:
             sampled += len(table.sample[0])
             for candidate in candidates:
-                candidate.count(table.sample[table.find(candidate.name)])
+                candidate.count_sample(table.sample[table.find(candidate.name)])
     unsettled = [candidate for candidate in candidates if candidate.needs_every_row()]
     for candidate in unsettled:
         candidate.counts.clear()
