@@ -81,7 +81,9 @@ def polars_ds(data: Problem) -> Ways:
         return np.r_[model.bias(), model.coeffs()]
 
     options = {"target": "y", "add_bias": True}
-    expressions = [pds.lin_reg(*names, solver="cholesky", null_policy="ignore", singular_x_tol=0, **options)]
+    expressions = [
+        pds.lin_reg(*names, solver="cholesky", null_policy="ignore", singular_x_tol=0, **options)
+    ]
     expressions += [pds.simple_lin_reg(names[0], **options)] * (len(names) == 1)
     return [partial(on_frame, e) for e in expressions] + [
         partial(on_array, X) for X in data.layouts

@@ -22,7 +22,9 @@ HELD_TO_AVX2 = {
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--quick", action="store_true", help="fit, predict and gradient at one shape")
+    parser.add_argument(
+        "--quick", action="store_true", help="fit, predict and gradient at one shape"
+    )
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--avx2", action="store_true", help="hold all who allow it to AVX2")
     parser.add_argument("--chart", type=Path, default=Path(".benchmarks/fit.png"))

@@ -53,9 +53,7 @@ def test_gradient(race, benchmark, shape, entrant):
 
 
 @pytest.mark.parametrize("entrant", ["fastreg", "fastreg, precompute=False", "NumPy loop"])
-@pytest.mark.parametrize(
-    ("shape", "steps"), [(MILLION_BY_50, 1000), ((97, 1), 1500)]
-)
+@pytest.mark.parametrize(("shape", "steps"), [(MILLION_BY_50, 1000), ((97, 1), 1500)])
 def test_descent(race, shape, steps, entrant):
     data = problem(*shape)
     designs = [peers.with_ones(X) for X in data.layouts]

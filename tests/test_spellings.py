@@ -4,9 +4,11 @@ import csv
 import zlib
 
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import fastreg
 from fastreg import fit_table
 from samples import houses, write
 
@@ -76,6 +78,7 @@ def test_an_ambiguous_date_needs_its_flag(tmp_path):
     [
         ("70,2\n", "data row 31: it does not have the table's 4 cells"),
         ("70,2,Bree,1,5\n", "data row 31: it does not have the table's 4 cells"),
+        ("70,2,Bree,1,NA\n", "data row 31: it does not have the table's 4 cells"),
         ("70,2,Bree,1,5,6,7\n", "more cells than the header"),
         ("# a comment\n", "data row 31"),
         ('70,2,"Bree,1\n', "quote"),
@@ -89,6 +92,17 @@ def test_no_row_is_lost_silently(tmp_path, line, cause):
     for rest in (ROWS[30:], []):
         with pytest.raises(ValueError, match=cause):
             theta(write(tmp_path, "".join([HEADER, *ROWS[:30], line, *rest])))
+
+
+@pytest.mark.parametrize("late", [" \n", "?,2,Bree,1\n", "70,2,Bree,,\n", ",,,\r\n"])
+def test_a_late_irregular_row_neither_repeats_nor_loses_others(tmp_path, late):
+    frame = houses(1_200_000)  # Enough that some rows are fitted before the scan meets it.
+    header, *rows = pl.from_pandas(frame).write_csv().splitlines(keepends=True)
+    text = "".join([header, *rows[:9], "\n\n", *rows[9:-9], late, *rows[-9:]])
+    model = fit_table(write(tmp_path, text), "price", features=["area", "rooms"])
+    assert model.summary().n_obs == len(frame)
+    expected = fastreg.fit(frame[["area", "rooms"]], frame.price).theta_
+    assert_allclose(model.estimator.theta_, expected, rtol=1e-10)
 
 
 def test_a_file_that_is_cut_short_is_refused(tmp_path):

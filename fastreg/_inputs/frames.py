@@ -44,7 +44,9 @@ def from_frame(name: str, value: Any) -> Argument | None:
 
 def _single_block(frame: Any) -> Array | None:
     """The matrix behind a pandas frame, if it has one. Visiting each column takes far longer."""
-    if not frame.size or not all(isinstance(d, np.dtype) and d.kind in "biuf" for d in set(frame.dtypes)):
+    if not frame.size or not all(
+        isinstance(d, np.dtype) and d.kind in "biuf" for d in set(frame.dtypes)
+    ):
         return None
     # Converting the first row shows, cheaply, whether converting them all would copy.
     is_view = np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:, 0].to_numpy())

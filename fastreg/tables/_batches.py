@@ -62,6 +62,12 @@ class _Decoder:
         spelled = [j for j, column in pairs if column.kind == NUMBER and table.is_text(j)]
         style = _numbers.find_style(table, spelled) if spelled else _numbers.Style(".")
         self.expressions = [_expression(table, j, column, style) for j, column in pairs]
+        are_plain = [
+            j
+            for j in spelled
+            if style == _numbers.Style(".") and _numbers.are_plain(table.sample[j])
+        ]
+        self.plain = {i: j for i, j in enumerate(self.places) if j in are_plain}
         self.codes = [Codes(column.levels, table.engine.reading.missing) for column in columns]
         self.missing_numbers = _missing_numbers(table.engine.reading)
 
@@ -123,7 +129,7 @@ def read_batches(
     with tqdm(unit=" rows", unit_scale=True, leave=False, disable=quiet) as bar:
         for table in tables:
             decoder = _Decoder(table, columns, weights)
-            for batch in table.batches(decoder.expressions, width):
+            for batch in table.batches(decoder.expressions, width, decoder.plain):
                 yield decoder.decode(batch)
                 bar.update(len(batch))
 

@@ -24,6 +24,12 @@ def _count(cells: Any, pattern: str) -> int:
     return pc.sum(pc.match_substring_regex(cells, f"^({pattern})$")).as_py() or 0
 
 
+def are_plain(cells: Any) -> bool:
+    """Whether there are numbers, all in the ordinary spelling, and nothing else but gaps."""
+    numbers = _count(cells, r"-?\d*\.?\d+([eE][-+]?\d+)?")
+    return numbers > 0 and numbers + _count(cells, "") + cells.null_count == len(cells)
+
+
 def find_style(table: Table, columns: list[int]) -> Style:
     """From the flags, or from cells that can be read in only one way."""
     reading = table.engine.reading

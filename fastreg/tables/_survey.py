@@ -13,11 +13,12 @@ from fastreg.tables._dates import follow_the_format
 from fastreg.tables._design import CATEGORY, DATE, FLAG, NUMBER, Column, terms_of
 from fastreg.tables._levels import in_order, level_of, lookalikes
 from fastreg.tables._names import Key, is_unnamed
+from fastreg.tables._numbers import are_plain
 from fastreg.tables._spelling import is_date, is_number
 from fastreg.tables._table import SAMPLE_ROWS, Table
 
 MAX_DEFAULT_LEVELS = 50
-PLAIN_NUMBER, PLAIN_SAMPLE_CELLS = r"^-?\d*[.,]?\d+([eE][-+]?\d+)?$", 32
+PLAIN_SAMPLE_CELLS = 32
 EMPTY, OTHER = "empty", "other"
 
 
@@ -67,8 +68,7 @@ class _Candidate:
 
     def count_sample(self, cells: Any) -> None:
         """Where every cell is plainly a number, a few say as much as all."""
-        is_plain = pc.match_substring_regex(cells, PLAIN_NUMBER)
-        if not self.categorical and self.stored in (None, NUMBER) and pc.all(is_plain).as_py():
+        if not self.categorical and self.stored in (None, NUMBER) and are_plain(cells):
             cells = cells.drop_null()[:PLAIN_SAMPLE_CELLS]
         self.count(cells)
 

@@ -15,6 +15,9 @@ SAMPLE_CELLS = 200_000
 # A batch should stay in cache between its checks and its sums, yet outweigh their fixed costs.
 BATCH_CELLS = 1 << 20
 
+# Expressions that only read a column of ordinary numbers: the index of each, and of its column.
+Plain = dict[int, int]
+
 
 class Table:
     """Subclasses give `scan`, the SQL for the rows, with columns named c0, c1 and so on."""
@@ -46,7 +49,9 @@ class Table:
         with result.to_arrow_reader(batch_rows) as reader:
             yield from reader
 
-    def batches(self, expressions: Sequence[str], width: int = 0) -> Iterator[Any]:
+    def batches(
+        self, expressions: Sequence[str], width: int = 0, plain: Plain | None = None
+    ) -> Iterator[Any]:
         """Arrow batches of every row, in order. `width` is what the caller will widen them to."""
         try:
             yield from self.query(expressions, batch_rows(max(width, len(expressions))))

@@ -1,4 +1,4 @@
-"""Delimited text. Every cell is read as text, and strictly, so that no row can slip away."""
+"""Delimited text. It is read strictly, and as text from the first irregular row on."""
 
 import gzip
 import shutil
@@ -15,10 +15,10 @@ from fastreg._inputs.schema import list_names
 from fastreg.tables._header import MAX_ROWS_ABOVE, Header, counts_its_columns, find_header
 from fastreg.tables._names import Wanted
 from fastreg.tables._reading import Engine, tidy
-from fastreg.tables._table import Table, batch_rows, sample_rows, unreadable
+from fastreg.tables._table import Plain, Table, batch_rows, sample_rows, unreadable
 
 SEPARATORS = (",", ";", "\t", "|")
-DIALECT = """header = false, quote = '"', escape = '"', comment = '', null_padding = true,
+DIALECT = """quote = '"', escape = '"', comment = '',
     hive_partitioning = false, skip = $skip, compression = $compression"""
 BLANK, RAGGED = 1, 2
 
@@ -85,7 +85,7 @@ class TextFile(Table):
         self.variables = self._file_variables() | {"sep": separator, "nothing": null}
         self.scan = f"""read_csv($path, {DIALECT}, sep = $sep, nullstr = $nothing,
             auto_detect = false, columns = {{{columns}}}, strict_mode = {strict},
-            parallel = {strict and self.parallel})"""
+            header = false, null_padding = true, parallel = {strict and self.parallel})"""
 
     def _head(self, separator: str, cells: int, rows: int) -> Any:
         self._aim(separator, cells, strict=False)
@@ -104,7 +104,7 @@ class TextFile(Table):
         if given := self.engine.reading.separator:
             return [given]
         sql = f"""SELECT Delimiter FROM sniff_csv($path, {DIALECT}, strict_mode = false,
-            all_varchar = true, sample_size = 2048)"""
+            header = false, null_padding = true, all_varchar = true, sample_size = 2048)"""
         try:
             guess = self.engine.select(sql, **self._file_variables()).fetchall()[0][0]
         except duckdb.InvalidInputException:
@@ -143,9 +143,21 @@ class TextFile(Table):
             WHEN c{len(self.names)} IS NULL THEN 0
             WHEN {spare} THEN {RAGGED} ELSE 0 END AS TINYINT)"""
 
-    def _lines(self, expressions: Sequence[str], size: int) -> Iterator[Any]:
-        """Every row below the header. Two harmless irregularities need a slower second start."""
-        done = self.rows_above
+    def _regular_lines(self, expressions: Sequence[str], plain: Plain, size: int) -> Iterator[Any]:
+        """Numbers parsed in the scan itself, which is quicker. It fails at any irregular row."""
+        kinds = ["DOUBLE" if j in plain.values() else "VARCHAR" for j in range(len(self.names))]
+        columns = ", ".join(f"c{j}: '{kind}'" for j, kind in enumerate(kinds))
+        self.variables = self._file_variables() | {"sep": self.separator}
+        self.scan = f"""read_csv($path, {DIALECT}, sep = $sep, nullstr = '', strict_mode = true,
+            auto_detect = false, columns = {{{columns}}}, header = {not self.headerless})"""
+        direct = [
+            f"coalesce(c{plain[i]}, 'nan')" if i in plain else sql
+            for i, sql in enumerate(expressions)
+        ]
+        return self.query(direct, size)
+
+    def _lines(self, expressions: Sequence[str], size: int, done: int) -> Iterator[Any]:
+        """The rows after those `done`. Two harmless irregularities need a slower second start."""
         while True:
             self._aim(self.separator, self.cells, strict=True)
             reached = 0
@@ -164,9 +176,20 @@ class TextFile(Table):
                 else:
                     raise unreadable(self.label, error) from None
 
-    def batches(self, expressions: Sequence[str], width: int = 0) -> Iterator[Any]:
+    def batches(
+        self, expressions: Sequence[str], width: int = 0, plain: Plain | None = None
+    ) -> Iterator[Any]:
         row, size = 0, batch_rows(max(width, len(expressions)))
-        for batch in self._lines([*expressions, self._status_sql()], size):
+        if plain and self.cells == len(self.names) + 1 and self.rows_above == (not self.headerless):
+            try:
+                for batch in self._regular_lines(expressions, plain, size):
+                    row += len(batch)
+                    yield batch
+                return
+            except (duckdb.Error, pa.ArrowException, OSError) as error:
+                if isinstance(failure := unreadable(self.label, error), InterruptedError):
+                    raise failure from None
+        for batch in self._lines([*expressions, self._status_sql()], size, self.rows_above + row):
             status = batch[len(expressions)]
             if worst := pc.max(status).as_py():
                 kept = pc.not_equal(status, BLANK)
