@@ -10,11 +10,11 @@ from fastreg._estimators.chunked import ChunkedEstimator, Remeasure, solve_and_w
 from fastreg._inputs import options
 from fastreg._inputs.checks import to_rows
 from fastreg._inputs.schema import Schema
-from fastreg._solvers.inference import Inference
 from fastreg._solvers.normal import solve
 from fastreg._solvers.residuals import predictions
 
 if TYPE_CHECKING:
+    from fastreg._solvers.inference import Inference
     from fastreg._summary import Summary
 
 
@@ -40,6 +40,8 @@ class LinearRegression(ChunkedEstimator):
         return coefficients(solution.theta, fit.schema) | {"rank_": solution.rank}
 
     def _inference(self) -> Inference:
+        from fastreg._solvers.inference import Inference
+
         fit = self._fitted()
         self._full_theta()  # A deferred solve gives its warnings here.
         assert fit.measured is not None

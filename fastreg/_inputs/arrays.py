@@ -1,7 +1,6 @@
 """NumPy arrays, and whatever NumPy can make one of."""
 
 import math
-from decimal import Decimal
 from numbers import Real
 from typing import Any
 
@@ -77,4 +76,6 @@ def column_epsilon(argument: Argument, index: int, column: Array, first_row: int
 
 
 def _is_number(kind: type) -> bool:
+    from decimal import Decimal  # Slow to import, and only arrays of objects need it.
+
     return issubclass(kind, Real | Decimal | np.bool_) and not issubclass(kind, np.timedelta64)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from fractions import Fraction
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -69,8 +68,9 @@ def _to_float(value: Any) -> float:
 def _remainder(value: Any, rounded: float) -> float:
     if isinstance(value, float | np.bool_) or not math.isfinite(rounded):
         return 0.0
-    exact = int(value) if isinstance(value, np.integer) else Fraction(*value.as_integer_ratio())
-    return float(exact - Fraction(rounded))
+    top, bottom = (int(value), 1) if isinstance(value, np.integer) else value.as_integer_ratio()
+    rounded_top, rounded_bottom = rounded.as_integer_ratio()
+    return float((top * rounded_bottom - rounded_top * bottom) / (bottom * rounded_bottom))
 
 
 @np.errstate(over="ignore", invalid="ignore")
