@@ -32,6 +32,11 @@ cdef inline int64_t slot_of(int64_t j, int64_t features) noexcept nogil:
     return j if j < features - features % LANES else j + round_up(features, LANES) - features
 
 
+cdef inline vec centred(const real* source, vec centre) noexcept nogil:
+    # This way round, the load folds into the subtraction and the sign into an FMA that follows.
+    return -(centre - load(source))
+
+
 cdef inline void add_row_terms(const real** rows, int64_t at, vec centre, vec slopes,
                                vec* totals) noexcept nogil:
     cdef int i

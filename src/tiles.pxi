@@ -15,11 +15,6 @@ cdef struct Operand:
     double shift
 
 
-cdef inline vec centred(const real* source, vec centre) noexcept nogil:
-    # This way round, the load folds into the subtraction and the sign into an FMA that follows.
-    return -(centre - load(source))
-
-
 cdef inline void fixed_tile(int others, const double* group, const double* other, int64_t pitch,
                             int64_t length, Fetch fetch, double* sums) noexcept nogil:
     cdef vec totals[TILE][GROUP]
