@@ -5,6 +5,9 @@ cdef enum:
     LINE = 8  # doubles in a cache line
     # A thread takes some 30 µs to start and join; this many operations take several times that.
     EFFORT_PER_WORKER = 1 << 20
+    # A page from calloc that is read and then written faults twice, and interrupts every thread.
+    # Clearing more than this at once, though, would keep Ctrl-C waiting.
+    EAGER_BYTES = 1 << 25
 
 
 cdef inline int64_t ceil_div(int64_t a, int64_t b) noexcept nogil:
@@ -33,10 +36,13 @@ cdef class Call:
     cdef double* scratch(self, int64_t count, bint zeroed=False) except NULL:
         """Doubles that start on a cache line and last as long as the call."""
         cdef size_t size = count * sizeof(double) + CACHE_LINE
-        cdef void* allocation = calloc(size, 1) if zeroed else malloc(size)
+        cdef bint lazily = zeroed and size > EAGER_BYTES
+        cdef void* allocation = calloc(size, 1) if lazily else malloc(size)
         if allocation == NULL:
             raise MemoryError(f"fastreg could not allocate {size >> 20} MiB of working memory")
         self.allocations.push_back(allocation)
+        if zeroed and not lazily:
+            memset(allocation, 0, size)
         return <double*>(<char*>allocation + CACHE_LINE - <uintptr_t>allocation % CACHE_LINE)
 
     cdef int execute(self, Job* job) except -1:
@@ -70,3 +76,5 @@ cdef void staff(Job* job, int threads, int64_t slot_size) noexcept nogil:
     job.slots = job.workers
     if job.workers > 1 and slot_size < 1 << 15:
         job.slots *= 4
+    elif job.workers > 1 and slot_size < 1 << 21:
+        job.slots += job.workers // 2

@@ -48,7 +48,7 @@ cdef bint factorise(Factor* factor, const Sums* sums, Watch* watch) noexcept nog
             while group and row < stop:
                 others = tile_width(stop - row)
                 tile(others, factor.lower + group * pitch, factor.lower + row * pitch, pitch,
-                     round_up(group, LANES), fetch, &products[GROUP * (row - first)])
+                     round_up(group, LANES), fetch, fetch, &products[GROUP * (row - first)])
                 row += others
             for row in range(first, stop):
                 if not finish_group(factor, sums, row, group, &products[GROUP * (row - first)]):

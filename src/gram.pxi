@@ -7,9 +7,9 @@
 cdef enum:
     # Columns that are reused from L2 while every group passes by.
     CACHED_COLUMNS = 96
-    # Up to this width the tiles are too brief to hide the read, and the transposition helps them.
-    NARROW_COLUMNS = 12
-    TURNS = BLOCK_ROWS // LANES
+    # The efforts of a turn that takes roots, and of one that transposes two columns.
+    ROOT_EFFORT = 16
+    TRANSPOSE_EFFORT = 8
 
 cdef struct Gram:
     const Layout* table
@@ -19,7 +19,7 @@ cdef struct Gram:
     const double* unit  # BLOCK_ROWS ones
     # Panel columns: `ones` follows the blanks, and targets begin at `regressors`.
     int64_t ones, regressors, columns
-    int64_t size, run_size, run_rows, runs_per_task, fetch_step, panel_size
+    int64_t size, run_size, run_rows, runs_per_task, pace, panel_size
     double* panels  # by worker
     double* runs  # by slot: `size` sums, a line with the count of rows, and low parts if precise
     Pairs total
@@ -46,7 +46,6 @@ cdef double count_positive(const double* weights, int64_t length, Fetch fetch,
     cdef vec count = splat(0)
     cdef int64_t i
     for i from 0 <= i < length by LANES:
-        prefetch(weights + BLOCK_ROWS + i)
         fetch_next(&fetch)
         count = count + where_positive(load(weights + i), splat(1))
         store(roots_out + i, root(load(weights + i)))
@@ -87,7 +86,7 @@ cdef void add_precise_products(const Gram* gram, Pairs panel, const double* norm
             for j in range(band, min(band + CACHED_COLUMNS // 2, group, gram.regressors)):
                 precise_tile(offset(panel, group * PITCH), offset(panel, j * PITCH),
                              norms + group * LANES, norms + j * LANES, length,
-                             next_fetch(ahead, TURNS, gram.fetch_step),
+                             next_fetch(ahead, 1, GROUP),
                              offset(sums, entry(gram, group, j)))
         if gram.watch.stopped(worker, gram.columns * length):
             return
@@ -95,7 +94,7 @@ cdef void add_precise_products(const Gram* gram, Pairs panel, const double* norm
         group = j - j % GROUP
         precise_tile(offset(panel, group * PITCH), offset(panel, j * PITCH),
                      norms + group * LANES, norms + j * LANES, length,
-                     next_fetch(ahead, TURNS, gram.fetch_step), offset(sums, entry(gram, group, j)))
+                     next_fetch(ahead, 1, GROUP), offset(sums, entry(gram, group, j)))
 
 
 cdef void add_products(const Gram* gram, const double* panel, int64_t length, Lookahead* ahead,
@@ -104,14 +103,18 @@ cdef void add_products(const Gram* gram, const double* panel, int64_t length, Lo
     cdef int64_t band, group, j, stop
     cdef int others
     cdef double* strip
+    cdef Fetch first, second
     for band from gram.ones <= band < gram.regressors by CACHED_COLUMNS:
         for group from round_up(band + 1, GROUP) <= group < gram.columns by GROUP:
             j, stop = band, min(band + CACHED_COLUMNS, group, gram.regressors)
             strip = run + strip_start(gram, group)
             while j < stop:
                 others = tile_width(stop - j)
-                tile(others, panel + group * PITCH, panel + j * PITCH, PITCH, length,
-                     next_fetch(ahead, TURNS, gram.fetch_step), strip + GROUP * j)
+                first, second = next_fetch(ahead, 1, GROUP * others), no_fetch(ahead)
+                if others > 3 and first.step == CACHE_LINE:
+                    second = next_fetch(ahead, 1, 0)
+                tile(others, panel + group * PITCH, panel + j * PITCH, PITCH, length, first, second,
+                     strip + GROUP * j)
                 j += others
         if gram.watch.stopped(worker, gram.columns * length):
             return
@@ -128,11 +131,7 @@ cdef void pack_and_square(const Gram* gram, int64_t start, int64_t count, const 
     cdef Fetch first, second
     cdef bint packs, whole = count == length
     if table.row_pitch:
-        if table.width <= NARROW_COLUMNS:
-            first = next_fetch(ahead, TURNS * ceil_div(table.features, 2), 6 * LANES)
-        else:  # The next strip is in L2 or L3 by now, but is needed in L1.
-            first = Fetch(table.columns.data + (start + STRIP_ROWS) * table.columns.stride,
-                          2 * LANES * table.columns.itemsize)
+        first = next_fetch(ahead, ceil_div(table.features, 2), TRANSPOSE_EFFORT)
         pack_features(table, start, count, gram.shift, panel + (gram.ones + 1) * PITCH, first)
     for group from 0 <= group < gram.columns by GROUP:
         packs = roots != NULL
@@ -149,8 +148,8 @@ cdef void pack_and_square(const Gram* gram, int64_t start, int64_t count, const 
             else:
                 pack_column(table.columns + j, start, count, gram.shift[j], column)
         column, sums = panel + group * PITCH, run + entry(gram, group, group)
-        first = next_fetch(ahead, TURNS, gram.fetch_step)
-        second = next_fetch(ahead, TURNS, gram.fetch_step)
+        first = next_fetch(ahead, 1, GROUP * GROUP // 2)
+        second = next_fetch(ahead, 1, GROUP * GROUP // 2)
         if roots:
             diagonal_tile(True, True, operands, roots, column, length, first, second, sums)
         elif packs:

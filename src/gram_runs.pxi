@@ -8,6 +8,8 @@ cdef enum:
     BLOCKS_PER_RUN = 32
     # Values in a task: enough to make handing it out, and its cold start, negligible.
     TASK_VALUES = 1 << 17
+    # Up to this width a block is too brief for memory to answer, so prefetching runs two ahead.
+    BRIEF_WIDTH = 32
 
 
 cdef void gram_work(void* context, int64_t task, int worker, int slot) noexcept nogil:
@@ -15,7 +17,7 @@ cdef void gram_work(void* context, int64_t task, int worker, int slot) noexcept 
     cdef const Layout* table = gram.table
     cdef int64_t first = task * gram.runs_per_task * gram.run_rows
     cdef int64_t stop = min(first + gram.runs_per_task * gram.run_rows, table.rows)
-    cdef int64_t start, count, length
+    cdef int64_t start, count, length, coming
     cdef double* roots = gram.panels + worker * gram.panel_size
     cdef double* norms = roots + PITCH
     cdef Pairs panel = pairs(norms + gram.columns * LINE, norms + gram.columns * LINE)
@@ -32,14 +34,21 @@ cdef void gram_work(void* context, int64_t task, int worker, int slot) noexcept 
         length = round_up(count, LANES)
         run = gram.runs + gram.run_size * (
             slot * gram.runs_per_task + (start - first) // gram.run_rows)
-        ahead = look_ahead(table, start + count, min(stop - start - count, <int64_t>BLOCK_ROWS))
+        coming = start + (2 if table.width <= BRIEF_WIDTH else 1) * BLOCK_ROWS
+        ahead = look_ahead(table, coming, min(stop - coming, <int64_t>BLOCK_ROWS), gram.pace)
+        if gram.columns == GROUP and not gram.precise:
+            if table.weights:
+                add_narrow_products(True, gram, start, count, &ahead, panel.hi, run)
+            else:
+                add_narrow_products(False, gram, start, count, &ahead, panel.hi, run)
+            continue
         if table.weights:
             weights = <const double*>table.weights.data + start
             if gram.precise or count < length or not is_plain(table.weights):
                 weights = ones
                 pack_column(table.weights, start, count, 0, ones)
             run[gram.size] += count_positive(
-                weights, length, next_fetch(&ahead, TURNS, gram.fetch_step), roots)
+                weights, length, next_fetch(&ahead, 1, ROOT_EFFORT), roots)
         else:
             run[gram.size] += count
             if start == first or count < BLOCK_ROWS:
@@ -71,7 +80,7 @@ cdef int plan_gram(Gram* gram, Call call, const Layout* table, int64_t crossed,
                    bint precise) except -1:
     """Cut the rows by the table's shape alone, so that the thread count cannot change a bit."""
     cdef int64_t blocks = ceil_div(table.rows, BLOCK_ROWS)
-    cdef int64_t task_blocks = ceil_div(TASK_VALUES, BLOCK_ROWS * table.width), tiles
+    cdef int64_t task_blocks = ceil_div(TASK_VALUES, BLOCK_ROWS * table.width), effort
     cdef double* unit
     gram.table, gram.precise = table, precise
     gram.columns = round_up(table.width + 1, GROUP)
@@ -84,12 +93,10 @@ cdef int plan_gram(Gram* gram, Call call, const Layout* table, int64_t crossed,
     gram.run_rows = BLOCK_ROWS * min(
         max(blocks // 64, min(blocks // 16, 8), task_blocks, 4), <int64_t>BLOCKS_PER_RUN)
     gram.runs_per_task = max(min(task_blocks, blocks // 16) // BLOCKS_PER_RUN, 1)
-    # Spread the prefetches over all the loops of a block.
-    tiles = gram.size // (GROUP * TILE) + gram.columns // GROUP
-    gram.fetch_step = 8 * LANES  # A column at a time.
-    if table.row_pitch:
-        gram.fetch_step = min(
-            max(round_up(ceil_div(8 * LANES * table.width, tiles), 8), 16), <int64_t>CACHE_LINE)
+    effort = gram.size - gram.ones * (gram.columns - GROUP) + (ROOT_EFFORT if table.weights else 0)
+    if table.row_pitch and not precise:
+        effort += TRANSPOSE_EFFORT * ceil_div(table.features, 2)
+    gram.pace = pace_for(table, effort)
     unit = call.scratch(BLOCK_ROWS)
     fill(unit, BLOCK_ROWS, 1)
     gram.unit = unit

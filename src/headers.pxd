@@ -29,6 +29,7 @@ cdef extern from "vec.h" nogil:
     void load_columns(const void* row, Py_ssize_t pitch, vec* first_out, vec* second_out)
     void add_sums(double* totals, vec a, vec b, vec c, vec d)
     void prefetch(const void* address)
+    void prefetch_soon(const void* address)
 
 
 cdef extern from "twofold.h" nogil:

@@ -1,4 +1,12 @@
-# The bytes of the next block of rows, prefetched by loops that have arithmetic to do meanwhile.
+# The bytes of a coming block of rows, prefetched by loops that have arithmetic to do meanwhile.
+#
+# Each loop takes a share in proportion to its effort, counted in multiply-adds to a turn. A CPU
+# drops prefetches that come in a burst, and then waits for those lines with nothing to do.
+
+cdef enum:
+    TURNS = BLOCK_ROWS // LANES
+    PACE_UNIT = 1 << 16
+    LEAST_STEP = 16  # bytes
 
 cdef struct Fetch:
     # A run of memory, and the bytes to advance in each turn of a loop.
@@ -10,6 +18,8 @@ cdef struct Lookahead:
     int64_t start, count, next_column
     const char* cursor
     int64_t left
+    # In bytes × PACE_UNIT to a turn: what a unit of effort should fetch, and what is now due.
+    int64_t pace, due
 
 
 cdef inline void fetch_next(Fetch* fetch) noexcept nogil:
@@ -21,8 +31,17 @@ cdef inline Fetch no_fetch(const void* cached) noexcept nogil:
     return Fetch(<const char*>cached, 0)
 
 
-cdef inline Lookahead look_ahead(const Layout* table, int64_t start, int64_t count) noexcept nogil:
-    return Lookahead(table, start, count, 0 if count > 0 else table.width + 1, NULL, 0)
+cdef inline int64_t pace_for(const Layout* table, int64_t effort) noexcept nogil:
+    """`effort` is that of all the loops of a block. The pace has an eighth to spare."""
+    cdef int64_t j, row_bytes = 0
+    for j in range(table.width + (table.weights != NULL)):
+        row_bytes += table.columns[j].itemsize
+    return ceil_div(9 * PACE_UNIT // 8 * LANES * row_bytes, effort)
+
+
+cdef inline Lookahead look_ahead(const Layout* table, int64_t start, int64_t count,
+                                 int64_t pace) noexcept nogil:
+    return Lookahead(table, start, count, 0 if count > 0 else table.width + 1, NULL, 0, pace, 0)
 
 
 cdef bint advance_column(Lookahead* ahead) noexcept nogil:
@@ -41,12 +60,20 @@ cdef bint advance_column(Lookahead* ahead) noexcept nogil:
     return False
 
 
-cdef inline Fetch next_fetch(Lookahead* ahead, int64_t turns, int64_t step) noexcept nogil:
-    """The next run, for a loop of so many turns. It advances by `step` at most."""
+cdef inline Fetch next_fetch(Lookahead* ahead, int64_t loops, int64_t effort) noexcept nogil:
+    """The next run, for so many loops over a block's rows. It skips no cache line."""
     cdef Fetch fetch
+    cdef int64_t step, turns = loops * TURNS
+    ahead.due += ahead.pace * effort * loops
+    if ahead.due < LEAST_STEP * PACE_UNIT * loops:
+        return no_fetch(ahead)
     if ahead.left <= 0 and (ahead.next_column > ahead.table.width or not advance_column(ahead)):
         return no_fetch(ahead)
-    fetch = Fetch(ahead.cursor, step if ahead.left >= turns * step else ceil_div(ahead.left, turns))
+    step = min(ahead.due // (PACE_UNIT * loops), <int64_t>CACHE_LINE)
+    if ahead.left <= turns * min(2 * step, <int64_t>CACHE_LINE):  # Leave no scrap of a column.
+        step = ceil_div(ahead.left, turns)
+    fetch = Fetch(ahead.cursor, step)
     ahead.cursor += turns * step
     ahead.left -= turns * step
+    ahead.due -= PACE_UNIT * loops * step
     return fetch

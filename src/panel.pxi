@@ -2,8 +2,6 @@
 # whatever the caller's layout. Each column is padded with zeros to a whole vector.
 
 cdef enum:
-    # No lane adds more than 64 terms in a block, which bounds the rounding error of its sum.
-    BLOCK_ROWS = 128 + 128 * (LANES > 2)
     # From column to column. The extra line keeps them out of each other's cache sets.
     PITCH = BLOCK_ROWS + LINE
     # Rows transposed at a time: whole cache lines are written while the source stays in L1.
@@ -36,6 +34,7 @@ cdef inline void transpose(const real* source, const Layout* table, int64_t rows
     cdef const real* row
     cdef double* out
     cdef double* end
+    cdef const real* next_strip = source + STRIP_ROWS * row_pitch
     for strip from 0 <= strip < rows by STRIP_ROWS:
         for pair in range(0, features, 2):
             j = min(pair, features - 2)  # An odd last column is paired with the one before it.
@@ -44,6 +43,8 @@ cdef inline void transpose(const real* source, const Layout* table, int64_t rows
             end = out + min(rows - strip, <int64_t>STRIP_ROWS)
             while out != end:
                 fetch_next(&fetch)
+                prefetch_soon(next_strip)
+                next_strip += 2 * LANES
                 load_columns(row, row_pitch, &first, &second)
                 store(out, first - first_shift)
                 store(out + PITCH, second - second_shift)

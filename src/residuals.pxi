@@ -12,7 +12,7 @@ cdef enum:
     WEIGHT = 2
     GRADIENT = LINE
     # How far ahead of a stream of reads to prefetch, in bytes.
-    PREFETCH_DISTANCE = 1024
+    PREFETCH_DISTANCE = 3072
 
 
 cdef struct Source:
@@ -38,10 +38,10 @@ cdef inline vec centred(const real* source, vec centre) noexcept nogil:
 
 
 cdef inline void add_row_terms(const real** rows, int64_t at, vec centre, vec slopes,
-                               vec* totals) noexcept nogil:
+                               int64_t ahead, vec* totals) noexcept nogil:
     cdef int i
     for i in range(GROUP):
-        prefetch(<const char*>(rows[i] + at) + PREFETCH_DISTANCE)
+        prefetch(rows[i] + ahead)
         totals[i] = muladd(centred(rows[i] + at, centre), slopes, totals[i])
 
 
@@ -63,9 +63,15 @@ cdef struct Walk:
     int64_t features, pitch, count
 
 
-cdef inline void walk_fixed_rows(int64_t last, const real** starts, Walk walk) noexcept nogil:
-    """`last` is where the last vector of a row's slopes lies."""
+cdef inline void walk_fixed_rows(int64_t last, bint is_long, const real** starts,
+                                 Walk walk) noexcept nogil:
+    """`last` is where the last vector of a row's slopes lies.
+
+    The two walks along a long row each prefetch half of a later one, so memory is never idle.
+    """
     cdef int64_t j, overlap = walk.features - LANES
+    cdef int halved = is_long and walk.gradient != NULL
+    cdef int64_t lead = max(PREFETCH_DISTANCE // <int64_t>sizeof(real), halved * walk.pitch)
     cdef const real* rows[GROUP]
     cdef vec totals[GROUP]
     cdef int i
@@ -75,8 +81,10 @@ cdef inline void walk_fixed_rows(int64_t last, const real** starts, Walk walk) n
         for i in range(GROUP):
             totals[i] = splat(0)
         for j from 0 <= j < last by LANES:
-            add_row_terms(rows, j, load(walk.centre + j), load(walk.slopes + j), totals)
-        add_row_terms(rows, overlap, load(walk.centre + overlap), load(walk.slopes + last), totals)
+            add_row_terms(rows, j, load(walk.centre + j), load(walk.slopes + j),
+                          lead + (j >> halved), totals)
+        add_row_terms(rows, overlap, load(walk.centre + overlap), load(walk.slopes + last),
+                      lead + (overlap >> halved), totals)
         add_sums(walk.residuals, totals[0], totals[1], totals[2], totals[3])
         if walk.gradient:
             for i in range(GROUP):
@@ -86,6 +94,8 @@ cdef inline void walk_fixed_rows(int64_t last, const real** starts, Walk walk) n
                     totals[i] = totals[i] * splat(walk.weights[i])
                 walk.weights += GROUP
             for j from 0 <= j < last by LANES:
+                for i in range(GROUP if is_long else 0):
+                    prefetch(rows[i] + lead + ((walk.features + j) >> 1))
                 add_row_gradient(rows, j, load(walk.centre + j), totals, walk.gradient + j)
             add_row_gradient(rows, overlap, load(walk.centre + overlap), totals,
                              walk.gradient + last)
@@ -101,13 +111,13 @@ cdef void walk_rows(const real** starts, Walk walk) noexcept nogil:
     """
     cdef int64_t last = round_up(walk.features, LANES) - LANES
     if last == 0:
-        walk_fixed_rows(0, starts, walk)
+        walk_fixed_rows(0, False, starts, walk)
     elif last == LANES:
-        walk_fixed_rows(LANES, starts, walk)
+        walk_fixed_rows(LANES, False, starts, walk)
     elif last == 2 * LANES:
-        walk_fixed_rows(2 * LANES, starts, walk)
+        walk_fixed_rows(2 * LANES, False, starts, walk)
     else:
-        walk_fixed_rows(last, starts, walk)
+        walk_fixed_rows(last, True, starts, walk)
 
 
 cdef inline void add_column_terms(int columns, const Source* sources, const double* slopes,

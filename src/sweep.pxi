@@ -101,7 +101,7 @@ cdef void sweep_rows(const real* data, const Sweep* sweep, int64_t first, int64_
 cdef inline void open_column(const Column* column, int64_t start, int64_t count, double centre,
                              double* spare, Source* source_out) noexcept nogil:
     """Read a column where it lies if that is possible, and otherwise from a copy in `spare`."""
-    source_out.upcoming = column.data + (start + count) * column.stride
+    source_out.upcoming = column.data + (start + 2 * count) * column.stride
     source_out.step = LANES * column.stride
     if is_plain(column) and count % LANES == 0:
         source_out.values, source_out.centre = <const double*>column.data + start, centre
@@ -114,7 +114,8 @@ cdef void open_features(const Sweep* sweep, int64_t start, int64_t count, double
                         Source* sources_out) noexcept nogil:
     cdef const Layout* table = sweep.table
     cdef const Column* columns = table.columns
-    cdef const char* upcoming = columns.data + (start + count) * columns.stride
+    cdef const Column* ahead
+    cdef const char* upcoming = columns.data + (start + 2 * count) * columns.stride
     cdef int64_t j, step = LANES * columns.itemsize // 2
     if table.row_pitch:  # The transposition and the columns' loops each prefetch half.
         pack_features(table, start, count, sweep.centre, panel, Fetch(upcoming, 2 * step))
@@ -126,9 +127,12 @@ cdef void open_features(const Sweep* sweep, int64_t start, int64_t count, double
     for j in range(table.features):
         open_column(columns + j, start, count, sweep.centre[j], panel + j * sweep.pitch,
                     sources_out + j)
-        # A whole block of many columns would not stay in L2, so look only one group ahead.
-        if j + GROUP < table.features and is_plain(columns + j + GROUP):
-            sources_out[j].upcoming = columns[j + GROUP].data + start * sizeof(double)
+        if table.features > CACHED_COLUMNS:  # Blocks ahead would not stay in L2, but a group will.
+            ahead = columns + min(j + GROUP, table.features - 1)
+            sources_out[j].upcoming = ahead.data + start * ahead.stride
+            sources_out[j].step = LANES * ahead.stride
+        elif table.features >= GROUP and not sweep.predictions:  # Each of two walks takes half.
+            sources_out[j].step //= 2
 
 
 cdef void sweep_columns(const Sweep* sweep, int64_t first, int64_t stop, double* workspace,

@@ -1,5 +1,9 @@
 # The caller's rows where they lie: features, then targets, and perhaps a column of weights.
 
+cdef enum:
+    # No lane adds more than 64 terms in a block, which bounds the rounding error of its sum.
+    BLOCK_ROWS = 128 + 128 * (LANES > 2)
+
 cdef enum Kind:
     # In the order of READABLE in fastreg/_backends/protocol.py.
     FLOAT64, FLOAT32, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, BOOLEAN, SPLIT

@@ -15,8 +15,9 @@ cdef struct Operand:
     double shift
 
 
-cdef inline void fixed_tile(int others, const double* group, const double* other, int64_t pitch,
-                            int64_t length, Fetch fetch, double* sums) noexcept nogil:
+cdef inline void fixed_tile(int others, bint fetches_twice, const double* group,
+                            const double* other, int64_t pitch, int64_t length, Fetch first,
+                            Fetch second, double* sums) noexcept nogil:
     cdef vec totals[TILE][GROUP]
     cdef vec right[TILE]
     cdef vec left
@@ -26,7 +27,9 @@ cdef inline void fixed_tile(int others, const double* group, const double* other
         for i in range(GROUP):
             totals[j][i] = splat(0)
     while True:
-        fetch_next(&fetch)
+        fetch_next(&first)
+        if fetches_twice:
+            fetch_next(&second)
         for j in range(others):
             right[j] = load(other + j * pitch)
         for i in range(GROUP):
@@ -44,6 +47,8 @@ cdef inline void fixed_tile(int others, const double* group, const double* other
 
 cdef inline int tile_width(int64_t others) noexcept nogil:
     """How many of the `others` columns the next tile takes. A lone one would stall the FMAs."""
+    if TILE > 4 and (others == 4 or TILE < others <= TILE + 2):
+        return 4
     if others >= TILE and others != TILE + 1:
         return TILE
     if others > 3:
@@ -52,16 +57,23 @@ cdef inline int tile_width(int64_t others) noexcept nogil:
 
 
 cdef inline void tile(int others, const double* group, const double* other, int64_t pitch,
-                      int64_t length, Fetch fetch, double* sums) noexcept nogil:
-    """float64 sums, for a count of `others` that tile_width gave."""
-    if others == TILE:
-        fixed_tile(TILE, group, other, pitch, length, fetch, sums)
+                      int64_t length, Fetch first, Fetch second, double* sums) noexcept nogil:
+    """float64 sums, for a count of `others` that tile_width gave.
+
+    Only tiles of over three others are long enough to need the second run of prefetches.
+    """
+    if others == TILE and (TILE == 3 or not second.step):
+        fixed_tile(TILE, False, group, other, pitch, length, first, second, sums)
+    elif others == TILE:
+        fixed_tile(TILE, True, group, other, pitch, length, first, second, sums)
+    elif TILE > 4 and others == 4:
+        fixed_tile(4, True, group, other, pitch, length, first, second, sums)
     elif others == 1:
-        fixed_tile(1, group, other, pitch, length, fetch, sums)
+        fixed_tile(1, False, group, other, pitch, length, first, second, sums)
     elif others == 2:
-        fixed_tile(2, group, other, pitch, length, fetch, sums)
+        fixed_tile(2, False, group, other, pitch, length, first, second, sums)
     else:
-        fixed_tile(3, group, other, pitch, length, fetch, sums)
+        fixed_tile(3, False, group, other, pitch, length, first, second, sums)
 
 
 cdef inline void diagonal_tile(bint packs, bint scales, const Operand* operands,

@@ -63,9 +63,12 @@ VERB vec operator*(vec a, vec b) { EACH_LANE(a[i] * b[i]); }
 VERB vec operator/(vec a, vec b) { EACH_LANE(a[i] / b[i]); }
 VERB vec operator-(vec a) { EACH_LANE(-a[i]); }
 VERB void prefetch(const void*) {}
+VERB void prefetch_soon(const void*) {}
 #else
 typedef double vec __attribute__((vector_size(8 * LANES)));
+// Into L2, which can wait for many more lines at once than L1; and into L1.
 VERB void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
+VERB void prefetch_soon(const void* address) { __builtin_prefetch(address, 0, 3); }
 #endif
 
 VERB vec load(const double* source) {

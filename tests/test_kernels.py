@@ -67,6 +67,16 @@ def test_every_edge_matches_the_reference(native, order, dtype, weighted):
         check_sweeps(block)
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i4"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_narrow_tables_match_the_reference(native, order, dtype, weighted):
+    for features, targets in [(1, 0), (2, 0), (3, 0), (1, 1), (2, 1), (1, 2)]:
+        for rows in (1, 256, 1027):
+            X = problem(rows, features)[0].astype(dtype, order=order)
+            check_moments(make_block(X, targets, weighted), precise=False)
+
+
 @given(
     rows=st.integers(1, 700),
     features=st.integers(1, 40),
@@ -116,6 +126,19 @@ def test_any_thread_count_gives_the_same_bits(native, shape, order):
     serial = results(1)
     for n_jobs in (2, 3, 5):
         assert_array_equal(results(n_jobs), serial)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -1.0, -5e-324])
+@pytest.mark.parametrize("features", [1, 2, 3, 17])
+def test_no_bad_weight_hides_from_the_sums(native, bad, features):
+    X, y = problem(70_001, features)
+    for row in (0, 35_000, 70_000):
+        w = np.ones(len(y))
+        w[row] = bad
+        with pytest.raises(ValueError, match=f"sample_weight.*row {row}"):
+            fastreg.fit(X, y, sample_weight=w)
+        with pytest.raises(ValueError, match=f"sample_weight.*row {row}"):
+            fastreg.cost(X, y, np.zeros(features + 1), sample_weight=w)
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
