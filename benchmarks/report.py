@@ -8,6 +8,16 @@ Entry = dict[str, Any]
 PACKAGES = "numpy scikit-learn scikit-learn-intelex polars-ds glum statsmodels numba pandas dask-ml"
 
 
+def best_of(passes: list[dict[str, Any]]) -> dict[str, Any]:
+    """A shared machine has slow spells that outlast one entrant's turn."""
+    timings: dict[str, list[Entry]] = {}
+    for results in passes:
+        for result in results["benchmarks"]:
+            timings.setdefault(result["fullname"], []).append(result)
+    best = [min(results, key=lambda result: result["stats"]["min"]) for results in timings.values()]
+    return {**passes[0], "benchmarks": best}
+
+
 def contests(results: dict[str, Any]) -> dict[str, list[Entry]]:
     grouped: dict[str, list[Entry]] = {}
     for result in results["benchmarks"]:

@@ -26,6 +26,9 @@ def main() -> int:
         "--quick", action="store_true", help="fit, predict and gradient at one shape"
     )
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument(
+        "--passes", type=int, default=1, help="repeat it all, and keep each entrant's best"
+    )
     parser.add_argument("--avx2", action="store_true", help="hold all who allow it to AVX2")
     parser.add_argument("--chart", type=Path, default=Path(".benchmarks/fit.png"))
     flags, for_pytest = parser.parse_known_args()
@@ -36,12 +39,19 @@ def main() -> int:
 
     saved = Path(".benchmarks/last.json")
     saved.parent.mkdir(exist_ok=True)
-    saved.write_text("")
     line = [sys.executable, "-m", "pytest", "-q", "-rfE", "-W", "ignore", HERE]
     line += ["-k", QUICK_TESTS, *for_pytest] if flags.quick else for_pytest
-    status = subprocess.call([*line, "--benchmark-quiet", f"--benchmark-json={saved}"])
-    if text := saved.read_text():
-        results = json.loads(text)
+    status, passes = 0, []
+    for _ in range(flags.passes):
+        saved.write_text("")
+        status = (
+            subprocess.call([*line, "--benchmark-quiet", f"--benchmark-json={saved}"]) or status
+        )
+        if text := saved.read_text():
+            passes.append(json.loads(text))
+    if passes:
+        results = report.best_of(passes)
+        saved.write_text(json.dumps(results))
         print(f"\n{report.setting(results)}\n\n{report.table(results)}")
         if report.draw_chart(results, flags.chart):
             print(f"\nThe chart is in {flags.chart}")
