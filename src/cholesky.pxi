@@ -12,6 +12,7 @@ cdef struct Factor:
     double* lower  # zero above the diagonal, as the tiles need
     double* scale  # 1 / √Cⱼⱼ, or 0 for a constant column, which is left out
     double* reciprocal  # of the factor's diagonal
+    Watch* watch
 
 
 cdef bint finish_group(Factor* factor, const Sums* sums, int64_t row, int64_t group,
@@ -35,7 +36,7 @@ cdef bint finish_group(Factor* factor, const Sums* sums, int64_t row, int64_t gr
     return True
 
 
-cdef bint factorise(Factor* factor, const Sums* sums, Watch* watch) noexcept nogil:
+cdef bint factorise(Factor* factor, const Sums* sums) noexcept nogil:
     cdef double products[GROUP * FACTOR_ROWS]
     cdef Fetch fetch = no_fetch(products)
     cdef int64_t band, stop, group, first, row, pitch = factor.pitch
@@ -53,7 +54,7 @@ cdef bint factorise(Factor* factor, const Sums* sums, Watch* watch) noexcept nog
             for row in range(first, stop):
                 if not finish_group(factor, sums, row, group, &products[GROUP * (row - first)]):
                     return False
-            if watch.stopped(0, FACTOR_ROWS * group):
+            if factor.watch.stopped(0, FACTOR_ROWS * group):
                 return False
     return True
 
@@ -76,6 +77,8 @@ cdef double smallest_eigenvalue(const Factor* factor, double* vector) noexcept n
     for i in range(n):  # A start with no pattern that a design could share.
         vector[i] = <double>(<uint32_t>((i + 3) * (i + 5) * 2654435761U)) / 2.0 ** 32 - 0.5
     for _ in range(INVERSE_ITERATIONS):
+        if factor.watch.stopped(0, n * n):
+            return 0
         substitute(factor, vector)
         estimate = 1 / sqrt(dot(vector, vector, n))
         for i in range(n):
@@ -96,6 +99,8 @@ cdef double solve_target(const Factor* factor, const Sums* sums, int64_t target,
         put(slopes, j, widen(0))
         put(residual, j, get(right, j))
     for step in range(MAX_REFINEMENTS):
+        if factor.watch.stopped(0, 16 * n * n):
+            return 0
         if step:
             explained = twofold_dot(right, slopes, n)
             for j in range(n):
@@ -125,14 +130,14 @@ def quick_solve(sums_in, double[:, ::1] theta_out, double[::1] rss_out):
     cdef Factor factor
     factor.size, factor.pitch = n, round_up(n, 2 * LINE) + LINE
     factor.lower = call.scratch(round_up(n, GROUP) * factor.pitch, True)
-    factor.scale, factor.reciprocal = change + n, change + 2 * n
+    factor.scale, factor.reciprocal, factor.watch = change + n, change + 2 * n, &call.watch
     with nogil:
         for j in range(n):
             factor.scale[j] = 1 / sqrt(sums.squares.hi[j]) if sums.squares.hi[j] > 0 else 0
-        if factorise(&factor, &sums, &call.watch):
+        if factorise(&factor, &sums):
             smallest = smallest_eigenvalue(&factor, change)
             for target in range(sums.width - n):
-                if call.watch.stopped(0, 16 * n * n):
+                if call.watch.stopped(0, 0):
                     break
                 rss_out[target] = solve_target(&factor, &sums, target, slopes, residual, change)
                 theta_out[target, 0] = (

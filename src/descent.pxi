@@ -77,11 +77,11 @@ cdef void aim_sweep(Descent* run) noexcept nogil:
     memset(run.sweep.total.lo, 0, run.sweep.stride * sizeof(double))
 
 
-cdef void descent_commit(void* context, int64_t task, int slot) noexcept nogil:
+cdef void descent_commit(void* context, int64_t task, int worker, int slot) noexcept nogil:
     cdef Descent* run = <Descent*>context
     cdef const double* total = run.sweep.total.hi
     cdef int64_t j
-    sweep_commit(context, task, slot)
+    sweep_commit(context, task, worker, slot)
     if (task + 1) % run.tasks_per_round:
         return
     run.variance = total[SQUARES] / total[WEIGHT]

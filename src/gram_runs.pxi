@@ -65,15 +65,19 @@ cdef void gram_work(void* context, int64_t task, int worker, int slot) noexcept 
             return
 
 
-cdef void gram_commit(void* context, int64_t task, int slot) noexcept nogil:
+cdef void gram_commit(void* context, int64_t task, int worker, int slot) noexcept nogil:
     cdef const Gram* gram = <Gram*>context
-    cdef int64_t i
+    cdef int64_t i, start, count, size = gram.size + LINE
     cdef double* run
     for i in range(gram.runs_per_task):
         run = gram.runs + (slot * gram.runs_per_task + i) * gram.run_size
-        drain(run, gram.size + LINE, gram.total)
-        if gram.precise:
-            drain(run + gram.size + LINE, gram.size, gram.total)
+        for start from 0 <= start < size by TASK_VALUES:  # In slices, to hear Ctrl-C.
+            count = min(size - start, <int64_t>TASK_VALUES)
+            if gram.watch.stopped(worker, count):
+                return
+            drain(run + start, count, offset(gram.total, start))
+            if gram.precise:
+                drain(run + size + start, min(count, gram.size - start), offset(gram.total, start))
 
 
 cdef int plan_gram(Gram* gram, Call call, const Layout* table, int64_t crossed,

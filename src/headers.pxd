@@ -64,7 +64,7 @@ cdef extern from "team.h" nogil:
     struct Job:
         void* context
         void (*work)(void* context, int64_t task, int worker, int slot) noexcept nogil
-        void (*commit)(void* context, int64_t task, int slot) noexcept nogil
+        void (*commit)(void* context, int64_t task, int worker, int slot) noexcept nogil
         int64_t tasks_per_round, rounds, effort_per_task
         int workers, slots
 

@@ -45,7 +45,8 @@ cdef void choose_shift(const Layout* table, double* shift_out) noexcept nogil:
         shift_out[j] = values[count // 2]
 
 
-cdef void centre(const Gram* gram, Sums* sums, double* raw_squares_out) noexcept nogil:
+cdef void centre(const Gram* gram, Watch* watch, Sums* sums,
+                 double* raw_squares_out) noexcept nogil:
     """C = G − s sᵀ / W, where s holds the sums about the shift."""
     cdef int64_t i, j, band, first = gram.ones + 1, features = sums.features
     cdef dd total, product
@@ -60,6 +61,8 @@ cdef void centre(const Gram* gram, Sums* sums, double* raw_squares_out) noexcept
         raw_squares_out[i] = product.hi
     for band from 0 <= band < features by 2 * LINE:  # In bands: the mirrored writes are strided.
         for i in range(band, sums.width):
+            if watch.stopped(0, 64 * LINE):
+                return
             total = get(gram.total, entry(gram, first + i, gram.ones))
             for j in range(band, min(band + 2 * LINE, i + 1, features)):
                 product = get(gram.total, entry(gram, first + i, first + j))
@@ -88,7 +91,8 @@ def moments(Table table, const double[::1] shift, bint precise, int threads, sum
     plan_gram(&gram, call, &table.layout, sums.features, precise)
     sum_gram(&gram, used_shift, threads)
     with nogil:
-        centre(&gram, &sums, &raw_squares_out[0])
+        centre(&gram, &call.watch, &sums, &raw_squares_out[0])
+    call.raise_if_interrupted()
     return <int64_t>gram.total.hi[gram.size], (sums.weight.hi, sums.weight.lo)
 
 
@@ -104,6 +108,8 @@ def merge(first, second, sums_out):
         for i in range(a.width):
             put(gap, i, get(b.mean, i) - get(a.mean, i))
         for i in range(a.width):
+            if call.watch.stopped(0, 16 * a.features):
+                break
             # From the heavier side, so that a slight chunk far away costs the mean no digits.
             if share.hi <= 0.5:
                 put(out.mean, i, get(a.mean, i) + get(gap, i) * share)
@@ -114,4 +120,5 @@ def merge(first, second, sums_out):
             for j in range(a.features):
                 at = i * a.features + j
                 put(out.cross, at, get(a.cross, at) + get(b.cross, at) + pull * get(gap, j))
+    call.raise_if_interrupted()
     return weight.hi, weight.lo

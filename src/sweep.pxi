@@ -197,7 +197,7 @@ cdef void sweep_work(void* context, int64_t task, int worker, int slot) noexcept
         sweep_rows(<const float*>table.columns.data, sweep, first, stop, workspace, part)
 
 
-cdef void sweep_commit(void* context, int64_t task, int slot) noexcept nogil:
+cdef void sweep_commit(void* context, int64_t task, int worker, int slot) noexcept nogil:
     cdef const Sweep* sweep = <Sweep*>context
     cdef int64_t size = sweep.targets * sweep.stride
     drain(sweep.parts + slot * size, size, sweep.total)

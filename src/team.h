@@ -43,7 +43,7 @@ class Watch {
 struct Job {
     void* context;
     void (*work)(void* context, int64_t task, int worker, int slot);
-    void (*commit)(void* context, int64_t task, int slot);
+    void (*commit)(void* context, int64_t task, int worker, int slot);
     int64_t tasks_per_round, rounds, effort_per_task;
     int workers, slots;
 };
@@ -67,6 +67,7 @@ class Team {
 
   private:
     static constexpr int SPINS_BEFORE_YIELD = 4000;
+    static constexpr int EFFORT_PER_YIELD = 1 << 12;
     const Job& job;
     Watch& watch;
     const int64_t tasks = job.tasks_per_round * job.rounds;
@@ -77,7 +78,7 @@ class Team {
     bool wait_for(int worker, int64_t commits) {
         for (int64_t spins = 0; committed.load(std::memory_order_acquire) < commits; ++spins) {
             const bool patient = spins > SPINS_BEFORE_YIELD;
-            if (watch.stopped(worker, patient ? 1 << 12 : 0)) return false;
+            if (watch.stopped(worker, patient ? EFFORT_PER_YIELD : 0)) return false;
             if (patient) std::this_thread::yield();
         }
         return true;
@@ -92,11 +93,14 @@ class Team {
                 return;
             job.work(job.context, task, worker, slot);
             // A sleeping lock would cost more than the commit that it waits for.
-            while (!committing.try_lock()) std::this_thread::yield();
+            while (!committing.try_lock()) {
+                if (watch.stopped(worker, EFFORT_PER_YIELD)) return;
+                std::this_thread::yield();
+            }
             finished[slot] = true;
             for (int64_t due = committed; finished[due % job.slots]; committed = ++due) {
                 finished[due % job.slots] = false;
-                job.commit(job.context, due, int(due % job.slots));
+                job.commit(job.context, due, worker, int(due % job.slots));
             }
             committing.unlock();
         }
@@ -108,6 +112,6 @@ static inline void run(const Job& job, Watch& watch) {
     for (int64_t task = 0; task < job.tasks_per_round * job.rounds; ++task) {
         if (watch.stopped(0, job.effort_per_task)) return;
         job.work(job.context, task, 0, 0);
-        job.commit(job.context, task, 0);
+        job.commit(job.context, task, 0, 0);
     }
 }
