@@ -41,6 +41,7 @@ cdef class Call:
         if allocation == NULL:
             raise MemoryError(f"fastreg could not allocate {size >> 20} MiB of working memory")
         self.allocations.push_back(allocation)
+        prefer_large_pages(allocation, size)
         if zeroed and not lazily:
             memset(allocation, 0, size)
         return <double*>(<char*>allocation + CACHE_LINE - <uintptr_t>allocation % CACHE_LINE)
@@ -70,11 +71,11 @@ cdef cpp_bool poll_python(void* context) noexcept with gil:
 
 
 cdef void staff(Job* job, int threads, int64_t slot_size) noexcept nogil:
-    """Use as many workers as the job can feed, with spare slots where they are small."""
+    """Use as many workers as the job can feed, with spare slots so that few wait to commit."""
     cdef double effort = <double>job.effort_per_task * job.tasks_per_round * job.rounds
     job.workers = <int>max(1.0, min(threads, job.tasks_per_round, effort / <int>EFFORT_PER_WORKER))
     job.slots = job.workers
     if job.workers > 1 and slot_size < 1 << 15:
         job.slots *= 4
-    elif job.workers > 1 and slot_size < 1 << 21:
+    elif job.workers > 1 and slot_size < 1 << 23:
         job.slots += job.workers // 2

@@ -113,6 +113,10 @@ cdef void add_products(const Gram* gram, const double* panel, int64_t length, Lo
                 first, second = next_fetch(ahead, 1, GROUP * others), no_fetch(ahead)
                 if others > 3 and first.step == CACHE_LINE:
                     second = next_fetch(ahead, 1, 0)
+                elif not first.step and j < band + GROUP * TILE:  # The next group may be in L3.
+                    first.cursor = <const char*>(
+                        panel + (group + GROUP + (j - band) // TILE) * PITCH)
+                    first.step = LANES * sizeof(double)
                 tile(others, panel + group * PITCH, panel + j * PITCH, PITCH, length, first, second,
                      strip + GROUP * j)
                 j += others

@@ -118,7 +118,7 @@ cdef int sum_gram(Gram* gram, const double* shift, int threads) except -1:
     job.context, job.work, job.commit = gram, gram_work, gram_commit
     job.tasks_per_round, job.rounds = ceil_div(table.rows, task_rows), 1
     job.effort_per_task = task_rows * (4 * table.width + gram.size // 4) * (1 + 3 * gram.precise)
-    # Each worker has sums of its own. Together they may take 256 MiB, or a quarter of the table.
+    # Each worker has sums of its own. Spares aside, they get 256 MiB or a quarter of the table.
     staff(&job, min(threads, max(1 << 25, table.rows * table.width // 4) // slot_size), slot_size)
     gram.shift, gram.watch = shift, &call.watch
     gram.panels = call.scratch(job.workers * gram.panel_size)

@@ -71,6 +71,10 @@ cdef extern from "team.h" nogil:
     void run(const Job& job, Watch& watch) except +
 
 
+cdef extern from "pages.h" nogil:
+    void prefer_large_pages(void* memory, size_t size)
+
+
 cdef extern from "cpu.h" nogil:
     bool runs_avx2()
     bool runs_avx512()

@@ -23,6 +23,8 @@ cdef inline void fixed_tile(int others, bint fetches_twice, const double* group,
     cdef vec left
     cdef int i, j
     cdef const double* end = group + length
+    for j from 0 <= j < GROUP * others by LINE:
+        prefetch(sums + j)
     for j in range(others):
         for i in range(GROUP):
             totals[j][i] = splat(0)
