@@ -77,6 +77,11 @@ def test_narrow_tables_match_the_reference(native, order, dtype, weighted):
             check_moments(make_block(X, targets, weighted), precise=False)
 
 
+@pytest.mark.parametrize("precise", [False, True])
+def test_sums_that_are_added_up_in_slices_match_the_reference(native, precise):
+    check_moments(make_block(problem(20, 530)[0], 1, False), precise)
+
+
 @given(
     rows=st.integers(1, 700),
     features=st.integers(1, 40),
