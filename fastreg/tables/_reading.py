@@ -21,7 +21,8 @@ MISSING = ("", "na", "n/a", "nan", "null", "?", "#n/a", "<na>")
 PADDING = ' \t\u00a0\ufeff"'
 
 # With prefetching or reading ahead, several whole row groups of a Parquet file are held at once.
-CURSOR_SETTINGS = """SET enable_progress_bar = false;
+# The buffer lets the reader's threads go on while a batch is being summed.
+CURSOR_SETTINGS = """SET enable_progress_bar = false; SET streaming_buffer_size = '32MiB';
     SET disable_parquet_prefetching = true; SET read_ahead_depth = 0"""
 
 
