@@ -2,19 +2,19 @@ cmake_minimum_required(VERSION 3.26)
 project(fastreg LANGUAGES CXX)
 
 option(FASTREG_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
-set(FASTREG_BASELINE_DEFINES "" CACHE STRING "Overrides of src/vec.h for the baseline build")
+set(FASTREG_BASELINE_DEFINES "" CACHE STRING "Overrides of src/simd/vec.h for the baseline build")
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 find_package(Threads REQUIRED)
-file(GLOB KERNEL_SOURCES CONFIGURE_DEPENDS src/*.pyx src/*.pxi src/*.pxd)
+file(GLOB_RECURSE KERNEL_SOURCES CONFIGURE_DEPENDS src/*.pyx src/*.pxi src/*.pxd)
 
 # Each ISA is a module of its own. In one module, the linker could let a wide copy of a shared
 # inline function replace the baseline one.
 function(add_kernels isa)
-  set(name _kernels_${isa})
+  set(name ${isa})
   add_custom_command(
     OUTPUT ${name}.cpp
-    COMMAND Python::Interpreter -m cython --cplus --module-name fastreg.${name}
+    COMMAND Python::Interpreter -m cython --cplus --module-name fastreg._backends.kernels.${name}
             ${CMAKE_CURRENT_SOURCE_DIR}/src/kernels.pyx -o ${name}.cpp
     DEPENDS ${KERNEL_SOURCES}
     VERBATIM)
@@ -39,11 +39,11 @@ function(add_kernels isa)
     target_compile_options(${name} PRIVATE ${sanitizers} -O1 -g)
     target_link_options(${name} PRIVATE ${sanitizers})
   endif()
-  install(TARGETS ${name} LIBRARY DESTINATION fastreg)
+  install(TARGETS ${name} LIBRARY DESTINATION fastreg/_backends/kernels)
 endfunction()
 
 add_kernels(baseline)
-target_compile_definitions(_kernels_baseline PRIVATE ${FASTREG_BASELINE_DEFINES})
+target_compile_definitions(baseline PRIVATE ${FASTREG_BASELINE_DEFINES})
 
 # Ask the compiler, not the host: the two differ in a cross build.
 include(CheckCXXSourceCompiles)

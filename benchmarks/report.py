@@ -1,8 +1,10 @@
-"""The table of ratios and the chart, from pytest-benchmark's JSON."""
+"""The tables of ratios and the chart, from pytest-benchmark's JSON."""
 
 from importlib import metadata
 from pathlib import Path
 from typing import Any
+
+from workloads import SHAPES, shape_name
 
 Entry = dict[str, Any]
 PACKAGES = "numpy scikit-learn scikit-learn-intelex polars-ds glum statsmodels numba pandas dask-ml"
@@ -23,6 +25,7 @@ def contests(results: dict[str, Any]) -> dict[str, list[Entry]]:
     for result in results["benchmarks"]:
         entry = result["extra_info"]
         entry["ms"] = 1000 * result["stats"]["min"] / entry.get("per", 1)
+        entry["file"] = Path(result["fullname"].partition("::")[0]).stem
         grouped.setdefault(result["group"], []).append(entry)
     return grouped
 
@@ -46,22 +49,63 @@ def setting(results: dict[str, Any]) -> str:
     return "\n".join([system, "; ".join([ours, *blas]), ", ".join(map(_version, PACKAGES.split()))])
 
 
-def _row(entry: Entry, first: Entry) -> str:
+def _time(ms: float) -> str:
+    value, unit = (1000 * ms, "µs") if ms < 1 else (ms, "ms") if ms < 1000 else (ms / 1000, "s")
+    return f"{value:.{1 if value < 20 else 0}f} {unit}"
+
+
+def _ratio(entry: Entry, first: Entry) -> str:
     if "absent" in entry:
-        return f"  {entry['entrant']:32} absent"
-    error = f"{entry['error']:8.0e}{'' if entry['right'] else ' WRONG'}" if "error" in entry else ""
-    if "peak_mb" in entry:
-        error += "  process peak {peak_mb:.0f} MB; {tenth_peak_mb:.0f} at a tenth".format(**entry)
-    milliseconds = f"{entry['ms']:,.{3 if entry['ms'] < 1 else 1}f}"
+        return "absent"
     ratio = entry["ms"] / first["ms"]
-    return f"  {entry['entrant']:32}{milliseconds:>10}{ratio:9.2f}{entry['extra_mb']:10.1f} {error}"
+    wrong = f", off by {entry['error']:.0e}" if entry.get("right") is False else ""
+    return f"{ratio:.{2 if ratio < 2 else 1 if ratio < 20 else 0}f}×{wrong}"
 
 
-def table(results: dict[str, Any]) -> str:
-    lines = [f"{'best time':>38} in ms   × first  extra MB    error"]
+def _markdown(head: list[str], rows: list[list[str]], align: str) -> str:
+    lines = [head, [{"l": "---", "r": "--:"}[side] for side in align], *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _by_shape(work: str, columns: dict[str, list[Entry]]) -> str:
+    """One piece of work, with a column for each shape."""
+    cells: dict[str, dict[str, str]] = {}
+    for shape, (first, *others) in columns.items():
+        cells.setdefault(f"**{first['entrant']}**", {})[shape] = _time(first["ms"])
+        for entry in others:
+            cells.setdefault(entry["entrant"], {})[shape] = _ratio(entry, first)
+        cells.setdefault("fastreg's extra memory", {})[shape] = f"{first['extra_mb']:.0f} MB"
+    rows = [[name, *(row.get(shape, "") for shape in columns)] for name, row in cells.items()]
+    return _markdown([work, *columns], rows, "l" + "r" * len(columns))
+
+
+def _by_work(grouped: dict[str, list[Entry]]) -> str:
+    rows = []
+    for contest, (first, *others) in grouped.items():
+        memory = f"{first['extra_mb']:.0f} MB"
+        if "peak_mb" in first:
+            memory = "process: {peak_mb:.0f} MB; {tenth_peak_mb:.0f} at a tenth".format(**first)
+        beside = "; ".join(f"{entry['entrant']} {_ratio(entry, first)}" for entry in others)
+        work = contest + first["entrant"].removeprefix("fastreg")
+        rows.append([work, _time(first["ms"]), memory, beside])
+    return _markdown(["work", "fastreg", "extra memory", "beside it"], rows, "lrrl")
+
+
+def tables(results: dict[str, Any]) -> str:
+    """Markdown, as docs/performance.md has it: a section for each file of benchmarks."""
+    shapes, parts = set(map(shape_name, SHAPES)), []
+    files: dict[str, dict[str, list[Entry]]] = {}
     for contest, entries in contests(results).items():
-        lines += [contest, *(_row(entry, entries[0]) for entry in entries)]
-    return "\n".join(lines)
+        files.setdefault(entries[0]["file"], {})[contest] = entries
+    for file, grouped in files.items():
+        parts.append(f"## {file}")
+        for work in ("fit", "predict", "cost and gradient"):
+            names = [name for name in grouped if name.removeprefix(f"{work}, ") in shapes]
+            if names:
+                columns = {name.removeprefix(f"{work}, "): grouped.pop(name) for name in names}
+                parts.append(_by_shape(work, columns))
+        parts += [_by_work(grouped)] * bool(grouped)
+    return "\n\n".join(parts)
 
 
 def draw_chart(results: dict[str, Any], path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""Run the benchmarks, print their ratios and draw the chart. Other arguments go to pytest."""
+"""Run the benchmarks, print their tables and draw the chart. Other arguments go to pytest."""
 
 import argparse
 import json
@@ -52,7 +52,7 @@ def main() -> int:
     if passes:
         results = report.best_of(passes)
         saved.write_text(json.dumps(results))
-        print(f"\n{report.setting(results)}\n\n{report.table(results)}")
+        print(f"\n{report.setting(results)}\n\n{report.tables(results)}")
         if report.draw_chart(results, flags.chart):
             print(f"\nThe chart is in {flags.chart}")
     return status

@@ -13,8 +13,8 @@ import pytest
 import fastreg
 import limits
 import peers
+from fastreg._backends.kernels.baseline import runnable_isas
 from fastreg._backends.selection import load_kernels
-from fastreg._kernels_baseline import runnable_isas
 from workloads import MILLION_BY_50, SHAPES, Problem, problem, shape_name, solve
 
 FORMS = ["Fortran order", "float32", "weights", "pandas", "polars"]

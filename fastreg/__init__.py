@@ -1,20 +1,16 @@
 """Fast linear regression on large data, that is never silently wrong."""
 
-import pkgutil
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-# In a checkout, this folder shadows the installed package, which holds the compiled kernels.
-__path__ = pkgutil.extend_path(__path__, __name__)
-
+from fastreg._base.version import __version__
 from fastreg._estimators.descent import GradientDescent
 from fastreg._estimators.linear import LinearRegression
+from fastreg._estimators.moments import Moments
 from fastreg._estimators.penalised import ElasticNet, Lasso, Ridge
 from fastreg._estimators.ridge_cv import RidgeCV
 from fastreg._exceptions import AccuracyWarning, ConvergenceWarning, DivergenceError, RankWarning
 from fastreg._functions import cost, cost_and_gradient, fit, gradient, info, predict, standardize
-from fastreg._moments import Moments
-from fastreg._version import __version__
 
 __all__ = [
     "AccuracyWarning",

@@ -5,7 +5,7 @@ import sys
 import warnings
 from typing import Any
 
-from fastreg._types import Floats
+from fastreg._base.types import Floats
 
 
 class RankWarning(UserWarning):

@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 
 from fastreg._backends.selection import select_backend
+from fastreg._base import options as check
+from fastreg._base.types import Floats
+from fastreg._base.version import __version__
 from fastreg._estimators.base import Estimator
 from fastreg._estimators.descent import GradientDescent
 from fastreg._estimators.linear import LinearRegression
-from fastreg._inputs import options as check
 from fastreg._inputs.checks import to_features, to_rows, to_theta
+from fastreg._inputs.opening import to_feature_source, to_source
+from fastreg._inputs.rows import Rows
 from fastreg._solvers.residuals import mean_residuals, predictions
-from fastreg._solvers.rows import Rows
 from fastreg._solvers.scaling import standardized
-from fastreg._types import Floats
-from fastreg._version import __version__
 
 
 def fit(
@@ -24,7 +25,7 @@ def fit(
     """A fitted LinearRegression, or a GradientDescent if `method` is "gd", with those options."""
     is_direct = check.choice("method", method, ("normal", "gd")) == "normal"
     model = LinearRegression(**options) if is_direct else GradientDescent(**options)
-    model._fit_rows(X, y, sample_weight, allow_flat=True)
+    model._fit_source(to_source(X, y, sample_weight))
     return model
 
 
@@ -39,8 +40,9 @@ def predict(
     """θ₀ + X·β. `theta` is θ₀ and then the slopes, a row of those for each target, or a model."""
     if isinstance(theta, Estimator):
         backend = theta.backend if backend == "auto" else backend
-        return theta._predict(X, backend, theta.n_jobs if n_jobs is None else n_jobs, True)
-    rows = Rows(to_features(X, allow_flat=True))
+        source, n_jobs = to_feature_source(X), theta.n_jobs if n_jobs is None else n_jobs
+        return theta._predict(source, source.backend(backend, n_jobs))
+    rows = Rows(to_features(X))
     full = to_theta("theta", theta, rows.features, check.flag("fit_intercept", fit_intercept))
     predicted = predictions(rows, full, select_backend(backend, n_jobs))
     if np.ndim(theta) < 2:
@@ -59,7 +61,7 @@ def cost_and_gradient(
     backend: str = "auto",
 ) -> tuple[float, Floats]:
     """J = Σ w (θ₀ + x·β − y)² / 2Σw and ∇J, shaped like theta, from one read of X."""
-    rows = to_rows(X, y, sample_weight, allow_flat=True)
+    rows = to_rows(X, y, sample_weight)
     full = to_theta("theta", theta, rows.features, check.flag("fit_intercept", fit_intercept))
     if rows.targets != 1 or len(full) != 1:
         raise ValueError(
@@ -104,7 +106,7 @@ def standardize(X: Any, *, by: str = "std", ddof: int = 0) -> tuple[Floats, Any,
 
     `by` is "std", or "range" for max − min. A column with no spread has a scale of 1.
     """
-    rows = Rows(to_features(X, allow_flat=True))
+    rows = Rows(to_features(X))
     by_range = check.choice("by", by, ("std", "range")) == "range"
     if check.integer("ddof", ddof, 0) >= rows.count and not by_range:
         raise ValueError(f"ddof={ddof} needs more than the {rows.count} rows of X")

@@ -3,9 +3,9 @@
 import os
 from typing import Any
 
-from fastreg._files import read_state
-from fastreg._state import check_stamp
-from fastreg._storage import restore
+from fastreg._estimators.restoring import restore
+from fastreg._storage.json_files import read_state
+from fastreg._storage.state import check_stamp
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._types import Floats
+from fastreg._base.types import Floats
 
 
 def printable(text: str) -> str:

@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t
 from libcpp cimport bool
 
 
-cdef extern from "vec.h" nogil:
+cdef extern from "simd/vec.h" nogil:
     """
     // Register tiles rely on inlining to turn their loop bounds into constants.
     #undef CYTHON_INLINE
@@ -32,7 +32,7 @@ cdef extern from "vec.h" nogil:
     void prefetch_soon(const void* address)
 
 
-cdef extern from "twofold.h" nogil:
+cdef extern from "simd/twofold.h" nogil:
     cppclass dd:
         double hi, lo
         dd operator+(dd)
@@ -54,27 +54,29 @@ cdef extern from "twofold.h" nogil:
     dd twofold_sum(ddvec a)
 
 
-cdef extern from "team.h" nogil:
+cdef extern from "runtime/team.h" nogil:
     cppclass Watch:
         bool (*poll)(void*) noexcept nogil
         void* context
         bool stopped(int worker, int64_t effort)
         void stop()
 
+    ctypedef void (*Task)(void* context, int64_t task, int worker, int slot) noexcept nogil
+
     struct Job:
         void* context
-        void (*work)(void* context, int64_t task, int worker, int slot) noexcept nogil
-        void (*commit)(void* context, int64_t task, int worker, int slot) noexcept nogil
+        Task work, commit
         int64_t tasks_per_round, rounds, effort_per_task
         int workers, slots
 
     void run(const Job& job, Watch& watch) except +
 
 
-cdef extern from "pages.h" nogil:
+cdef extern from "runtime/pages.h" nogil:
     void prefer_large_pages(void* memory, size_t size)
 
 
-cdef extern from "cpu.h" nogil:
+cdef extern from "runtime/cpu.h" nogil:
+    const char* BUILT_FOR
     bool runs_avx2()
     bool runs_avx512()

@@ -3,7 +3,8 @@
 """The native kernels, built once for each ISA. They assume checked input and hold no GIL.
 
 The parts are included rather than imported so that the compiler can inline across them. Each
-uses only those above it. A double-double array has a leading axis of two: hi, then lo.
+names the parts that it needs, and may use what those need in turn.
+A double-double array has a leading axis of two: hi, then lo.
 Strided loops say `for i from ... by`, because `range` is a C loop only with a literal step.
 """
 cimport cython
@@ -23,7 +24,8 @@ from libcpp.vector cimport vector
 from headers cimport *
 
 # Raise this, and its twin in fastreg/_backends/selection.py, when a signature or layout changes.
-INTERFACE_VERSION = 1
+INTERFACE_VERSION = 2
+ISA = BUILT_FOR.decode()
 
 
 def runnable_isas():
@@ -31,20 +33,27 @@ def runnable_isas():
     return ["baseline"] + ["avx2"] * runs_avx2() + ["avx512"] * runs_avx512()
 
 
-include "call.pxi"
-include "vectors.pxi"
-include "twofold.pxi"
-include "table.pxi"
-include "lookahead.pxi"
-include "panel.pxi"
-include "tiles.pxi"
-include "gram.pxi"
-include "gram_narrow.pxi"
-include "gram_runs.pxi"
-include "moments.pxi"
-include "residuals.pxi"
-include "sweep.pxi"
-include "gradient.pxi"
-include "descent.pxi"
-include "cholesky.pxi"
-include "coordinate.pxi"
+# Threads, memory and Ctrl-C.
+include "runtime/call.pxi"
+# Arithmetic on vectors and in double-double.
+include "simd/vectors.pxi"
+include "simd/twofold.pxi"
+# Reading the caller's rows.
+include "rows/block.pxi"
+include "rows/lookahead.pxi"
+include "rows/panel.pxi"
+include "rows/centring.pxi"
+# From rows to their sums of products.
+include "gram/tiles.pxi"
+include "gram/products.pxi"
+include "gram/narrow.pxi"
+include "gram/runs.pxi"
+include "gram/sums.pxi"
+# From rows and a theta to residuals or predictions.
+include "sweep/residuals.pxi"
+include "sweep/sweep.pxi"
+include "sweep/gradient.pxi"
+# From sums or sweeps to coefficients.
+include "solve/descent.pxi"
+include "solve/cholesky.pxi"
+include "solve/coordinate.pxi"

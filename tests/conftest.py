@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+from fastreg._backends.kernels.baseline import runnable_isas
+
 # Imported here so that a missing extension fails the whole run, rather than testing NumPy twice.
 from fastreg._backends.selection import load_kernels
-from fastreg._kernels_baseline import runnable_isas
 
 settings.register_profile(
     "seeded",

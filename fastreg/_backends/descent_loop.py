@@ -1,30 +1,31 @@
-"""Batch descent in Python. src/descent.pxi is its native twin.
+"""Batch descent in Python. src/solve/descent.pxi is its native twin.
 
-With `miss` the mean residual and Q the variance of the residuals, J = (Q + miss²) / 2. Only Q and
-its gradient need the data. Keeping the miss apart stops an offset in y from drowning the slopes.
+With `bias` the mean residual and Q the variance of the residuals, J = (Q + miss²) / 2. Only Q and
+its gradient need the data. Keeping the bias apart stops an offset in y from drowning the slopes.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 
-from fastreg._backends.protocol import Outcome, Plan, Position
-from fastreg._twofold import Twofold
-from fastreg._types import Floats
-
-EPSILON = float(np.finfo(np.float64).eps)
+from fastreg._backends.protocol import Backend, Blocks, Outcome, Plan, Position
+from fastreg._base.twofold import EPSILON, Twofold
+from fastreg._base.types import Floats
 
 # From slopes to Q and half its gradient.
 Evaluate = Callable[[Floats], tuple[float, Floats]]
 
 
-def on_rows(sweep: Callable[[Floats], tuple[float, Floats]], mean: Floats) -> Evaluate:
-    """`sweep` gives a theta's residual sums about the high parts of `mean`."""
+def on_blocks(backend: Backend, blocks: Blocks, mean: Floats) -> Evaluate:
+    """The sweep centres on the means' high parts, and its level makes up for the low ones."""
 
     def evaluate(slopes: Floats) -> tuple[float, Floats]:
-        level = mean[1, -1] - slopes @ mean[1, :-1]
-        weight, sums = sweep(np.r_[level, slopes][None])
-        return sums[0, 0] / weight, sums[0, 2:] / weight
+        theta = np.r_[mean[1, -1] - slopes @ mean[1, :-1], slopes][None]
+        weights, sums = zip(
+            *(backend.residual_sums(b, mean[0], theta) for b in blocks()), strict=True
+        )
+        means = np.sum(sums, axis=0)[0] / sum(weights)
+        return means[0], means[2:]
 
     return evaluate
 
@@ -39,31 +40,33 @@ def descend(
     on_poll: Callable[[], None] | None,
 ) -> tuple[int, Outcome]:
     mean, slopes = Twofold(plan.mean), position.slopes
-    lever = np.zeros_like(slopes) if plan.centred else mean.hi[:-1]
+    uncentred_mean = np.zeros_like(slopes) if plan.centred else mean.hi[:-1]
     step = 0
     while True:
         variance, centred_gradient = evaluate(slopes)
         level, fitted = Twofold(position.level), (mean[:-1] * slopes).sum()
-        miss = float(((level if plan.centred else level + fitted) - mean[-1]).hi)
-        gradient = centred_gradient + lever * miss
-        cost = costs_out[step] = (variance + miss * miss) / 2
+        bias = float(((level if plan.centred else level + fitted) - mean[-1]).hi)
+        gradient = centred_gradient + uncentred_mean * bias
+        cost = costs_out[step] = (variance + bias * bias) / 2
         if path_out is not None:
             path_out[step] = np.r_[(level - fitted if plan.centred else level).hi, slopes]
         if on_poll:
             on_poll()
 
         size = plan.spread[-1] + abs(slopes) @ plan.spread[:-1]
-        slope_noise = 4 * EPSILON * size
-        level_noise = slope_noise + 4 * EPSILON * (abs(mean.hi[-1]) + abs(slopes) @ abs(lever))
-        allowance = 4 * (slope_noise * size + level_noise * (abs(miss) + level_noise))
+        slope_rounding = 4 * EPSILON * size
+        level_rounding = slope_rounding + 4 * EPSILON * (
+            abs(mean.hi[-1]) + abs(slopes) @ abs(uncentred_mean)
+        )
+        allowance = 4 * (slope_rounding * size + level_rounding * (abs(bias) + level_rounding))
         if not (np.isfinite(cost) and cost <= position.lowest * (1 + 1e-10) + allowance):
             return step, Outcome.DIVERGED
         if plan.fit_intercept:
-            steepest = max(abs(centred_gradient) * plan.yardstick)
-            flat = steepest <= max(plan.threshold, slope_noise)
-            flat &= abs(miss) <= max(plan.threshold, level_noise)
+            steepest = max(abs(centred_gradient) * plan.per_spread)
+            flat = steepest <= max(plan.threshold, slope_rounding)
+            flat &= abs(bias) <= max(plan.threshold, level_rounding)
         else:
-            flat = max(abs(gradient) * plan.yardstick) <= max(plan.threshold, level_noise)
+            flat = max(abs(gradient) * plan.per_spread) <= max(plan.threshold, level_rounding)
         if flat and plan.threshold >= 0:
             return step, Outcome.CONVERGED
         if step == len(costs_out) - 1:
@@ -71,6 +74,6 @@ def descend(
 
         position.lowest = min(position.lowest, cost)
         if plan.fit_intercept:
-            position.level = tuple((level - np.float64(plan.rate * miss)).parts)
+            position.level = tuple((level - np.float64(plan.rate * bias)).parts)
         slopes -= plan.gain * gradient * plan.rate
         step += 1

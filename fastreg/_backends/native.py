@@ -5,17 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastreg._backends.protocol import READABLE, Block, Outcome, Plan, Position, Sums
-from fastreg._twofold import Twofold
-from fastreg._types import Floats
+from fastreg._backends import descent_loop
+from fastreg._backends.protocol import READABLE, Block, Blocks, Outcome, Plan, Position
+from fastreg._backends.sums import FAST_ERROR, PRECISE_ERROR, QuickSolution, Sums
+from fastreg._base.twofold import Twofold
+from fastreg._base.types import Floats
 
 if TYPE_CHECKING:
-    from fastreg import _kernels_baseline
+    from fastreg._backends.kernels import baseline
 
 
-def _blank_sums(width: int, crossed: int) -> Sums:
-    mean, squares = np.zeros((2, width)), np.zeros((2, width))
-    return Sums(0, (0.0, 0.0), mean, squares, np.zeros((2, width, crossed)), np.zeros(width))
+def _blank_arrays(width: int, crossed: int) -> tuple[Floats, Floats, Floats]:
+    """For the means, the squares and the cross-products."""
+    return np.zeros((2, width)), np.zeros((2, width)), np.zeros((2, width, crossed))
 
 
 def _contiguous_rows(matrix: Twofold) -> Floats:
@@ -26,58 +28,68 @@ def _contiguous_rows(matrix: Twofold) -> Floats:
 class Native:
     name = "native"
 
-    def __init__(self, kernels: Any, isa: str, threads: int) -> None:
+    def __init__(self, kernels: Any, threads: int) -> None:
         if TYPE_CHECKING:
-            self._kernels = _kernels_baseline
-        self._kernels = kernels
-        self.isa: str | None = isa
-        self.threads = threads
+            self._kernels = baseline
+        self._kernels, self.threads = kernels, threads
+        self.isa: str | None = kernels.ISA
 
-    def _table(self, block: Block) -> "_kernels_baseline.Table":
+    def _view(self, block: Block) -> "baseline.BlockView":
         kinds = [READABLE[array.dtype] for array in block.arrays]
-        return self._kernels.Table(block.arrays, kinds, block.features, block.weighted)
+        return self._kernels.BlockView(block.arrays, kinds, block.features, block.weighted)
 
-    def moments(self, block: Block, crossed: int, shift: Floats | None, precise: bool) -> Sums:
-        out = _blank_sums(block.features + block.targets, crossed)
-        n_rows, weight = self._kernels.moments(
-            self._table(block), shift, precise, self.threads, out, out.noise
+    def sums(
+        self, block: Block, crossed: int, shift: Floats | None, precise: bool
+    ) -> tuple[Sums, Floats]:
+        width = block.features + block.targets
+        out, about_shift = _blank_arrays(width, crossed), np.zeros(width)
+        n_rows, weight = self._kernels.sum_block(
+            self._view(block), shift, precise, self.threads, *out, about_shift
         )
-        return Sums(n_rows, weight, *out[2:])
+        error = about_shift * (PRECISE_ERROR if precise else FAST_ERROR)
+        return Sums(n_rows, weight, *out, error, block.epsilon, block.units), about_shift
 
     def merge(self, first: Sums, second: Sums) -> Sums:
-        out = _blank_sums(*first.cross.shape[1:])
-        weight = self._kernels.merge(first, second, out)
-        return Sums(first.n_rows + second.n_rows, weight, *out[2:5], first.noise + second.noise)
+        out = _blank_arrays(*first.cross.shape[1:])
+        n_rows, weight = first.n_rows + second.n_rows, self._kernels.merge(first, second, *out)
+        epsilon = np.maximum(first.epsilon, second.epsilon)
+        return Sums(n_rows, weight, *out, first.error + second.error, epsilon, first.units)
 
     def residual_sums(
         self, block: Block, centre: Floats | None, theta: Floats
     ) -> tuple[float, Floats]:
         sums = np.empty((block.targets, block.features + 2))
-        weight = self._kernels.residual_sums(self._table(block), centre, theta, self.threads, sums)
+        weight = self._kernels.residual_sums(self._view(block), centre, theta, self.threads, sums)
         return weight, sums
 
     def predict(self, block: Block, theta: Floats, predictions_out: Floats) -> bool:
-        return self._kernels.predict(self._table(block), theta, self.threads, predictions_out)
+        return self._kernels.predict(self._view(block), theta, self.threads, predictions_out)
 
     def descend(
         self,
-        source: Block | Sums,
+        source: Block | Blocks | Sums,
         plan: Plan,
         position: Position,
         costs_out: Floats,
         path_out: Floats | None,
         on_poll: Callable[[], None] | None,
     ) -> tuple[int, Outcome]:
-        data = self._table(source) if isinstance(source, Block) else source
+        if callable(source):
+            evaluate = descent_loop.on_blocks(self, source, plan.mean)
+            return descent_loop.descend(evaluate, plan, position, costs_out, path_out, on_poll)
+        data = self._view(source) if isinstance(source, Block) else source
         steps, outcome = self._kernels.descend(
             data, plan, position, self.threads, costs_out, path_out, on_poll
         )
         return steps, Outcome(outcome)
 
-    def quick_solve(self, sums: Sums) -> tuple[Floats, Floats, float]:
+    def centre(self, block: Block, mean: Floats, centred_out: Floats) -> None:
+        self._kernels.centre_block(self._view(block), mean, self.threads, centred_out)
+
+    def quick_solve(self, sums: Sums) -> QuickSolution:
         _, width, features = sums.cross.shape
         theta, rss = np.zeros((width - features, features + 1)), np.zeros(width - features)
-        return theta, rss, self._kernels.quick_solve(sums, theta, rss)
+        return QuickSolution(theta, rss, self._kernels.quick_solve(sums, theta, rss))
 
     def inner(self, a: Twofold, b: Twofold) -> Twofold:
         product = Twofold.zeros(len(a.hi), len(b.hi))

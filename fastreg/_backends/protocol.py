@@ -1,17 +1,19 @@
 """What a backend does, and the values that pass to and from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import IntEnum
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from fastreg._twofold import Twofold
-from fastreg._types import Array, Floats
+from fastreg._backends.sums import QuickSolution, Sums
+from fastreg._base.twofold import Twofold
+from fastreg._base.types import Array, Floats
+from fastreg._base.units import Units
 
 # A value too long for a float64, as the sum of two.
 SPLIT = np.dtype([("hi", np.float64), ("lo", np.float64)])
-# The dtypes that backends read in place, in the order of Kind in src/table.pxi.
+# The dtypes that backends read in place, in the order of Kind in src/rows/block.pxi.
 READABLE = {
     np.dtype(name): kind
     for kind, name in enumerate(["f8", "f4", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"])
@@ -25,20 +27,12 @@ class Block(NamedTuple):
     features: int
     targets: int
     weighted: bool
+    epsilon: Floats  # of the features' and targets' stored types
+    units: Units  # what the values have been divided by
 
 
-class Sums(NamedTuple):
-    """Weighted, centred moments of p columns: n features and then the targets.
-
-    All but `n_rows` and `noise` are double-double, with a leading axis of two.
-    """
-
-    n_rows: int  # with a positive weight
-    weight: tuple[float, float]
-    mean: Floats  # (2, p)
-    squares: Floats  # (2, p): Σ w (z − mean)²
-    cross: Floats  # (2, p, n): each column against each feature
-    noise: Floats  # (p,): the error in cross[i, j] is at most about √(noise[i]·noise[j])
+# Serves the same rows each time that it is called, for those that cannot be one block.
+Blocks = Callable[[], Iterable[Block]]
 
 
 class Plan(NamedTuple):
@@ -47,7 +41,7 @@ class Plan(NamedTuple):
     mean: Floats  # (2, n + 1), the target last
     spread: Floats  # (n + 1,) standard deviations
     gain: Floats  # (n,) 1 / scale²
-    yardstick: Floats  # (n,) what standardises a gradient
+    per_spread: Floats  # (n,) standardises a gradient
     fit_intercept: bool
     centred: bool
     rate: float
@@ -77,9 +71,11 @@ class Backend(Protocol):
     isa: str | None
     threads: int
 
-    def moments(self, block: Block, crossed: int, shift: Floats | None, precise: bool) -> Sums:
+    def sums(
+        self, block: Block, crossed: int, shift: Floats | None, precise: bool
+    ) -> tuple[Sums, Floats]:
         """Sum about `shift`, or one chosen from the data, with cross-products for the first
-        `crossed` columns. `noise` holds the squares about the shift, for the caller to scale."""
+        `crossed` columns. The squares about the shift come too."""
 
     def merge(self, first: Sums, second: Sums) -> Sums: ...
 
@@ -93,7 +89,7 @@ class Backend(Protocol):
 
     def descend(
         self,
-        source: Block | Sums,
+        source: Block | Blocks | Sums,
         plan: Plan,
         position: Position,
         costs_out: Floats,
@@ -102,9 +98,11 @@ class Backend(Protocol):
     ) -> tuple[int, Outcome]:
         """Take up to len(costs_out) − 1 steps, and return how many."""
 
-    def quick_solve(self, sums: Sums) -> tuple[Floats, Floats, float]:
-        """theta, the residual sums of squares and the smallest eigenvalue of the correlation
-        matrix. If that is zero the rest means nothing. Constant columns get a slope of zero."""
+    def centre(self, block: Block, mean: Floats, centred_out: Floats) -> None:
+        """The features less a double-double mean, rounded once."""
+
+    def quick_solve(self, sums: Sums) -> QuickSolution:
+        """The normal equation, factored in float64. Constant columns get a slope of zero."""
 
     def inner(self, a: Twofold, b: Twofold) -> Twofold:
         """A Bᵀ."""

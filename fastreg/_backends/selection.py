@@ -1,9 +1,11 @@
 """Choosing a backend, and the widest native build that the CPU runs."""
 
+import copyreg
 import os
 from functools import cache
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 from fastreg._backends.native import Native
 from fastreg._backends.protocol import Backend
@@ -11,25 +13,25 @@ from fastreg._backends.threads import thread_count
 from fastreg._exceptions import warn
 
 # The twin of INTERFACE_VERSION in src/kernels.pyx.
-INTERFACE_VERSION = 1
+INTERFACE_VERSION = 2
 
 
 def _import_kernels(isa: str) -> ModuleType:
-    kernels = import_module(f"fastreg._kernels_{isa}")
+    kernels = import_module(f"fastreg._backends.kernels.{isa}")
     if kernels.INTERFACE_VERSION != INTERFACE_VERSION:
         raise ImportError(f"{kernels.__file__} is from another version of fastreg; reinstall it")
     return kernels
 
 
 @cache
-def load_kernels() -> tuple[ModuleType, str] | str:
-    """The module and its ISA, or the reason why there is none."""
+def load_kernels() -> ModuleType | str:
+    """The module, or the reason why there is none."""
     try:
         runnable = _import_kernels("baseline").runnable_isas()
         isa = os.environ.get("FASTREG_ISA", "").strip().lower() or runnable[-1]
         if isa not in runnable:
             raise ValueError(f"FASTREG_ISA is {isa!r}, but this CPU runs {', '.join(runnable)}")
-        return _import_kernels(isa), isa
+        return _import_kernels(isa)
     except ImportError as error:
         return str(error)
 
@@ -46,10 +48,18 @@ def select_backend(name: str = "auto", n_jobs: int | None = None) -> Backend:
     if name != "numpy":
         loaded = load_kernels()
         if not isinstance(loaded, str):
-            return Native(*loaded, threads)
+            return Native(loaded, threads)
         if name == "native":
             raise ImportError(f"fastreg's native kernels cannot load: {loaded}")
         _warn_of_fallback(loaded)
-    from fastreg._backends.reference import Reference
+    from fastreg._backends.reference.backend import Reference
 
     return Reference()
+
+
+def _travelling(native: Native) -> Any:
+    """A backend that is sent to another machine becomes the one that suits that machine's CPU."""
+    return select_backend, ("auto", native.threads)
+
+
+copyreg.pickle(Native, _travelling)

@@ -1,1 +1,1 @@
-"""The estimators: options, fitted attributes and warnings."""
+"""The scikit-learn classes and Moments: options, fitted attributes and warnings."""

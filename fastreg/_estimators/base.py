@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from fastreg import _state
 from fastreg._backends.protocol import Backend
 from fastreg._backends.selection import select_backend
+from fastreg._backends.sums import Sums
+from fastreg._base.types import Array, Floats
+from fastreg._estimators import saved
 from fastreg._estimators.conventions import Conventions
+from fastreg._estimators.moments import read_moments, unpack
 from fastreg._exceptions import NotFittedError, sklearn_class
-from fastreg._inputs.checks import is_dask, to_features, to_rows
+from fastreg._inputs.opening import to_feature_source, to_source
+from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
-from fastreg._moments import Chunk, Moments, read_any
-from fastreg._solvers.measured import Measured
+from fastreg._inputs.source import NumberedSource
 from fastreg._solvers.residuals import NO_WEIGHT, predictions
-from fastreg._solvers.rows import Rows
-from fastreg._solvers.scores import score_moments, score_rows
-from fastreg._types import Array, Floats
+from fastreg._solvers.scores import score_rows, score_sums
+from fastreg._storage.state import State, check_stamp, shaped, stamped
 
 if TYPE_CHECKING:
-    from fastreg._solvers.inference import Inference
+    from fastreg._inference.bread import Inference
 
 Attributes = dict[str, Any]
 
@@ -30,8 +33,8 @@ Attributes = dict[str, Any]
 class Fit:
     """What a fit leaves besides its public attributes. `options` are those it was made with."""
 
-    def __init__(self, options: dict[str, Any], schema: Schema, measured: Measured | None) -> None:
-        self.options, self.schema, self.measured = options, schema, measured
+    def __init__(self, options: dict[str, Any], schema: Schema, sums: Sums | None) -> None:
+        self.options, self.schema, self.sums = options, schema, sums
         self.inference: Inference | None = None
 
 
@@ -41,22 +44,19 @@ def coefficients(theta: Floats, schema: Schema) -> Attributes:
     return {"coef_": theta[:, 1:], "intercept_": theta[:, 0]}
 
 
-def require_rows(chunk: Chunk) -> tuple[Schema, Measured]:
-    if chunk is None:
-        raise ValueError("there are no rows to fit, or their sample_weight is zero throughout")
-    return chunk
-
-
-def require_weight(measured: Measured) -> Measured:
-    if not measured.sums.n_rows:
+def require_weight(sums: Sums) -> Sums:
+    if not sums.n_rows:
         raise ValueError(NO_WEIGHT)
-    return measured
+    return sums
 
 
-def chunk_of(moments: Moments) -> tuple[Schema, Measured]:
-    if not isinstance(moments, Moments):
-        raise TypeError(f"moments must be a fastreg.Moments, not a {type(moments).__name__}")
-    return require_rows(moments._chunk)
+def _predict_part(theta: Floats, schema: Schema, backend: Backend, rows: Rows) -> Any:
+    return shaped_like_y(predictions(rows, theta, backend), schema, rows)
+
+
+def shaped_like_y(values: Floats, schema: Schema, rows: Rows) -> Any:
+    values = values[:, 0] if schema.flat_target else values
+    return values if rows.X.ndim else values[0]
 
 
 class Estimator(Conventions):
@@ -74,10 +74,12 @@ class Estimator(Conventions):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit afresh. X is a 2-D array, a data frame or a Dask collection; it is not copied."""
-        self._fit_rows(X, y, sample_weight, allow_flat=False)
+        source = to_source(X, y, sample_weight)
+        source.require_matrix()
+        self._fit_source(source)
         return self
 
-    def _fit_rows(self, X: Any, y: Any, sample_weight: Any, allow_flat: bool) -> None:
+    def _fit_source(self, source: NumberedSource) -> None:
         raise NotImplementedError
 
     def _backend(self) -> Backend:
@@ -118,61 +120,43 @@ class Estimator(Conventions):
         theta = self._full_theta()[:, 1 - bool(fit.options["fit_intercept"]) :]
         return theta[0] if fit.schema.flat_target else theta
 
-    def _feature_rows(self, X: Any, allow_flat: bool = False, allow_empty: bool = False) -> Rows:
-        schema = self._fitted().schema
-        allow_flat |= schema.flat_features
-        features = to_features(X, allow_flat=allow_flat, allow_empty=allow_empty)
-        schema.check_features(features, type(self).__name__)
-        return Rows(features)
-
-    def _shaped(self, values: Floats, rows: Rows) -> Any:
-        values = values[:, 0] if self._fitted().schema.flat_target else values
-        return values if rows.X.ndim else values[0]
+    def _like_the_fit(self, source: NumberedSource) -> None:
+        """A 1-D X is one feature only to a model that was fitted to one."""
+        if not (self._fit and self._fit.schema.flat_features):
+            source.require_matrix()
 
     def predict(self, X: Any) -> Any:
         """Predictions in float64. For a Dask collection they are a lazy Dask array."""
-        return self._predict(X, self.backend, self.n_jobs, allow_flat=False)
+        self._fitted()
+        source = to_feature_source(X)
+        self._like_the_fit(source)
+        return self._predict(source, source.backend(self.backend, self.n_jobs))
 
-    def _predict(self, X: Any, backend: str, n_jobs: int | None, allow_flat: bool) -> Any:
-        theta = self._full_theta()
-        if is_dask(X):
-            return self._predict_lazily(X, backend, n_jobs)
-        rows = self._feature_rows(X, allow_flat)
-        return self._shaped(predictions(rows, theta, select_backend(backend, n_jobs)), rows)
-
-    def _predict_lazily(self, X: Any, backend: str, n_jobs: int | None) -> Any:
-        from fastreg._inputs.distributed import blank_block, map_rows
-
-        fit = self._fitted()
-        self._feature_rows(blank_block(X), allow_empty=True)
-        # A copy without the moments, which a later fit cannot change.
-        frozen = type(self)(**fit.options).set_params(
-            backend=backend, n_jobs=1 if n_jobs in (None, -1) else n_jobs
-        )
-        solved = coefficients(self._full_theta(), fit.schema)
-        frozen._commit(Fit(fit.options, fit.schema, None), solved)
-        return map_rows(frozen.predict, X, () if fit.schema.flat_target else (fit.schema.targets,))
+    def _predict(self, source: NumberedSource, backend: Backend) -> Any:
+        schema = self._fitted().schema
+        schema.check_features(source.columns().X, type(self).__name__)
+        per_part = partial(_predict_part, self._full_theta(), schema, backend)
+        return source.map(per_part, () if schema.flat_target else (schema.targets,))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² about the mean of y, averaged over the targets, as in scikit-learn."""
         schema, theta, owner = self._fitted().schema, self._full_theta(), type(self).__name__
-        if is_dask(X):
-            given, measured = require_rows(
-                read_any(X, y, sample_weight, self.backend, self.n_jobs, schema.flat_features)
-            )
-            schema.joined(given, owner)
-            return score_moments(measured, theta, self._backend())
-        rows = to_rows(X, y, sample_weight, allow_flat=schema.flat_features)
-        schema.joined(Schema.of(rows), owner)
-        return score_rows(rows, theta, self._backend())
+        source = to_source(X, y, sample_weight)
+        self._like_the_fit(source)
+        if isinstance(source, Rows):
+            schema.joined(Schema.of(source), owner)
+            return score_rows(source, theta, self._backend())
+        given, sums = unpack(read_moments(source, source.backend(self.backend, self.n_jobs)))
+        schema.joined(given, owner)
+        return score_sums(sums, theta, self._backend())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, whole or not at all. `fastreg.load` opens it."""
-        from fastreg._files import write_state
+        from fastreg._storage.json_files import write_state
 
         write_state(self._portable_state(), path)
 
-    def _portable_state(self) -> _state.State:
+    def _portable_state(self) -> State:
         self._fitted()
         if type(self).__module__ != "fastreg":
             raise TypeError(f"load could not rebuild the subclass {type(self).__name__}; pickle it")
@@ -180,7 +164,7 @@ class Estimator(Conventions):
         del state["python_attributes"]
         return state
 
-    def __getstate__(self) -> _state.State:
+    def __getstate__(self) -> State:
         fit, options = self._fit, self.get_params()
         rest = {name: value for name, value in vars(self).items() if name not in options}
         attributes = {name: rest.pop(name) for name in self._solved if fit and name in rest}
@@ -188,24 +172,24 @@ class Estimator(Conventions):
             rest.pop(derived, None)
         fit_state = fit and {
             "options": dict(fit.options),
-            "columns": _state.schema_state(fit.schema),
-            "moments": fit.measured and _state.moments_state(fit.measured),
+            "columns": saved.schema_state(fit.schema),
+            "moments": fit.sums and saved.sums_state(fit.sums),
             "attributes": attributes,
         }
         kind = type(self).__name__
-        return _state.stamped(kind, options=options, fit=fit_state, python_attributes=rest)
+        return stamped(kind, options=options, fit=fit_state, python_attributes=rest)
 
-    def __setstate__(self, state: _state.State) -> None:
-        _state.check_stamp(state)
+    def __setstate__(self, state: State) -> None:
+        check_stamp(state)
         vars(self).update(type(self)(**state["options"]).get_params())
         if fit := state["fit"]:
-            schema = _state.restore_schema(fit["columns"])
-            measured = fit["moments"] and _state.restore_moments(fit["moments"], schema)
+            schema = saved.restore_schema(fit["columns"])
+            sums = fit["moments"] and saved.restore_sums(fit["moments"], schema)
             attributes = {k: v for k, v in fit["attributes"].items() if k in self._solved}
-            if attributes or not measured:
+            if attributes or not sums:
                 lead = () if schema.flat_target else (schema.targets,)
-                _state.shaped("coef_", attributes["coef_"], (*lead, schema.features))
-                _state.shaped("intercept_", attributes["intercept_"], lead)
+                shaped("coef_", attributes["coef_"], (*lead, schema.features))
+                shaped("intercept_", attributes["intercept_"], lead)
             options = type(self)(**fit["options"]).get_params()
-            self._commit(Fit(options, schema, measured), attributes)
+            self._commit(Fit(options, schema, sums), attributes)
         vars(self).update(state.get("python_attributes", {}))

@@ -7,38 +7,32 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 from fastreg._backends.protocol import Backend
-from fastreg._estimators.base import (
-    Attributes,
-    Estimator,
-    Fit,
-    chunk_of,
-    require_rows,
-    require_weight,
-)
+from fastreg._backends.sums import Sums
+from fastreg._base import options
+from fastreg._estimators.base import Attributes, Estimator, Fit
+from fastreg._estimators.moments import Moments, join, moments_of, read_moments, unpack
 from fastreg._exceptions import AccuracyWarning, RankWarning, warn
-from fastreg._inputs import options
-from fastreg._inputs.checks import is_dask, to_rows
-from fastreg._inputs.schema import Schema, list_names
-from fastreg._moments import Moments, join_chunks, read_any
-from fastreg._solvers.measure import measure
-from fastreg._solvers.measured import Measured
-from fastreg._solvers.normal import PROMISE, Solution
+from fastreg._inputs.opening import to_source
+from fastreg._inputs.schema import list_names
+from fastreg._inputs.source import NumberedSource
+from fastreg._moments.precision import PROMISE
+from fastreg._solvers.direct.normal import Solution
 
 # Reads the rows again in double-double, while they are still in hand.
-Remeasure = Callable[[], Measured] | None
+Reread = Callable[[], Sums] | None
 
 
-def solve_and_warn(solve: Callable[[Measured], Solution], fit: Fit, again: Remeasure) -> Solution:
-    assert fit.measured is not None
-    solution = solve(fit.measured)
+def solve_and_warn(solve: Callable[[Sums], Solution], fit: Fit, again: Reread) -> Solution:
+    assert fit.sums is not None
+    solution = solve(fit.sums)
     if solution.error > PROMISE and again:
-        fit.measured = again()
-        solution = solve(fit.measured)
-    if solution.entangled:
+        fit.sums = again()
+        solution = solve(fit.sums)
+    if solution.non_unique:
         names = fit.schema.names()
         warn(
             f"X has rank {solution.rank} but {len(names)} columns. These are constant or linearly "
-            f"dependent: {list_names([names[j] for j in solution.entangled])}. Their slopes are "
+            f"dependent: {list_names([names[j] for j in solution.non_unique])}. Their slopes are "
             "not unique, and are the ones of least norm; drop the redundant columns to avoid this",
             RankWarning,
         )
@@ -56,37 +50,38 @@ class ChunkedEstimator(Estimator):
     def _check_options(self) -> None:
         options.flag("fit_intercept", self.fit_intercept)
 
-    def _solve(self, fit: Fit, backend: Backend, again: Remeasure = None) -> Attributes:
+    def _solve(self, fit: Fit, backend: Backend, again: Reread = None) -> Attributes:
         raise NotImplementedError
 
-    def _fit_rows(self, X: Any, y: Any, sample_weight: Any, allow_flat: bool) -> None:
+    def _fit_source(self, source: NumberedSource) -> None:
         self._check_options()
-        if is_dask(X):
-            chunk = read_any(X, y, sample_weight, self.backend, self.n_jobs, allow_flat)
-            return self._fit_chunk(*require_rows(chunk))
-        backend, rows = self._backend(), to_rows(X, y, sample_weight, allow_flat=allow_flat)
-        fit = Fit(self.get_params(), Schema.of(rows), require_weight(measure(rows, backend)))
-        self._commit(fit, self._solve(fit, backend, lambda: measure(rows, backend, precise=True)))
+        reader = source.backend(self.backend, self.n_jobs)
+        fit = Fit(self.get_params(), *unpack(read_moments(source, reader)))
 
-    def _fit_chunk(self, schema: Schema, measured: Measured) -> None:
-        fit = Fit(self.get_params(), schema, measured)
-        self._commit(fit, self._solve(fit, self._backend()))
+        def again() -> Sums:
+            return unpack(read_moments(source, reader, precise=True))[1]
+
+        self._commit(fit, self._solve(fit, self._backend(), again))
 
     def fit_moments(self, moments: Moments) -> Self:
         """Fit afresh, to the rows that `moments` was computed from."""
         self._check_options()
-        self._fit_chunk(*chunk_of(moments))
+        fit = Fit(self.get_params(), *unpack(moments))
+        self._commit(fit, self._solve(fit, self._backend()))
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows to those fitted so far. The solve waits until its result is asked for."""
         self._check_options()
-        fit = self._fit
-        so_far = (fit.schema, fit.measured) if fit and fit.measured else None
-        allow_flat = fit is not None and fit.schema.flat_features
-        if chunk := read_any(X, y, sample_weight, self.backend, self.n_jobs, allow_flat):
-            joined = join_chunks(so_far, chunk, self._backend(), type(self).__name__)
-            self._commit(Fit(self.get_params(), *require_rows(joined)), {})
+        source = to_source(X, y, sample_weight, allow_empty=True)
+        self._like_the_fit(source)
+        moments = read_moments(source, source.backend(self.backend, self.n_jobs))
+        if moments._sums is not None:
+            fit, backend = self._fit, self._backend()
+            if fit and fit.sums:
+                so_far = moments_of(fit.schema, fit.sums, backend)
+                moments = join(so_far, moments, backend, type(self).__name__)
+            self._commit(Fit(self.get_params(), *unpack(moments)), {})
         return self
 
     if not TYPE_CHECKING:  # Otherwise a type checker would accept any attribute.

@@ -7,25 +7,20 @@ from typing import Any, Self
 import numpy as np
 
 from fastreg._backends.protocol import Outcome
-from fastreg._estimators.base import (
-    Estimator,
-    Fit,
-    chunk_of,
-    coefficients,
-    require_rows,
-    require_weight,
-)
+from fastreg._backends.sums import Sums
+from fastreg._base import options
+from fastreg._base.types import Floats
+from fastreg._estimators.base import Estimator, Fit, coefficients, require_weight
+from fastreg._estimators.moments import Moments, read_moments, unpack
 from fastreg._estimators.progress import descent_bar
 from fastreg._exceptions import ConvergenceWarning, DivergenceError, sklearn_class, warn
-from fastreg._inputs import options
-from fastreg._inputs.checks import is_dask, to_rows, to_theta
+from fastreg._inputs.checks import to_theta
+from fastreg._inputs.opening import to_source
+from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
-from fastreg._moments import Moments, read_any
-from fastreg._solvers.descent import Descent, Run, Settings, moments_are_cheaper
-from fastreg._solvers.measure import measure, measure_columns
-from fastreg._solvers.measured import Measured
-from fastreg._solvers.rows import Rows
-from fastreg._types import Floats
+from fastreg._inputs.source import NumberedSource
+from fastreg._moments.summing import sum_columns, sum_rows
+from fastreg._solvers.iterative.descent import Descent, Run, Settings, sums_are_cheaper
 
 # Lanczos steps for the stable rate that a DivergenceError states.
 DIAGNOSIS_STEPS = 64
@@ -117,38 +112,37 @@ class GradientDescent(Estimator):
         """Descend on the rows that `moments` was computed from."""
         settings = self._settings()
         self._refuse_options_that_need_rows("moments")
-        schema, measured = chunk_of(moments)
-        self._descend(schema, measured, None, self._with_start(settings, schema))
+        schema, sums = unpack(moments)
+        self._descend(schema, sums, None, self._with_start(settings, schema))
         return self
 
-    def _fit_rows(self, X: Any, y: Any, sample_weight: Any, allow_flat: bool) -> None:
-        settings = self._settings()
-        if is_dask(X):
-            self._refuse_options_that_need_rows("a Dask collection")
-            chunk = read_any(X, y, sample_weight, self.backend, self.n_jobs, allow_flat)
-            self.fit_moments(Moments._of(require_rows(chunk), self.backend))
-            return
-        rows = to_rows(X, y, sample_weight, allow_flat=allow_flat)
-        schema, precompute = Schema.of(rows), self.precompute
-        settings = self._with_start(settings, schema)
-        if not schema.flat_target and not allow_flat:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit afresh. X is a 2-D array, a data frame or a Dask collection; it is not copied."""
+        source = to_source(X, y, sample_weight)
+        source.require_matrix()
+        if isinstance(source, Rows) and source.y and source.y.ndim == 2 and source.targets == 1:
             warn(
                 "A column-vector y was passed when a 1d array was expected; use y.ravel()",
                 sklearn_class("DataConversionWarning", UserWarning),
             )
-        if isinstance(precompute, str):
-            precompute = moments_are_cheaper(rows.count, rows.features, settings.max_steps)
-        if precompute:
-            measured = measure(rows, self._backend())
-            rows = rows if measured.exponents is None else rows.rescale(measured.exponents)
-        else:
-            rows, measured = measure_columns(rows, self._backend())
-        self._descend(schema, require_weight(measured), rows, settings)
+        self._fit_source(source)
+        return self
 
-    def _descend(
-        self, schema: Schema, measured: Measured, rows: Rows | None, settings: Settings
-    ) -> None:
-        descent = Descent(measured, rows, settings, self._backend())
+    def _fit_source(self, source: NumberedSource) -> None:
+        settings, backend = self._settings(), source.backend(self.backend, self.n_jobs)
+        if not isinstance(source, Rows):
+            self._refuse_options_that_need_rows("a Dask collection")
+            self.fit_moments(read_moments(source, backend))
+            return
+        schema, precompute = Schema.of(source), self.precompute
+        settings = self._with_start(settings, schema)
+        if isinstance(precompute, str):
+            precompute = sums_are_cheaper(source.count, source.features, settings.max_steps)
+        sums = require_weight((sum_rows if precompute else sum_columns)(source, backend))
+        self._descend(schema, sums, source.in_units(sums.units), settings)
+
+    def _descend(self, schema: Schema, sums: Sums, rows: Rows | None, settings: Settings) -> None:
+        descent = Descent(sums, rows, settings, self._backend())
         with self._bar(settings) as report:
             run = descent.run(report)
         if run.outcome == Outcome.DIVERGED:

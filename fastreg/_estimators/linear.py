@@ -5,16 +5,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from fastreg._backends.protocol import Backend
-from fastreg._estimators.base import Attributes, Fit, coefficients
-from fastreg._estimators.chunked import ChunkedEstimator, Remeasure, solve_and_warn
-from fastreg._inputs import options
-from fastreg._inputs.checks import to_rows
+from fastreg._base import options
+from fastreg._estimators.base import Attributes, Fit, coefficients, shaped_like_y
+from fastreg._estimators.chunked import ChunkedEstimator, Reread, solve_and_warn
+from fastreg._inputs.checks import to_features, to_rows
+from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
-from fastreg._solvers.normal import solve
+from fastreg._solvers.direct.normal import solve
 from fastreg._solvers.residuals import predictions
 
 if TYPE_CHECKING:
-    from fastreg._solvers.inference import Inference
+    from fastreg._inference.bread import Inference
     from fastreg._summary import Summary
 
 
@@ -34,20 +35,20 @@ class LinearRegression(ChunkedEstimator):
     ) -> None:
         self.fit_intercept, self.n_jobs, self.backend = fit_intercept, n_jobs, backend
 
-    def _solve(self, fit: Fit, backend: Backend, again: Remeasure = None) -> Attributes:
+    def _solve(self, fit: Fit, backend: Backend, again: Reread = None) -> Attributes:
         intercept = bool(self.fit_intercept)
-        solution = solve_and_warn(lambda measured: solve(measured, intercept, backend), fit, again)
+        solution = solve_and_warn(lambda sums: solve(sums, intercept, backend), fit, again)
         return coefficients(solution.theta, fit.schema) | {"rank_": solution.rank}
 
     def _inference(self) -> Inference:
-        from fastreg._solvers.inference import Inference
+        from fastreg._inference.bread import Inference
 
         fit = self._fitted()
         self._full_theta()  # A deferred solve gives its warnings here.
-        assert fit.measured is not None
+        assert fit.sums is not None
         if fit.inference is None:
             intercept = bool(fit.options["fit_intercept"])
-            fit.inference = Inference(fit.measured, intercept, self._backend())
+            fit.inference = Inference(fit.sums, intercept, self._backend())
         return fit.inference
 
     def summary(
@@ -62,9 +63,9 @@ class LinearRegression(ChunkedEstimator):
     ) -> Summary:
         """Standard errors, tests and intervals for one target.
 
-        `cov` may be "HC0" to "HC3", which allow unequal noise and need the fitted rows again.
+        `cov` may be "HC0" to "HC3", which allow unequal variances and need the fitted rows again.
         """
-        from fastreg._estimators.statistics import summarise
+        from fastreg._inference.statistics import summarise
 
         schema, rows = self._fitted().schema, None
         level = options.number("level", level, most=1, strict=True)
@@ -74,7 +75,8 @@ class LinearRegression(ChunkedEstimator):
         if cov != "classical":
             if X is None or y is None:
                 raise ValueError(f"cov={cov!r} needs the rows again: pass X, y and any weights")
-            rows = to_rows(X, y, sample_weight, allow_flat=schema.flat_features)
+            rows = to_rows(X, y, sample_weight)
+            self._like_the_fit(rows)
             schema.joined(Schema.of(rows), type(self).__name__)
         return summarise(self._inference(), schema, target, level, cov, rows)
 
@@ -85,11 +87,14 @@ class LinearRegression(ChunkedEstimator):
 
         They are NaN for a row that breaks a relation which held among the fitted columns.
         """
-        from fastreg._estimators.statistics import interval_margins
+        from fastreg._inference.statistics import interval_margins
 
         level = options.number("level", level, most=1, strict=True)
         new_row = options.choice("kind", kind, ("prediction", "confidence")) == "prediction"
-        rows = self._feature_rows(X)
+        schema, rows = self._fitted().schema, Rows(to_features(X))
+        self._like_the_fit(rows)
+        schema.check_features(rows.X, type(self).__name__)
         middle = predictions(rows, self._full_theta(), self._backend())
         margins = interval_margins(self._inference(), rows, level, new_row)
-        return self._shaped(middle - margins, rows), self._shaped(middle + margins, rows)
+        low, high = middle - margins, middle + margins
+        return shaped_like_y(low, schema, rows), shaped_like_y(high, schema, rows)

@@ -2,18 +2,17 @@
 
 from typing import Any
 
-import numpy as np
-
 from fastreg._backends.protocol import Backend
+from fastreg._base import options
 from fastreg._estimators.base import Attributes, Fit, coefficients
-from fastreg._estimators.chunked import ChunkedEstimator, Remeasure, solve_and_warn
+from fastreg._estimators.chunked import ChunkedEstimator, Reread, solve_and_warn
 from fastreg._exceptions import ConvergenceWarning, warn
-from fastreg._inputs import options
-from fastreg._solvers.elastic import solve_elastic
-from fastreg._solvers.normal import solve_ridge
+from fastreg._moments.algebra import about_origin
+from fastreg._solvers.direct.normal import solve_ridge
+from fastreg._solvers.penalised.elastic import solve_elastic
 
 
-def ridge_coefficients(fit: Fit, alpha: float, backend: Backend, again: Remeasure) -> Attributes:
+def ridge_coefficients(fit: Fit, alpha: float, backend: Backend, again: Reread) -> Attributes:
     intercept = bool(fit.options["fit_intercept"])
     solution = solve_and_warn(lambda m: solve_ridge(m, alpha, intercept, backend), fit, again)
     return coefficients(solution.theta, fit.schema)
@@ -39,7 +38,7 @@ class Ridge(ChunkedEstimator):
         super()._check_options()
         options.number("alpha", self.alpha)
 
-    def _solve(self, fit: Fit, backend: Backend, again: Remeasure = None) -> Attributes:
+    def _solve(self, fit: Fit, backend: Backend, again: Reread = None) -> Attributes:
         return ridge_coefficients(fit, float(self.alpha), backend, again)
 
 
@@ -58,16 +57,16 @@ class _CoordinateDescent(ChunkedEstimator):
         options.integer("max_iter", self.max_iter, 1)
         options.number("tol", self.tol)
 
-    def _solve(self, fit: Fit, backend: Backend, again: Remeasure = None) -> Attributes:
-        measured, alpha, ratio = fit.measured, float(self.alpha), float(self.l1_ratio)
-        assert measured is not None
+    def _solve(self, fit: Fit, backend: Backend, again: Reread = None) -> Attributes:
+        sums, alpha, ratio = fit.sums, float(self.alpha), float(self.l1_ratio)
+        assert sums is not None
         if alpha * ratio == 0:
-            weight = float(np.ldexp(alpha * measured.sums.weight[0], measured.powers[-1]))
+            weight = float(sums.units.weight_out(alpha * sums.weight[0]))
             attributes = ridge_coefficients(fit, weight, backend, again)
             sweeps = [1] * fit.schema.targets
         else:
             theta, sweeps, converged = solve_elastic(
-                measured if self.fit_intercept else measured.about_origin(),
+                sums if self.fit_intercept else about_origin(sums),
                 alpha * ratio,
                 alpha * (1 - ratio),
                 options.integer("max_iter", self.max_iter, 1),

@@ -1,29 +1,30 @@
 """Ridge, with its penalty chosen by cross-validation."""
 
 from collections.abc import Iterable
-from functools import partial, reduce
+from functools import partial
 from numbers import Integral
 from typing import Any, NoReturn
 
 import numpy as np
 
 from fastreg._backends.protocol import Backend
-from fastreg._estimators.base import Estimator, Fit, require_rows, require_weight
+from fastreg._backends.sums import Sums
+from fastreg._base import options
+from fastreg._base.types import Array, Floats
+from fastreg._estimators.base import Estimator, Fit, require_weight
+from fastreg._estimators.moments import Moments, join, read_part, unpack
 from fastreg._estimators.penalised import ridge_coefficients
 from fastreg._exceptions import warn
-from fastreg._inputs import options
-from fastreg._inputs.checks import is_dask, to_rows
+from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
-from fastreg._moments import Moments, block_reader
-from fastreg._solvers import cross_validation
-from fastreg._solvers.measure import measure
-from fastreg._solvers.measured import Measured
-from fastreg._solvers.rows import Rows
-from fastreg._state import State
-from fastreg._types import Array, Floats
+from fastreg._inputs.source import NumberedSource
+from fastreg._moments.algebra import merge_all
+from fastreg._moments.summing import sum_rows
+from fastreg._solvers.penalised import cross_validation
+from fastreg._storage.state import State
 
-# The columns, the moments of all the rows, and the training and test moments of each split.
-Folded = tuple[Schema, Measured, Iterable[tuple[Measured, Measured]]]
+# The columns, the sums of all the rows, and the training and test sums of each split.
+Folded = tuple[Schema, Sums, Iterable[tuple[Sums, Sums]]]
 
 
 def _row_numbers(indexes: Any, count: int) -> Array:
@@ -41,10 +42,10 @@ def _is_partition(parts: Iterable[Array], count: int) -> bool:
     return bool((np.bincount(np.concatenate(list(parts)), minlength=count) == 1).all())
 
 
-def _from_folds(schema: Schema, folds: list[Measured], backend: Backend) -> Folded:
-    folds = [fold for fold in folds if fold.sums.n_rows] or folds
+def _from_folds(schema: Schema, folds: list[Sums], backend: Backend) -> Folded:
+    folds = [fold for fold in folds if fold.n_rows] or folds
     splits = cross_validation.leave_each_out(folds, backend) if len(folds) > 1 else ()
-    return schema, require_weight(cross_validation.merge_all(folds, backend)), splits
+    return schema, require_weight(merge_all(folds, backend)), splits
 
 
 class RidgeCV(Estimator):
@@ -78,13 +79,13 @@ class RidgeCV(Estimator):
         """Always refused: folds need the rows."""
         raise ValueError("RidgeCV needs the rows, to make folds; Ridge can fit moments")
 
-    def _fit_rows(self, X: Any, y: Any, sample_weight: Any, allow_flat: bool) -> None:
+    def _fit_source(self, source: NumberedSource) -> None:
         intercept, backend = options.flag("fit_intercept", self.fit_intercept), self._backend()
         alphas = self._given_alphas()
-        if is_dask(X):
-            schema, whole, splits = self._fold_dask(X, y, sample_weight, backend)
+        if isinstance(source, Rows) and not isinstance(self.cv, Integral):
+            schema, whole, splits = self._split(source, backend)
         else:
-            schema, whole, splits = self._fold(to_rows(X, y, sample_weight), X, y, backend)
+            schema, whole, splits = self._fold(source, backend)
         alphas = cross_validation.default_grid(whole) if alphas is None else alphas
         scores = cross_validation.mean_scores(splits, alphas, intercept, backend)
         best = float(alphas[scores.argmax()])
@@ -97,7 +98,7 @@ class RidgeCV(Estimator):
         fit = Fit(self.get_params(), schema, whole)
         attributes = ridge_coefficients(fit, best, backend, None)
         attributes.update(alpha_=best, best_score_=float(scores.max()))
-        fit.measured = None
+        fit.sums = None
         self._commit(fit, attributes | {"alphas_": alphas, "cv_scores_": scores})
 
     def _given_alphas(self) -> Floats | None:
@@ -107,36 +108,39 @@ class RidgeCV(Estimator):
             raise ValueError("alphas must be None or a non-empty list of numbers")
         return np.array([options.number("each of alphas", a) for a in np.ravel(self.alphas)])
 
-    def _fold(self, rows: Rows, X: Any, y: Any, backend: Backend) -> Folded:
-        def read(selection: range | Array) -> Measured:
-            return measure(rows.select(selection), backend)
+    def _split(self, rows: Rows, backend: Backend) -> Folded:
+        def read(selection: range | Array) -> Sums:
+            return sum_rows(rows.select(selection), backend)
 
         schema, count = Schema.of(rows), rows.count
-        if isinstance(self.cv, Integral):
-            folds = cross_validation.contiguous_folds(count, options.integer("cv", self.cv, 2))
-            return _from_folds(schema, list(map(read, folds)), backend)
         if isinstance(self.cv, str) or not (hasattr(self.cv, "split") or np.iterable(self.cv)):
             raise TypeError(
                 f"cv must be a count of folds, a splitter or a list of splits, not {self.cv!r}"
             )
-        pairs = self.cv.split(X, y) if hasattr(self.cv, "split") else self.cv
+        pairs = (
+            self.cv.split(rows.X.given, rows.y and rows.y.given)
+            if hasattr(self.cv, "split")
+            else self.cv
+        )
         splits = [(_row_numbers(train, count), _row_numbers(test, count)) for train, test in pairs]
         tests = [test for _, test in splits]
         if min(map(len, tests), default=0) < 2:
             raise ValueError("cv needs at least one split, with two test rows in each to score it")
         if all(_is_partition(parts, count) for parts in (tests, *splits)):
             return _from_folds(schema, list(map(read, tests)), backend)
-        whole = require_weight(measure(rows, backend))
+        whole = require_weight(sum_rows(rows, backend))
         return schema, whole, ((read(train), read(test)) for train, test in splits)
 
-    def _fold_dask(self, X: Any, y: Any, sample_weight: Any, backend: Backend) -> Folded:
-        from fastreg._inputs.distributed import sum_folds
-
-        count = options.integer("cv, for a Dask collection,", self.cv, 2)
-        cut = partial(cross_validation.contiguous_folds, folds=count)
-        folds = sum_folds(block_reader(self.backend, self.n_jobs, False), cut, X, y, sample_weight)
-        schema, _ = require_rows(reduce(Moments.__add__, folds)._chunk)
-        return _from_folds(schema, [fold._chunk[1] for fold in folds if fold._chunk], backend)
+    def _fold(self, source: NumberedSource, backend: Backend) -> Folded:
+        count = options.integer("cv", self.cv, 2)
+        reader = source.backend(self.backend, self.n_jobs)
+        folds = source.reduce_ranges(
+            partial(read_part, backend=reader),
+            partial(join, backend=reader),
+            partial(cross_validation.contiguous_folds, folds=count),
+        )
+        folds = [fold for fold in folds if fold._sums] or folds
+        return _from_folds(unpack(folds[0])[0], [unpack(fold)[1] for fold in folds], backend)
 
     def _portable_state(self) -> State:
         state = super()._portable_state()

@@ -1,1 +1,1 @@
-"""Arrays and frames become checked views, once."""
+"""Arrays, data frames and Dask collections become checked sources of rows."""

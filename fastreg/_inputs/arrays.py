@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._solvers.rows import Argument
-from fastreg._types import Array
+from fastreg._base.types import Array
+from fastreg._inputs.argument import Argument
 
 _EPSILON = {"e": 2.0**-10, "f": 2.0**-23, "d": 2.0**-52, "g": float(np.finfo(np.longdouble).eps)}
 _EPSILON |= dict.fromkeys("?bBhHiIlLqQnNpP", 0.0)
@@ -24,8 +24,8 @@ def from_array(name: str, value: Any) -> Argument:
     matrix = array if ndim == 2 else array.reshape(-1, 1)
     epsilon = _EPSILON.get(array.dtype.char)
     if epsilon is not None:
-        return Argument(name, [matrix], [epsilon] * matrix.shape[1], ndim)
-    argument = Argument(name, [matrix], [], ndim)
+        return Argument(name, [matrix], [epsilon] * matrix.shape[1], ndim, None, None, array)
+    argument = Argument(name, [matrix], [], ndim, given=array)
     epsilons = [column_epsilon(argument, j, column) for j, column in enumerate(matrix.T)]
     return argument._replace(epsilon=epsilons)
 

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from fastreg._base.types import Floats
+from fastreg._inputs.argument import Argument
 from fastreg._inputs.arrays import from_array
-from fastreg._solvers.rows import Argument, Rows
-from fastreg._types import Floats
+from fastreg._inputs.rows import Rows
 
 _ARRAY_LIKE = (np.ndarray, list, tuple, range, int, float, np.generic)
 
@@ -24,23 +25,18 @@ def to_argument(name: str, value: Any) -> Argument:
         from fastreg._inputs.frames import from_frame
 
         if argument := from_frame(name, value):
-            return argument
+            return argument._replace(given=value)
     return from_array(name, value)
 
 
-def to_features(X: Any, *, allow_flat: bool, allow_empty: bool = False) -> Argument:
-    """`allow_flat` takes a 1-D X, or a scalar, as one feature."""
+def to_features(X: Any, *, allow_empty: bool = False) -> Argument:
+    """A 1-D X, or a scalar, is one feature."""
     if X is None:
         raise ValueError("X is None, but an array or a data frame is required")
     features = to_argument("X", X)
     count = features.parts[0].shape[0]
     if not count and not allow_empty:
         raise ValueError("X has no rows: 0 sample(s) while a minimum of 1 is required")
-    if features.ndim < 2 and not allow_flat and count:
-        raise ValueError(
-            f"X must be 2-D, but it is {features.ndim}-D. Reshape your data with "
-            "X.reshape(-1, 1) if it is one feature, or X.reshape(1, -1) if it is one row"
-        )
     if count and not features.epsilon:
         raise ValueError(
             f"X has 0 feature(s) (shape=({count}, 0)) while a minimum of 1 is required."
@@ -48,10 +44,8 @@ def to_features(X: Any, *, allow_flat: bool, allow_empty: bool = False) -> Argum
     return features
 
 
-def to_rows(
-    X: Any, y: Any, sample_weight: Any, *, allow_flat: bool = False, allow_empty: bool = False
-) -> Rows:
-    features = to_features(X, allow_flat=allow_flat, allow_empty=allow_empty)
+def to_rows(X: Any, y: Any, sample_weight: Any, *, allow_empty: bool = False) -> Rows:
+    features = to_features(X, allow_empty=allow_empty)
     count, targets, weights = features.parts[0].shape[0], to_argument("y", y), None
     if count and not targets.epsilon:
         raise ValueError("y has no columns")

@@ -1,7 +1,6 @@
 """Dask arrays and data frames: a function runs on each block of rows, and only results travel."""
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from itertools import accumulate, pairwise
@@ -11,7 +10,10 @@ import dask
 import dask.array as da
 import numpy as np
 
-from fastreg._inputs.checks import is_dask
+from fastreg._backends.protocol import Backend
+from fastreg._inputs.checks import is_dask, to_features, to_rows
+from fastreg._inputs.rows import Rows
+from fastreg._inputs.source import NumberedSource, T
 
 # Results merged by one task. A task costs the scheduler far more than a merge costs.
 FAN_IN = 16
@@ -79,85 +81,89 @@ def _lined_up(name: str, data: Any, X: Any, count: int, on_trust: bool) -> list[
 
 
 def _row_blocks(X: Any, y: Any, sample_weight: Any, on_trust: bool) -> list[tuple[Any, ...]]:
-    if not 1 <= X.ndim <= 2:
-        raise ValueError(f"X must be 2-D, but it is {X.ndim}-D")
     blocks = _blocks(X)
     others = (("y", y), ("sample_weight", sample_weight))
     beside = [_lined_up(*other, X, len(blocks), on_trust) for other in others]
     return list(zip(blocks, *beside, strict=True))
 
 
-def _read_block(read: Callable[..., Any], index: int, rows: Any, *data: Any) -> Any:
+def _read_block(per_part: Callable[[Rows], T], index: int, within: Any, *data: Any) -> T:
     if len({len(part) for part in data if hasattr(part, "__len__")}) > 1:
         raise _CutDifferently
-    if rows:
-        data = tuple(p if p is None or np.isscalar(p) else _slice(p, *rows) for p in data)
+    if within:
+        data = tuple(p if p is None or np.isscalar(p) else _slice(p, *within) for p in data)
     try:
-        return read(*data)
+        return per_part(to_rows(*data, allow_empty=True))
     except (ValueError, TypeError) as error:
         raise type(error)(f"in Dask block {index}, counting from its first row: {error}") from None
 
 
-def _add(*parts: Any) -> Any:
-    return reduce(operator.add, parts)
+def _merge_all(merge: Callable[[T, T], T], *parts: T) -> T:
+    return reduce(merge, parts)
 
 
-def _tree(parts: Sequence[Any]) -> Any:
+def _tree(merge: Callable[[T, T], T], parts: Sequence[Any]) -> Any:
+    task = dask.delayed(partial(_merge_all, merge))
     while len(parts) > 1:
-        parts = [dask.delayed(_add)(*parts[i : i + FAN_IN]) for i in range(0, len(parts), FAN_IN)]
+        parts = [task(*parts[i : i + FAN_IN]) for i in range(0, len(parts), FAN_IN)]
     return parts[0]
 
 
-def sum_blocks(read: Callable[..., Any], X: Any, y: Any, sample_weight: Any) -> Any:
-    def compute(on_trust: bool) -> Any:
-        task = dask.delayed(partial(_read_block, read))
-        blocks = _row_blocks(X, y, sample_weight, on_trust)
-        return _tree([task(i, None, *block) for i, block in enumerate(blocks)]).compute()
-
-    try:
-        return compute(on_trust=True)
-    except _CutDifferently:
-        return compute(on_trust=False)
+def _map_block(per_part: Callable[[Rows], Any], trailing: tuple[int, ...], block: Any) -> Any:
+    return per_part(Rows(to_features(block))) if len(block) else np.empty((0, *trailing))
 
 
-def sum_folds(
-    read: Callable[..., Any], cut: Callable[[int], list[range]], X: Any, y: Any, sample_weight: Any
-) -> tuple[Any, ...]:
-    """A sum for each of the ranges that `cut` makes of the count of rows."""
-    task = dask.delayed(partial(_read_block, read))
-    blocks = _row_blocks(X, y, sample_weight, on_trust=False)
-    edges = list(accumulate(_lengths(X), initial=0))
-    return dask.compute(
-        *(
-            _tree(
-                [
-                    task(i, (max(fold.start - start, 0), fold.stop - start), *blocks[i])
-                    for i, (start, stop) in enumerate(pairwise(edges))
-                    if start < fold.stop and fold.start < stop
-                ]
-            )
-            for fold in cut(edges[-1])
+class DaskSource(NumberedSource):
+    def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
+        if not 1 <= X.ndim <= 2:
+            raise ValueError(f"X must be 2-D, but it is {X.ndim}-D")
+        self.X, self.y, self.sample_weight, self.is_flat = X, y, sample_weight, X.ndim == 1
+
+    def backend(self, name: str, n_jobs: int | None) -> Backend:
+        """Dask already runs a task on each core."""
+        return super().backend(name, 1 if n_jobs in (None, -1) else n_jobs)
+
+    def columns(self) -> Rows:
+        X = self.X
+        blank = np.empty((0, *_whole_rows(X).shape[1:])) if isinstance(X, da.Array) else X._meta
+        return Rows(to_features(blank, allow_empty=True))
+
+    def reduce(self, per_part: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
+        def compute(on_trust: bool) -> T:
+            task = dask.delayed(partial(_read_block, per_part))
+            blocks = _row_blocks(self.X, self.y, self.sample_weight, on_trust)
+            return _tree(merge, [task(i, None, *block) for i, block in enumerate(blocks)]).compute()
+
+        try:
+            return compute(on_trust=True)
+        except _CutDifferently:
+            return compute(on_trust=False)
+
+    def reduce_ranges(
+        self,
+        per_part: Callable[[Rows], T],
+        merge: Callable[[T, T], T],
+        cut: Callable[[int], list[range]],
+    ) -> list[T]:
+        task = dask.delayed(partial(_read_block, per_part))
+        blocks = _row_blocks(self.X, self.y, self.sample_weight, on_trust=False)
+        edges = list(accumulate(_lengths(self.X), initial=0))
+
+        def parts_of(chosen: range) -> list[Any]:
+            return [
+                task(i, (max(chosen.start - start, 0), chosen.stop - start), *blocks[i])
+                for i, (start, stop) in enumerate(pairwise(edges))
+                if start < chosen.stop and chosen.start < stop
+            ]
+
+        return list(dask.compute(*(_tree(merge, parts_of(chosen)) for chosen in cut(edges[-1]))))
+
+    def map(self, per_part: Callable[[Rows], Any], trailing: tuple[int, ...]) -> Any:
+        task, blocks = dask.delayed(partial(_map_block, per_part, trailing)), _blocks(self.X)
+        lengths = _known_lengths(self.X) or [np.nan] * len(blocks)
+        return da.concatenate(
+            [
+                da.from_delayed(task(block), (length, *trailing), np.float64)
+                for block, length in zip(blocks, lengths, strict=True)
+            ]
         )
-    )
-
-
-def _predict_block(predict: Callable[[Any], Any], trailing: tuple[int, ...], block: Any) -> Any:
-    return predict(block) if len(block) else np.empty((0, *trailing))
-
-
-def blank_block(X: Any) -> Any:
-    """X's columns with no rows, for checking them before anything is computed."""
-    return np.empty((0, *_whole_rows(X).shape[1:])) if isinstance(X, da.Array) else X._meta
-
-
-def map_rows(predict: Callable[[Any], Any], X: Any, trailing: tuple[int, ...]) -> Any:
-    """A lazy array with the shape (rows, *trailing)."""
-    task = dask.delayed(partial(_predict_block, predict, trailing))
-    blocks = _blocks(X)
-    lengths = _known_lengths(X) or [np.nan] * len(blocks)
-    return da.concatenate(
-        [
-            da.from_delayed(task(block), (length, *trailing), np.float64)
-            for block, length in zip(blocks, lengths, strict=True)
-        ]
-    )

@@ -5,9 +5,9 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from fastreg._base.types import Array
+from fastreg._inputs.argument import Argument, Pieces
 from fastreg._inputs.arrays import DATES, TEXT, column_epsilon, from_array
-from fastreg._solvers.rows import Argument, Pieces
-from fastreg._types import Array
 
 
 def from_frame(name: str, value: Any) -> Argument | None:

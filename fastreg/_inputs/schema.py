@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from fastreg._solvers.rows import Argument, Rows
+from fastreg._inputs.argument import Argument
+from fastreg._inputs.rows import Rows
 
 # Names to quote in a message before cutting the list short.
 MAX_LISTED = 12

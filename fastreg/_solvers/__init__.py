@@ -1,1 +1,1 @@
-"""From rows to moments, and from moments to coefficients. No ISA or frame is known here."""
+"""From sums or sweeps to coefficients. No ISA or data frame is known here."""

@@ -1,28 +1,15 @@
 """What a given theta makes of the rows: predictions, the cost and its gradient."""
 
-import math
-
 import numpy as np
 
 from fastreg._backends.protocol import Backend
+from fastreg._base.types import Floats
+from fastreg._base.units import Units, exponent_of
 from fastreg._exceptions import warn
-from fastreg._solvers.rows import Rows
-from fastreg._types import Floats
+from fastreg._inputs.rows import Rows
+from fastreg._moments.sweep import sweep
 
 NO_WEIGHT = "sample_weight is zero for every row; at least one weight must be above zero"
-
-
-def sweep(
-    rows: Rows, centre: Floats | None, theta: Floats, backend: Backend
-) -> tuple[float, Floats]:
-    """Backend.residual_sums, over every block."""
-    blocks = rows.blocks()
-    weight, sums = backend.residual_sums(next(blocks)[1], centre, theta)
-    for _, block in blocks:
-        more_weight, more_sums = backend.residual_sums(block, centre, theta)
-        with np.errstate(over="ignore", invalid="ignore"):
-            weight, sums = weight + more_weight, sums + more_sums
-    return weight, sums
 
 
 def mean_residuals(rows: Rows, theta: Floats, backend: Backend) -> Floats:
@@ -33,10 +20,9 @@ def mean_residuals(rows: Rows, theta: Floats, backend: Backend) -> Floats:
         if weight == 0:
             raise ValueError(NO_WEIGHT)
         if rows.weights:
-            exponents = np.zeros(rows.features + rows.targets + 1, np.int64)
-            exponents[:-1] = 0 if rows.exponents is None else rows.exponents[:-1]
-            exponents[-1] = math.frexp(Rows(rows.weights).extremes()[1][0])[1]
-            weight, sums = sweep(rows.rescale(exponents), None, theta, backend)
+            heaviest = int(exponent_of(Rows(rows.weights).extremes()[1][0]))
+            units = Units(rows.units.features, rows.units.targets, heaviest)
+            weight, sums = sweep(rows.in_units(units), None, theta, backend)
         if not np.isfinite(sums).all():
             warn("the residuals overflow float64; rescale X, y or theta", RuntimeWarning)
     return sums / weight

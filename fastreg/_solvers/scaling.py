@@ -3,25 +3,20 @@
 import numpy as np
 
 from fastreg._backends.protocol import Backend
-from fastreg._backends.reference_gram import slabs
-from fastreg._solvers.measure import measure_columns
-from fastreg._solvers.rows import Rows
-from fastreg._types import Floats
+from fastreg._base.types import Floats
+from fastreg._inputs.rows import Rows
+from fastreg._moments.summing import sum_columns
 
 
 @np.errstate(over="ignore")
 def standardized(
     rows: Rows, by_range: bool, ddof: int, backend: Backend
 ) -> tuple[Floats, Floats, Floats]:
-    rows, measured = measure_columns(rows, backend)
-    mean, powers, varies = measured.sums.mean, measured.powers[:-1], measured.varies()
+    sums = sum_columns(rows, backend)
+    mean, units, varies = sums.mean, sums.units, sums.varies()
     Z = np.empty((rows.count, rows.features))
-    for start, block in rows.blocks():
-        for within, values, _ in slabs(block):
-            Z[start:][within][: len(values.hi)] = (values.hi - mean[0]) + (values.lo - mean[1])
-    if by_range:
-        scale = np.ptp(Z, axis=0)
-    else:
-        scale = np.sqrt(abs(measured.sums.squares[0]) / (rows.count - ddof))
+    for start, block in rows.in_units(units).blocks():
+        backend.centre(block, mean, Z[start : start + len(block.arrays[0])])
+    scale = np.ptp(Z, axis=0) if by_range else np.sqrt(abs(sums.squares[0]) / (rows.count - ddof))
     Z /= np.where(varies, scale, np.inf)
-    return Z, np.ldexp(mean[0], powers), np.where(varies, np.ldexp(scale, powers), 1.0)
+    return Z, units.features_out(mean[0]), np.where(varies, units.features_out(scale), 1.0)

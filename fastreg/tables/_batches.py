@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 from tqdm import tqdm
 
+from fastreg._base.types import Array
+from fastreg._design.columns import CATEGORY, DATE, FLAG, NUMBER, Column, terms_of
+from fastreg._inputs.argument import Argument
 from fastreg._inputs.arrays import from_array
 from fastreg._inputs.schema import list_names
-from fastreg._solvers.rows import Argument
-from fastreg._types import Array
-from fastreg.tables import _dates, _numbers
-from fastreg.tables._design import CATEGORY, DATE, FLAG, NUMBER, Column, terms_of
-from fastreg.tables._levels import Codes
+from fastreg.tables._cells import dates, numbers
+from fastreg.tables._cells.levels import Codes
 from fastreg.tables._reading import Reading, tidy
 from fastreg.tables._survey import stored_kind
 from fastreg.tables._table import Table
@@ -26,17 +26,17 @@ class Batch(NamedTuple):
     missing: list[int]  # by column
 
 
-def _expression(table: Table, j: int, column: Column, style: _numbers.Style) -> str:
+def _expression(table: Table, j: int, column: Column, style: numbers.Style) -> str:
     stored = stored_kind(table, j)
     if column.kind == CATEGORY:
         return table.text_sql(j)
     if table.is_text(j) or stored is None:
         if column.kind == FLAG:
-            flag = f"CAST(TRY_CAST({_numbers.trimmed_sql(j)} AS BOOLEAN) AS DOUBLE)"
-            return f"CASE WHEN {_numbers.is_missing_sql(j)} THEN 'nan'::DOUBLE ELSE {flag} END"
-        return _dates.date_sql(table, j) if column.kind == DATE else _numbers.number_sql(j, style)
+            flag = f"CAST(TRY_CAST({numbers.trimmed_sql(j)} AS BOOLEAN) AS DOUBLE)"
+            return f"CASE WHEN {numbers.is_missing_sql(j)} THEN 'nan'::DOUBLE ELSE {flag} END"
+        return dates.date_sql(table, j) if column.kind == DATE else numbers.number_sql(j, style)
     if stored == column.kind == DATE:
-        return _dates.days_sql(f"c{j}")
+        return dates.days_sql(f"c{j}")
     if column.kind == DATE or stored not in (NUMBER, FLAG):
         raise ValueError(
             f"{table.label}: column {column.name!r} holds {table.types[j]}, not {column.kind}s"
@@ -47,11 +47,11 @@ def _expression(table: Table, j: int, column: Column, style: _numbers.Style) -> 
 
 def _missing_numbers(reading: Reading) -> list[float]:
     """Such as --na -999, which also means -999.0."""
-    numbers = []
+    values = []
     for word in reading.missing - {"nan"}:
         with suppress(ValueError):
-            numbers.append(float(word))
-    return numbers
+            values.append(float(word))
+    return values
 
 
 class _Decoder:
@@ -60,12 +60,10 @@ class _Decoder:
         self.places = [table.find(column.name) for column in columns]
         pairs = list(zip(self.places, columns, strict=True))
         spelled = [j for j, column in pairs if column.kind == NUMBER and table.is_text(j)]
-        style = _numbers.find_style(table, spelled) if spelled else _numbers.Style(".")
+        style = numbers.find_style(table, spelled) if spelled else numbers.Style(".")
         self.expressions = [_expression(table, j, column, style) for j, column in pairs]
         are_plain = [
-            j
-            for j in spelled
-            if style == _numbers.Style(".") and _numbers.are_plain(table.sample[j])
+            j for j in spelled if style == numbers.Style(".") and numbers.are_plain(table.sample[j])
         ]
         self.plain = {i: j for i, j in enumerate(self.places) if j in are_plain}
         self.codes = [Codes(column.levels, table.engine.reading.missing) for column in columns]
@@ -76,7 +74,7 @@ class _Decoder:
         text = tidy(self.table.cell(row, j))
         if cause is None:
             is_date = self.columns[i].kind == DATE
-            cause = _dates.STRAY if is_date else _numbers.describe_stray(text)
+            cause = dates.STRAY if is_date else numbers.describe_stray(text)
         raise ValueError(f"{self.table.place(row, j)} has {text[:60]!r}, {cause}")
 
     def _levels(self, i: int, cells: Any) -> tuple[Array, Array | None]:

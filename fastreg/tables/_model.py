@@ -9,23 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from fastreg import _state
+from fastreg._base import options
+from fastreg._base.types import Floats
+from fastreg._design.columns import Column, column_state, restore_column, terms_of
 from fastreg._estimators.descent import GradientDescent
 from fastreg._estimators.linear import LinearRegression
-from fastreg._estimators.statistics import interval_margins, summarise
-from fastreg._files import write_state
-from fastreg._inputs import options
+from fastreg._estimators.restoring import restore
+from fastreg._inference.statistics import interval_margins, summarise
+from fastreg._inputs.rows import Rows
 from fastreg._solvers.residuals import predictions
-from fastreg._solvers.rows import Rows
-from fastreg._storage import restore
+from fastreg._storage.json_files import write_state
+from fastreg._storage.state import State, check_stamp, stamped
 from fastreg._summary import Summary
-from fastreg._types import Floats
 from fastreg.tables._batches import read_batches, to_features
-from fastreg.tables._design import Column, restore_column, terms_of
+from fastreg.tables._formats.opening import list_sources, open_table
 from fastreg.tables._names import Wanted
 from fastreg.tables._notes import reading_notes, report
 from fastreg.tables._reading import Reading, as_list, start_engine
-from fastreg.tables._sources import list_sources, open_table
 
 DESCENT_NOTE = "The coefficients are from descent; the errors, R² and F are the exact solution's."
 
@@ -119,12 +119,12 @@ class TableModel:
         """Write the model as JSON, whole or not at all. `fastreg.load` opens it."""
         write_state(self.__getstate__(), path)
 
-    def __getstate__(self) -> _state.State:
-        return _state.stamped(
+    def __getstate__(self) -> State:
+        return stamped(
             "TableModel",
             exact=self._exact._portable_state(),
             descent=None if self.estimator is self._exact else self.estimator._portable_state(),
-            columns=[column._asdict() for column in self._columns],
+            columns=list(map(column_state, self._columns)),
             target=self.target,
             layout=self._layout,
             na=self._na,
@@ -132,8 +132,8 @@ class TableModel:
             notes=self.notes,
         )
 
-    def __setstate__(self, state: _state.State) -> None:
-        _state.check_stamp(state)
+    def __setstate__(self, state: State) -> None:
+        check_stamp(state)
         self._exact = self.estimator = restore(state["exact"], (LinearRegression,))
         if state["descent"]:
             self.estimator = restore(state["descent"], (GradientDescent,))

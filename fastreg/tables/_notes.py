@@ -2,8 +2,8 @@
 
 import logging
 
+from fastreg._design.columns import Column
 from fastreg._inputs.schema import list_names
-from fastreg.tables._design import Column
 from fastreg.tables._names import fold, is_unnamed
 from fastreg.tables._table import Table
 

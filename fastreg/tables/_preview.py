@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastreg._solvers.rows import Rows
-from fastreg._types import Floats
+from fastreg._base.types import Floats
+from fastreg._inputs.rows import Rows
 
 MAX_ROWS, MAX_VALUES = 200_000, 1 << 22
 

@@ -14,7 +14,7 @@ import duckdb
 from fastreg._backends.protocol import Backend
 from fastreg._backends.selection import select_backend
 from fastreg._backends.threads import thread_count
-from fastreg._inputs import options
+from fastreg._base import options
 
 MISSING = ("", "na", "n/a", "nan", "null", "?", "#n/a", "<na>")
 # Exporters that pad their cells leave the quotes inside the padding.

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fastreg._design.columns import CATEGORY, DATE, FLAG, NUMBER, Column, terms_of
 from fastreg._inputs.schema import list_names
-from fastreg._solvers.measure import MAX_FEATURES
-from fastreg.tables._dates import follow_the_format
-from fastreg.tables._design import CATEGORY, DATE, FLAG, NUMBER, Column, terms_of
-from fastreg.tables._levels import in_order, level_of, lookalikes
+from fastreg._moments.summing import MAX_FEATURES
+from fastreg.tables._cells.dates import follow_the_format
+from fastreg.tables._cells.levels import in_order, level_of, lookalikes
+from fastreg.tables._cells.numbers import are_plain
+from fastreg.tables._cells.spelling import is_date, is_number
 from fastreg.tables._names import Key, is_unnamed
-from fastreg.tables._numbers import are_plain
-from fastreg.tables._spelling import is_date, is_number
 from fastreg.tables._table import SAMPLE_ROWS, Table
 
 MAX_DEFAULT_LEVELS = 50

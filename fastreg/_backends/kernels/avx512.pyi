@@ -1,0 +1,1 @@
+from fastreg._backends.kernels.baseline import *  # noqa: F403

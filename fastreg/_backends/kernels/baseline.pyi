@@ -1,0 +1,54 @@
+# The interface of src/kernels.pyx, which is the same for every ISA.
+from collections.abc import Callable
+
+from fastreg._backends.protocol import Plan, Position
+from fastreg._backends.sums import Sums
+from fastreg._base.types import Array, Floats
+
+INTERFACE_VERSION: int
+ISA: str
+
+class BlockView:
+    def __init__(
+        self, arrays: list[Array], kinds: list[int], features: int, weighted: bool
+    ) -> None: ...
+
+def runnable_isas() -> list[str]: ...
+def inner(a: Floats, b: Floats, product_out: Floats) -> None: ...
+def sum_block(
+    view: BlockView,
+    shift: Floats | None,
+    precise: bool,
+    threads: int,
+    mean_out: Floats,
+    squares_out: Floats,
+    cross_out: Floats,
+    about_shift_out: Floats,
+) -> tuple[int, tuple[float, float]]: ...
+def merge(
+    first: Sums, second: Sums, mean_out: Floats, squares_out: Floats, cross_out: Floats
+) -> tuple[float, float]: ...
+def residual_sums(
+    view: BlockView, centre: Floats | None, theta: Floats, threads: int, sums_out: Floats
+) -> float: ...
+def predict(view: BlockView, theta: Floats, threads: int, predictions_out: Floats) -> bool: ...
+def descend(
+    source: BlockView | Sums,
+    plan: Plan,
+    state: Position,
+    threads: int,
+    costs_out: Floats,
+    path_out: Floats | None,
+    on_poll: Callable[[], None] | None,
+) -> tuple[int, int]: ...
+def centre_block(view: BlockView, mean: Floats, threads: int, centred_out: Floats) -> None: ...
+def quick_solve(sums_in: Sums, theta_out: Floats, rss_out: Floats) -> float: ...
+def coordinate_descent(
+    matrix: Floats,
+    right: Floats,
+    l1: Floats,
+    l2: Floats,
+    max_sweeps: int,
+    threshold: float,
+    slopes: Floats,
+) -> tuple[int, bool]: ...

@@ -1,0 +1,1 @@
+"""The NumPy backend, which the tests hold the native kernels to."""

@@ -1,0 +1,187 @@
+"""The backend's formulas, plainly."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastreg._backends import descent_loop
+from fastreg._backends.protocol import Block, Blocks, Outcome, Plan, Position
+from fastreg._backends.reference.products import precise_product, read, slabs
+from fastreg._backends.sums import FAST_ERROR, PRECISE_ERROR, QuickSolution, Sums
+from fastreg._base.twofold import EPSILON, Twofold
+from fastreg._base.types import Floats
+
+# Bad values are reported by the caller, which sees them in the sums.
+_quietly = np.errstate(over="ignore", invalid="ignore", divide="ignore")
+# Double-double products at a time.
+BAND_VALUES = 1 << 16
+
+
+def _sampled_median(block: Block) -> Floats:
+    golden_steps = np.arange(1, 16) * 0.6180339887498949 % 1
+    values, weights = read(block, (golden_steps * len(block.arrays[0])).astype(np.int64))
+    sample = np.sort(values.hi[weights > 0], axis=0)
+    return sample[len(sample) // 2] if len(sample) else np.zeros(sample.shape[1])
+
+
+class Reference:
+    name = "numpy"
+    isa: str | None = None
+    threads = 1
+
+    @_quietly
+    def sums(
+        self, block: Block, crossed: int, shift: Floats | None, precise: bool
+    ) -> tuple[Sums, Floats]:
+        shift = _sampled_median(block) if shift is None else shift
+        width, n_rows = len(shift), 0
+        weight, totals, squares = Twofold.zeros(), Twofold.zeros(width), Twofold.zeros(width)
+        cross = Twofold.zeros(width, crossed)
+        for _, values, w in slabs(block):
+            z = values - shift
+            wz = z * w[:, None]
+            n_rows += int(np.count_nonzero(w))
+            weight += Twofold.of(w).sum()
+            totals += wz.T.sum()
+            squares += (wz * z).T.sum()
+            if precise:
+                # Both sides carry about √w, so that neither has rows too slight for its grid.
+                half = np.where(w > 0, np.frexp(w)[1] // 2, -2000)[:, None]
+                cross += precise_product(wz.scaled(-half), z[:, :crossed].scaled(half))
+            else:
+                cross += wz.hi.T @ z.hi[:, :crossed]
+        mean = totals / (weight if weight.hi else 1.0)
+        cross -= totals[:, None] * mean[None, :crossed]
+        centred_squares = squares - totals * mean
+        cross[np.diag_indices(crossed)] = centred_squares[:crossed]
+        return Sums(
+            n_rows,
+            tuple(weight.parts),
+            (mean + shift).parts,
+            centred_squares.parts,
+            cross.parts,
+            squares.hi * (PRECISE_ERROR if precise else FAST_ERROR),
+            block.epsilon,
+            block.units,
+        ), squares.hi
+
+    def merge(self, first: Sums, second: Sums) -> Sums:
+        heavy, light = sorted((first, second), key=lambda sums: -sums.weight[0])
+        weight = Twofold(heavy.weight) + Twofold(light.weight)
+        share = Twofold(light.weight) / weight
+        gap = Twofold(light.mean) - Twofold(heavy.mean)
+        weighted_gap = gap * (Twofold(heavy.weight) * share)
+        between = weighted_gap[:, None] * gap[None, : first.cross.shape[2]]
+        return Sums(
+            first.n_rows + second.n_rows,
+            tuple(weight.parts),
+            (Twofold(heavy.mean) + gap * share).parts,
+            (Twofold(first.squares) + Twofold(second.squares) + weighted_gap * gap).parts,
+            (Twofold(first.cross) + Twofold(second.cross) + between).parts,
+            first.error + second.error,
+            np.maximum(first.epsilon, second.epsilon),
+            first.units,
+        )
+
+    @_quietly
+    def residual_sums(
+        self, block: Block, centre: Floats | None, theta: Floats
+    ) -> tuple[float, Floats]:
+        n = block.features
+        weight, sums = Twofold.zeros(), Twofold.zeros(block.targets, n + 2)
+        for _, values, w in slabs(block):
+            centred = values.hi if centre is None else (values.hi - centre) + values.lo
+            X, y = centred[:, :n], centred[:, n:]
+            r = (theta[:, 0] + X @ theta[:, 1:].T - y).T
+            weight += w.sum()
+            sums += np.column_stack([r**2 @ w, r @ w, (r * w) @ X])
+        return float(weight.hi), sums.hi
+
+    @_quietly
+    def predict(self, block: Block, theta: Floats, predictions_out: Floats) -> bool:
+        finite = True
+        for rows, X, _ in slabs(block):
+            predictions_out[rows] = theta[:, 0] + X.hi @ theta[:, 1:].T
+            finite &= bool(np.isfinite(X.hi.sum() + predictions_out[rows].sum()))
+        return finite
+
+    def descend(
+        self,
+        source: Block | Blocks | Sums,
+        plan: Plan,
+        position: Position,
+        costs_out: Floats,
+        path_out: Floats | None,
+        on_poll: Callable[[], None] | None,
+    ) -> tuple[int, Outcome]:
+        if isinstance(source, Sums):
+            evaluate = self._on_sums(source)
+        else:
+            blocks = source if callable(source) else lambda: [source]
+            evaluate = descent_loop.on_blocks(self, blocks, plan.mean)
+        return descent_loop.descend(evaluate, plan, position, costs_out, path_out, on_poll)
+
+    def _on_sums(self, sums: Sums) -> descent_loop.Evaluate:
+        cross, weight = Twofold(sums.cross), sums.weight[0]
+
+        def evaluate(slopes: Floats) -> tuple[float, Floats]:
+            products = self.inner(cross, Twofold.of(slopes[None]))[:, 0]
+            gradient = products[:-1] - cross[-1]
+            squares = Twofold(sums.squares)[-1] - products[-1] + (gradient * slopes).sum()
+            return max(float(squares.hi) / weight, 0.0), gradient.hi / weight
+
+        return evaluate
+
+    def centre(self, block: Block, mean: Floats, centred_out: Floats) -> None:
+        n = block.features
+        for rows, values, _ in slabs(block):
+            centred_out[rows] = ((values.hi[:, :n] - mean[0]) + values.lo[:, :n]) - mean[1]
+
+    def quick_solve(self, sums: Sums) -> QuickSolution:
+        n = sums.cross.shape[2]
+        cross, mean, squares = Twofold(sums.cross), Twofold(sums.mean), Twofold(sums.squares)
+        scale = 1 / np.sqrt(np.where(squares.hi[:n] > 0, squares.hi[:n], np.inf))
+        correlation = cross.hi[:n] * scale * scale[:, None]
+        np.fill_diagonal(correlation, 1)
+        eigenvalues, vectors = np.linalg.eigh(correlation)
+        slopes = Twofold.zeros(len(mean.hi) - n, n)
+        if eigenvalues[0] <= n * EPSILON:
+            return QuickSolution(np.zeros((len(slopes.hi), n + 1)), np.zeros(len(slopes.hi)), 0.0)
+        for _ in range(6):
+            residual = (cross[n:] - self.inner(slopes, cross[:n])).hi
+            slopes += ((residual * scale) @ vectors / eigenvalues) @ vectors.T * scale
+        intercept = mean[n:] - (slopes * mean[:n]).sum()
+        rss = squares[n:] - (slopes * cross[n:]).sum()
+        theta = np.column_stack([intercept.hi, slopes.hi])
+        return QuickSolution(theta, rss.hi, float(eigenvalues[0]))
+
+    def inner(self, a: Twofold, b: Twofold) -> Twofold:
+        product = Twofold.zeros(len(a.hi), len(b.hi))
+        band = max(BAND_VALUES // max(b.hi.size, 1), 1)
+        for start in range(0, len(a.hi), band):
+            product[start : start + band] = (a[start : start + band, None] * b[None]).sum()
+        return product
+
+    def coordinate_descent(
+        self,
+        matrix: Floats,
+        right: Floats,
+        l1: Floats,
+        l2: Floats,
+        max_sweeps: int,
+        threshold: float,
+        slopes: Floats,
+    ) -> tuple[int, bool]:
+        def shrink(value: Floats, by: Floats) -> Floats:
+            return np.sign(value) * np.maximum(abs(value) - by, 0)
+
+        for sweep in range(1, max_sweeps + 1):
+            for j in range(len(slopes)):
+                slopes[j] = shrink(right[j] - matrix[j] @ slopes + slopes[j], l1[j]) / (1 + l2[j])
+            downhill = right - matrix @ slopes - l2 * slopes
+            subgradient = np.where(
+                slopes == 0, shrink(downhill, l1), downhill - np.copysign(l1, slopes)
+            )
+            if max(abs(subgradient)) <= max(threshold, 8 * EPSILON * sum(abs(slopes))):
+                return sweep, True
+        return max_sweeps, False

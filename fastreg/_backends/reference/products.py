@@ -1,0 +1,59 @@
+"""The NumPy backend's sums of products, in float64 and in double-double."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastreg._backends.protocol import SPLIT, Block
+from fastreg._base.twofold import Twofold
+from fastreg._base.types import Array, Floats
+
+# Rows at a time. It bounds both the temporaries and the terms in a float64 sum.
+SLAB_ROWS = 1024
+# A sum of SLAB_ROWS products of two such slices fits a float64 exactly.
+SLICE_BITS = 21
+SLICES = 6
+
+
+def _widen(array: Array) -> Floats:
+    """Exactly, as high and low parts."""
+    if array.dtype == SPLIT:
+        return np.array((array["hi"], array["lo"]))
+    if array.dtype.kind in "iu" and array.itemsize == 8:
+        return (Twofold.of((array & ~array.dtype.type(2047)).astype(float)) + (array & 2047)).parts
+    return Twofold.of(array.astype(float)).parts
+
+
+def read(block: Block, rows: slice | Array) -> tuple[Twofold, Floats]:
+    """Some rows' values and weights. A negative weight becomes NaN."""
+    values = Twofold(np.concatenate([_widen(array[rows]) for array in block.arrays], axis=2))
+    if not block.weighted:
+        return values, np.ones(len(values.hi))
+    return values[:, :-1], np.where(values.hi[:, -1] < 0, np.nan, values.hi[:, -1])
+
+
+def slabs(block: Block) -> Iterator[tuple[slice, Twofold, Floats]]:
+    for start in range(0, len(block.arrays[0]), SLAB_ROWS):
+        rows = slice(start, start + SLAB_ROWS)
+        yield rows, *read(block, rows)
+
+
+def _slices(matrix: Twofold) -> list[Floats]:
+    """Matrices that add up to `matrix`, each holding few bits on a grid set for each column."""
+    exponents = np.frexp(abs(matrix.hi).max(axis=0))[1]
+    slices = []
+    for _ in range(SLICES):
+        exponents = exponents - SLICE_BITS
+        slices.append(np.ldexp(np.rint(np.ldexp(matrix.hi, -exponents)), exponents))
+        matrix = matrix - slices[-1]
+    return slices
+
+
+def precise_product(a: Twofold, b: Twofold) -> Twofold:
+    """AᵀB in double-double, from float64 products that are each exact (Ozaki's scheme)."""
+    left, right = _slices(a), _slices(b)
+    total = Twofold.zeros(a.hi.shape[1], b.hi.shape[1])
+    for depth in reversed(range(SLICES)):
+        for i in range(depth + 1):
+            total = total + left[i].T @ right[depth - i]
+    return total

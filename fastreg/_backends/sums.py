@@ -1,0 +1,57 @@
+"""What one read of the rows leaves, and all that most fits need."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg._base.twofold import ROUNDOFF
+from fastreg._base.types import Array, Floats
+from fastreg._base.units import Units
+
+# The error of a sum of products, as a share of the squares about the shift. No partial sum has more
+# than about a hundred terms. These cover the worst case found: a few rows, repeated many times.
+FAST_ERROR = 32 * ROUNDOFF
+PRECISE_ERROR = 64 * ROUNDOFF**2
+
+
+class QuickSolution(NamedTuple):
+    theta: Floats
+    rss: Floats
+    smallest: float  # eigenvalue of the correlation matrix. If zero, the rest means nothing.
+
+
+class Sums(NamedTuple):
+    """Weighted, centred sums of p columns: n features and then the targets.
+
+    From `weight` to `cross` they are double-double, with a leading axis of two.
+    """
+
+    n_rows: int  # with a positive weight
+    weight: tuple[float, float]
+    mean: Floats  # (2, p)
+    squares: Floats  # (2, p): Σ w (z − mean)²
+    cross: Floats  # (2, p, n): each column against each feature; (2, p, 0) if not wanted
+    error: Floats  # (p,): cross[i, j] is off by at most about √(error[i]·error[j])
+    epsilon: Floats  # (p,) of each column's stored type
+    units: Units
+    # A solve that was made while reading, and the very `cross` that it holds for.
+    solved: tuple[Floats, QuickSolution] | None = None
+
+    @property
+    def features(self) -> int:
+        """The count of those that have cross-products."""
+        return self.cross.shape[2]
+
+    def rounding(self) -> Floats:
+        """ε‖x‖ for each column: how far storing its values may have moved it."""
+        return self.epsilon * np.sqrt(abs(self.squares[0]) + self.weight[0] * self.mean[0] ** 2)
+
+    def varies(self) -> Array:
+        """Whether each column has any spread beyond rounding."""
+        return self.squares[0] > self.rounding() ** 2 + self.error
+
+    def spread(self) -> Floats:
+        """Each column's standard deviation."""
+        return np.sqrt(np.maximum(self.squares[0], 0) / self.weight[0])

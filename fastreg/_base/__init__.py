@@ -1,0 +1,1 @@
+"""Double-double arrays, units, types and checks on options."""

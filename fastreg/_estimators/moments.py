@@ -1,0 +1,113 @@
+"""The public, mergeable summary of some rows."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from fastreg._backends.protocol import Backend
+from fastreg._backends.selection import select_backend
+from fastreg._backends.sums import Sums
+from fastreg._estimators import saved
+from fastreg._inputs.opening import to_source
+from fastreg._inputs.rows import Rows
+from fastreg._inputs.schema import Schema
+from fastreg._inputs.source import Source
+from fastreg._moments.algebra import merge
+from fastreg._moments.summing import sum_rows
+from fastreg._storage.state import State, check_stamp, stamped
+
+
+class Moments:
+    """The count, means and centred cross-products of some rows, from one read.
+
+    `a + b` gives the moments of both sets of rows, and `estimator.fit_moments(a)` fits them.
+    `Moments()` has no rows. They pickle, so they can be computed on other machines.
+    """
+
+    __module__ = "fastreg"
+    __slots__ = ("_backend", "_schema", "_sums")
+
+    def __init__(self) -> None:
+        # Both are None if no row has any weight.
+        self._schema: Schema | None = None
+        self._sums: Sums | None = None
+        self._backend = "auto"
+
+    @classmethod
+    def from_arrays(
+        cls,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        n_jobs: int | None = None,
+        backend: str = "auto",
+    ) -> Moments:
+        """Read X and y, which may be anything that `fit` takes, or empty."""
+        source = to_source(X, y, sample_weight, allow_empty=True)
+        return read_moments(source, source.backend(backend, n_jobs))
+
+    def __add__(self, other: Moments) -> Moments:
+        if not isinstance(other, Moments):
+            return NotImplemented
+        backend = self._backend if self._sums else other._backend
+        return join(self, other, select_backend(backend))
+
+    def __radd__(self, other: int) -> Moments:
+        """So that `sum` works."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __repr__(self) -> str:
+        if self._sums is None:
+            return "Moments()"
+        return f"<Moments of {self._sums.n_rows:,} rows and {self._sums.features:,} features>"
+
+    def __getstate__(self) -> State:
+        return stamped(
+            "Moments",
+            backend=self._backend,
+            columns=self._schema and saved.schema_state(self._schema),
+            moments=self._sums and saved.sums_state(self._sums),
+        )
+
+    def __setstate__(self, state: State) -> None:
+        check_stamp(state)
+        self._schema, self._sums, self._backend = None, None, state["backend"]
+        if state["columns"]:
+            self._schema = saved.restore_schema(state["columns"])
+            self._sums = saved.restore_sums(state["moments"], self._schema)
+
+
+def moments_of(schema: Schema, sums: Sums, backend: Backend) -> Moments:
+    moments = Moments()
+    if sums.n_rows:
+        moments._schema, moments._sums = schema, sums
+    moments._backend = "numpy" if backend.name == "numpy" else "auto"
+    return moments
+
+
+def unpack(moments: Moments) -> tuple[Schema, Sums]:
+    if not isinstance(moments, Moments):
+        raise TypeError(f"moments must be a fastreg.Moments, not a {type(moments).__name__}")
+    if moments._schema is None or moments._sums is None:
+        raise ValueError("there are no rows to fit, or their sample_weight is zero throughout")
+    return moments._schema, moments._sums
+
+
+def read_part(rows: Rows, backend: Backend, precise: bool = False) -> Moments:
+    if not rows.count:
+        return Moments()
+    return moments_of(Schema.of(rows), sum_rows(rows, backend, precise), backend)
+
+
+def join(first: Moments, second: Moments, backend: Backend, owner: str = "Moments") -> Moments:
+    if first._sums is None or second._sums is None:
+        return second if first._sums is None else first
+    (schema, sums), (other_schema, other_sums) = unpack(first), unpack(second)
+    return moments_of(schema.joined(other_schema, owner), merge(sums, other_sums, backend), backend)
+
+
+def read_moments(source: Source, backend: Backend, precise: bool = False) -> Moments:
+    per_part = partial(read_part, backend=backend, precise=precise)
+    return source.reduce(per_part, partial(join, backend=backend))

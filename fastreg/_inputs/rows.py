@@ -1,0 +1,177 @@
+"""The caller's rows where they lie, served to a backend a block at a time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from fastreg._backends.protocol import READABLE, SPLIT, Block
+from fastreg._base.types import Array, Floats
+from fastreg._base.units import Units, exponent_of
+from fastreg._inputs.argument import Argument, Pieces
+from fastreg._inputs.conversion import as_floats, to_readable, to_split
+from fastreg._inputs.source import NumberedSource, T
+
+# Values in a block that has to be converted or gathered.
+BLOCK_VALUES = 1 << 19
+# Pieces shorter than this are cheaper to copy together than to read one by one.
+MIN_PIECE_ROWS = 2048
+
+
+class Rows(NumberedSource):
+    """X, y and sample_weight, of one length. Their values are checked only when a sum fails."""
+
+    def __init__(
+        self,
+        X: Argument,
+        y: Argument | None = None,
+        weights: Argument | None = None,
+        *,
+        selection: range | Array | None = None,
+        units: Units | None = None,
+    ) -> None:
+        self.X, self.y, self.weights = X, y, weights
+        self.arguments = [argument for argument in (X, y, weights) if argument]
+        self.parts = [part for argument in self.arguments for part in argument.parts]
+        self.features, self.targets = len(X.epsilon), len(y.epsilon) if y else 0
+        self.units = units or Units.plain(self.features, self.targets)
+        self.selection = range(X.parts[0].shape[0]) if selection is None else selection
+        self.count = len(self.selection)
+        self.is_flat = X.ndim < 2 and self.count > 0
+
+    def reduce(self, per_part: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
+        return per_part(self)
+
+    def reduce_ranges(
+        self,
+        per_part: Callable[[Rows], T],
+        merge: Callable[[T, T], T],
+        cut: Callable[[int], list[range]],
+    ) -> list[T]:
+        return [per_part(self.select(chosen)) for chosen in cut(self.count)]
+
+    def map(self, per_part: Callable[[Rows], Any], trailing: tuple[int, ...]) -> Any:
+        return per_part(self)
+
+    def columns(self) -> Rows:
+        return self
+
+    def select(self, selection: range | Array) -> Rows:
+        return Rows(self.X, self.y, self.weights, selection=selection)
+
+    def in_units(self, units: Units) -> Rows:
+        return Rows(self.X, self.y, self.weights, selection=self.selection, units=units)
+
+    def fitting_units(self) -> Units:
+        """Those in which each column's largest value is near 1."""
+        low, high = self.extremes()
+        exponents, n = exponent_of(np.maximum(-low, high).clip(0)), self.features
+        weight = int(exponents[-1]) if self.weights else 0
+        # Even, so that √w scales exactly.
+        return Units(exponents[:n], exponents[n : n + self.targets], weight + weight % 2)
+
+    def _block(self, arrays: list[Array]) -> Block:
+        epsilon = np.array(self.X.epsilon + self.y.epsilon if self.y else self.X.epsilon)
+        weighted = self.weights is not None
+        return Block(arrays, self.features, self.targets, weighted, epsilon, self.units)
+
+    def _is_in_place(self) -> bool:
+        return (
+            self.units.are_plain
+            and isinstance(self.selection, range)
+            and all(part.dtype in READABLE for part in self.parts)
+        )
+
+    def whole(self) -> Block | None:
+        """All the rows as one block, if that needs no copy."""
+        arrays = [
+            part for part in self.parts if isinstance(part, np.ndarray) and part.dtype in READABLE
+        ]
+        if len(arrays) < len(self.parts) or not self.units.are_plain:
+            return None
+        if not isinstance(self.selection, range):
+            return None
+        if self.count < len(arrays[0]):
+            arrays = [array[self.selection.start : self.selection.stop] for array in arrays]
+        return self._block(arrays)
+
+    def _block_rows(self) -> int:
+        # Each block costs a merge of n² moments, so wide blocks must not be too short.
+        width = self.features + self.targets
+        return max(BLOCK_VALUES // width, min(MIN_PIECE_ROWS, 16 * BLOCK_VALUES // width), 1)
+
+    def _cuts(self, bounded: bool) -> list[int]:
+        step = self._block_rows()
+        if bounded or not self._is_in_place():
+            return [*range(0, self.count, step), self.count]
+        starts = [part.starts for part in self.parts if isinstance(part, Pieces)]
+        edges = np.unique(np.clip(np.concatenate(starts) - self.selection[0], 0, self.count))
+        cuts = [0]
+        for start, stop in pairwise(edges.tolist()):
+            long = stop - start >= MIN_PIECE_ROWS
+            if start > cuts[-1] and (long or stop - cuts[-1] > step):
+                cuts.append(start)
+            if long or stop == self.count:
+                cuts.append(stop)
+        return cuts
+
+    def blocks(self, *, bounded: bool = False) -> Iterator[tuple[int, Block]]:
+        """Each block and its first row. If `bounded`, a block is small enough to copy."""
+        if not bounded and (whole := self.whole()):
+            yield 0, whole
+            return
+        for start, stop in pairwise(self._cuts(bounded)):
+            chosen = self.selection[start:stop]
+            rows = slice(chosen.start, chosen.stop) if isinstance(chosen, range) else chosen
+            arrays = [to_readable(part[rows]) for part in self.parts]
+            if not self.units.are_plain:
+                arrays = [self._rescaled(arrays)]
+            yield start, self._block(arrays)
+
+    def _rescaled(self, arrays: list[Array]) -> Array:
+        values = np.hstack([array if array.dtype == SPLIT else to_split(array) for array in arrays])
+        if self.weights:
+            values[values["hi"][:, -1] == 0] = (0, 0)  # Absent rows may be of any size.
+        divisors = np.r_[self.units.columns, self.units.weight][: values.shape[1]]
+        for half in ("hi", "lo"):
+            values[half] = np.ldexp(values[half], -divisors)
+        return values
+
+    def matrices(self) -> Iterator[tuple[int, Floats]]:
+        """Blocks as float64 copies, the weights last, and the first row of each."""
+        for start, block in self.blocks(bounded=True):
+            yield start, np.hstack([as_floats(array) for array in block.arrays])
+
+    def extremes(self) -> tuple[Floats, Floats]:
+        """Each column's least and greatest value, over the rows that have weight."""
+        width = self.features + self.targets + bool(self.weights)
+        low, high = np.full(width, np.inf), np.full(width, -np.inf)
+        for _, values in self.matrices():
+            present = values[values[:, -1] > 0] if self.weights else values
+            low = np.minimum(low, present.min(axis=0, initial=np.inf))
+            high = np.maximum(high, present.max(axis=0, initial=-np.inf))
+        return low, high
+
+    def refuse_bad_values(self) -> None:
+        """Raise for the first NaN, infinity or negative weight, if there is one."""
+        for argument in self.arguments:
+            for start, values in Rows(argument, selection=self.selection).matrices():
+                bad = ~np.isfinite(values)
+                if argument is self.weights:
+                    bad |= values < 0
+                if bad.any():
+                    row, column = map(int, np.unravel_index(bad.argmax(), bad.shape))
+                    place = argument.locate(self.selection[start + row], column)
+                    raise ValueError(_describe_value(argument.name, values[row, column], place))
+
+
+def _describe_value(name: str, value: float, place: str) -> str:
+    if math.isnan(value):
+        return f"{name} has a NaN or missing value at {place}; drop or fill it"
+    if math.isinf(value):
+        return f"{name} has infinity, or a value too large for float64, at {place}"
+    return f"{name} has a negative weight, {value:g}, at {place}"

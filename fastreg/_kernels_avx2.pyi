@@ -1,1 +1,0 @@
-from fastreg._kernels_baseline import *  # noqa: F403

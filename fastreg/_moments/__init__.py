@@ -1,0 +1,1 @@
+"""From rows to scaled sums, at the precision that the data need."""

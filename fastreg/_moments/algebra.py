@@ -1,0 +1,79 @@
+"""New sums from old: in other units, of fewer columns, about the origin, or of more rows."""
+
+from collections.abc import Iterable
+from functools import partial, reduce
+
+import numpy as np
+
+from fastreg._backends.protocol import Backend
+from fastreg._backends.sums import Sums
+from fastreg._base.twofold import ROUNDOFF, Twofold
+from fastreg._base.units import Units
+
+# Entries of a double-double matrix to update at a time, which bounds the temporaries.
+BAND_VALUES = 1 << 15
+
+
+def in_units(sums: Sums, units: Units) -> Sums:
+    columns, weight = sums.units.columns - units.columns, sums.units.weight - units.weight
+    if not (weight or columns.any()):
+        return sums
+    return sums._replace(
+        weight=tuple(np.ldexp(sums.weight, weight)),
+        mean=np.ldexp(sums.mean, columns),
+        squares=np.ldexp(sums.squares, 2 * columns + weight),
+        cross=np.ldexp(sums.cross, columns[:, None] + columns[: sums.features] + weight),
+        error=np.ldexp(sums.error, 2 * columns + weight),
+        units=units,
+    )
+
+
+def of_features(sums: Sums, features: list[int]) -> Sums:
+    """The sums of these features alone, with the targets."""
+    kept, units = [*features, *range(sums.features, len(sums.epsilon))], sums.units
+    return sums._replace(
+        mean=sums.mean.take(kept, 1),
+        squares=sums.squares.take(kept, 1),
+        cross=sums.cross.take(kept, 1).take(features, 2),
+        error=sums.error[kept],
+        epsilon=sums.epsilon[kept],
+        units=Units(units.features[features], units.targets, units.weight),
+    )
+
+
+def about_origin(sums: Sums) -> Sums:
+    """Taken about zero: the sums of a model with no intercept."""
+    mean, cross = Twofold(sums.mean), Twofold(sums.cross).copy()
+    totals = mean * Twofold(sums.weight)
+    band = max(BAND_VALUES // max(sums.features, 1), 1)
+    for start in range(0, len(cross.hi), band):
+        rows = slice(start, start + band)
+        cross[rows] += totals[rows, None] * mean[None, : sums.features]
+    return sums._replace(
+        mean=np.zeros_like(sums.mean),
+        squares=(Twofold(sums.squares) + totals * mean).parts,
+        cross=cross.parts,
+        error=sums.error + 16 * ROUNDOFF**2 * totals.hi * mean.hi,
+    )
+
+
+def _common_units(first: Sums, second: Sums) -> Units:
+    columns, n = np.maximum(first.units.columns, second.units.columns), len(first.units.features)
+    for one, other in ((first, second), (second, first)):
+        # A column of zeros has no size of its own.
+        zeros = (one.mean[0] == 0) & (one.squares[0] == 0)
+        columns[zeros] = other.units.columns[zeros]
+    return Units(columns[:n], columns[n:], max(first.units.weight, second.units.weight))
+
+
+def merge(first: Sums, second: Sums, backend: Backend) -> Sums:
+    if not (first.n_rows and second.n_rows):
+        return first if first.n_rows else second
+    if not (first.units.are_plain and second.units.are_plain):
+        units = _common_units(first, second)
+        first, second = in_units(first, units), in_units(second, units)
+    return backend.merge(first, second)
+
+
+def merge_all(parts: Iterable[Sums], backend: Backend) -> Sums:
+    return reduce(partial(merge, backend=backend), parts)

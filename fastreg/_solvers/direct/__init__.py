@@ -1,0 +1,1 @@
+"""The normal equation, and what to do when columns are dependent."""

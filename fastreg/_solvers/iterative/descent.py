@@ -1,0 +1,199 @@
+"""Setting up a batch descent, and running it in batches of steps."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg._backends.protocol import Backend, Block, Blocks, Outcome, Plan, Position
+from fastreg._backends.sums import Sums
+from fastreg._base.twofold import EPSILON, Twofold
+from fastreg._base.types import Floats
+from fastreg._inputs.argument import Argument
+from fastreg._inputs.rows import Rows
+from fastreg._moments.summing import MAX_FEATURES
+from fastreg._moments.sweep import sweep
+from fastreg._solvers.iterative.curvature import eigenvalue_range
+
+# Histories are allocated a batch at a time, so that a huge max_iter costs nothing until it is used.
+BATCH_STEPS = 1 << 16
+BATCH_PATH_VALUES = 1 << 22
+# After this many Lanczos steps the largest eigenvalue is known to well within the margin between
+# MAX_RATE and 2, which is where descent turns unstable.
+CURVATURE_STEPS = 16
+MAX_RATE = 1.7
+# Beyond this, an unscaled column's curvature overflows.
+LARGEST_UNIT = 2.0**500
+
+
+class Settings(NamedTuple):
+    rate: float | None  # None: from the curvature
+    max_steps: int
+    tol: float | None
+    scale: str | None
+    start: Floats | None  # θ₀ first, in the caller's units
+    record_path: bool
+    fit_intercept: bool
+
+
+class Run(NamedTuple):
+    theta: Floats
+    costs: Floats
+    path: Floats | None
+    rate: float
+    outcome: Outcome
+
+
+def sums_are_cheaper(count: int, features: int, steps: int) -> bool:
+    """The sums cost about n/16 reads of the rows, and a step on them n/m of a read."""
+    return features <= MAX_FEATURES and features * (count / 16 + steps) <= (steps + 2) * count
+
+
+class Descent:
+    """Steps on the sums if they have cross-products, and otherwise on the rows."""
+
+    def __init__(self, sums: Sums, rows: Rows | None, settings: Settings, backend: Backend) -> None:
+        self.sums, self.rows, self.settings, self.backend = sums, rows, settings, backend
+        sums = sums
+        self.mean = sums.mean[0, :-1]
+        self.spread = sums.spread()
+        self.centred = settings.fit_intercept and settings.scale is not None
+        if settings.fit_intercept:
+            size = self.spread[:-1] * sums.varies()[:-1]
+        else:
+            size = np.hypot(self.spread[:-1], self.mean)
+        self.per_spread = 1 / np.where(size > 0, size, np.inf)
+        self.per_scale = self._per_scale()
+
+    def _per_scale(self) -> Floats:
+        """1 / scale for each feature. It is zero for a column that has nothing to move."""
+        with np.errstate(over="ignore"):
+            unit = self.sums.units.features_out(1.0)
+        if self.settings.scale is None:
+            if unit.max() > LARGEST_UNIT:
+                raise ValueError("X is too large to descend on unscaled; use scale='std'")
+            return unit
+        if self.settings.scale == "std":
+            return self.per_spread
+        assert self.rows is not None
+        low, high = self.rows.extremes()
+        width = (high - low)[: len(unit)]
+        has_width = self.sums.varies()[:-1] & (width > 0)
+        unscaled = 1 / unit.clip(1 / LARGEST_UNIT, LARGEST_UNIT)
+        return (self.per_spread > 0) / np.where(has_width, width, unscaled)
+
+    def _covariance_times(self, slopes: Floats) -> Floats:
+        sums = self.sums
+        if self.sums.features:
+            return sums.cross[0, :-1] @ slopes / sums.weight[0]
+        rows = self.rows
+        assert rows is not None
+        zeros = Argument("y", [np.broadcast_to(0.0, (rows.count, 1))], [0.0], 1)
+        rows = Rows(rows.X, zeros, rows.weights, units=rows.units)
+        theta = np.r_[-slopes @ sums.mean[1, :-1], slopes][None]
+        weight, totals = sweep(rows, np.r_[self.mean, 0], theta, self.backend)
+        return totals[0, 2:] / weight
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def curvature(self, steps: int) -> tuple[float, float]:
+        """The extreme eigenvalues of the cost's Hessian, in the scaled units."""
+        uncentred_mean = 0 * self.mean if self.centred else self.mean
+        first = int(self.settings.fit_intercept)
+
+        def multiply(vector: Floats) -> Floats:
+            slopes = vector[first:] * self.per_scale
+            bias = uncentred_mean @ slopes + vector[:first].sum()
+            image = np.full(len(vector), bias)
+            image[first:] = (
+                self._covariance_times(slopes) + uncentred_mean * bias
+            ) * self.per_scale
+            return image
+
+        return eigenvalue_range(multiply, first + len(self.mean), steps)
+
+    def _rate(self) -> float:
+        if self.settings.rate is not None:
+            return self.settings.rate
+        low, high = self.curvature(CURVATURE_STEPS)
+        if not np.isfinite(high):
+            raise ValueError("X is too large to descend on unscaled; use scale='std'")
+        return min(2 / (low + high), MAX_RATE / high) if high > 1e-300 else 1.0
+
+    def _start(self) -> Position:
+        n, start = len(self.mean), self.settings.start
+        if start is None:
+            return Position((0.0, 0.0), np.zeros(n))
+        start = self.sums.units.theta_in(start[None])[0]
+        level = Twofold.of(start[0])
+        if self.centred:
+            level += (Twofold(self.sums.mean)[:-1] * start[1:]).sum()
+        return Position(tuple(level.parts), start[1:].copy())
+
+    def _threshold(self, position: Position) -> float:
+        if self.settings.tol is None:
+            return -1.0
+        if self.spread[-1] > 0:
+            return self.settings.tol * float(self.spread[-1])
+        # A constant y sends the slopes towards zero, and their own rounding level with them.
+        reach = abs(position.level[0]) + abs(position.slopes) @ self.spread[:-1]
+        return EPSILON * float(reach + abs(self.sums.mean[0, -1]))
+
+    def _data(self) -> Block | Blocks | Sums:
+        rows = self.rows
+        if self.sums.features:
+            return self.sums
+        assert rows is not None
+        return rows.whole() or (lambda: (block for _, block in rows.blocks()))
+
+    def run(self, report: Callable[[int, float], None] | None = None) -> Run:
+        """`report` is given the count of steps and the cost, a few times a second."""
+        settings, n, position = self.settings, len(self.mean), self._start()
+        plan = Plan(
+            self.sums.mean,
+            self.spread,
+            self.per_scale**2,
+            self.per_spread,
+            settings.fit_intercept,
+            self.centred,
+            self._rate(),
+            self._threshold(position),
+        )
+        limit = max(BATCH_PATH_VALUES // (n + 1), 1) if settings.record_path else BATCH_STEPS
+        data, done, units = self._data(), 0, self.sums.units
+        cost_batches: list[Floats] = []
+        path_batches: list[Floats] = []
+
+        def poll() -> None:
+            assert report is not None
+            latest = max(int(np.searchsorted(np.isnan(costs), True)) - 1, 0)
+            report(done + latest, float(units.cost_out(costs[latest])))
+
+        while True:
+            costs = np.full(min(settings.max_steps - done, limit, BATCH_STEPS) + 1, np.nan)
+            path = np.empty((len(costs), n + 1)) if settings.record_path else None
+            steps, outcome = self.backend.descend(
+                data, plan, position, costs, path, poll if report else None
+            )
+            if report:
+                poll()
+            done += steps
+            finished = outcome != Outcome.UNFINISHED or done == settings.max_steps
+            # A batch's last entry is the next one's first.
+            cost_batches.append(costs[: steps + finished])
+            if path is not None:
+                path_batches.append(path[: steps + finished])
+            if finished:
+                break
+        history = units.cost_out(np.concatenate(cost_batches))
+        if outcome == Outcome.DIVERGED:
+            return Run(np.full(n + 1, np.nan), history, None, plan.rate, outcome)
+        if path is not None:
+            path = units.like_theta_out(np.concatenate(path_batches))
+        return Run(self._theta(position), history, path, plan.rate, outcome)
+
+    def _theta(self, position: Position) -> Floats:
+        intercept: float | Floats = position.level[0]
+        if self.centred:
+            mean, slopes = Twofold(self.sums.mean), Twofold.of(position.slopes[None])
+            intercept = (Twofold(position.level) - self.backend.inner(slopes, mean[None, :-1])).hi
+        return self.sums.units.theta_out(np.append(intercept, position.slopes)[None])[0]

@@ -1,0 +1,1 @@
+"""Versioned state, JSON, and writing a file whole or not at all."""

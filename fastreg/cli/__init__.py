@@ -1,0 +1,5 @@
+"""The `fastreg` command."""
+
+from fastreg.cli._main import main
+
+__all__ = ["main"]

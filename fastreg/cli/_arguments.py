@@ -1,0 +1,66 @@
+"""The command's grammar."""
+
+import argparse
+from typing import NoReturn
+
+from fastreg._base.version import __version__
+
+READING_FLAGS = {
+    "sep": ("CHAR", "the separator, or 'tab'"),
+    "decimal": ("CHAR", "the decimal mark: . or ,"),
+    "thousands": ("CHAR", "the mark that groups digits"),
+    "date_format": ("FORMAT", "how dates are spelled, such as %%d/%%m/%%Y"),
+    "encoding": ("NAME", "of a file that is not UTF-8, such as cp1252"),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"fastreg: error: {message}; see '{self.prog} --help'\n")
+
+
+def _add_reading_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help="CSV, TSV or Parquet; or a glob")
+    group = parser.add_argument_group("reading", "for files that cannot be read without a hint")
+    group.add_argument(
+        "--na", action="append", metavar="WORD", help="another spelling of missing; repeatable"
+    )
+    for name, (metavar, meaning) in READING_FLAGS.items():
+        group.add_argument("--" + name.replace("_", "-"), metavar=metavar, help=meaning)
+    group.add_argument("--skip", type=int, metavar="N", help="lines to skip above the table")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="fastreg", description="Linear regression on files of any size.")
+    parser.add_argument("--version", action="version", version=f"fastreg {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        # A flag that is added later must not break an abbreviation that someone relies on.
+        return commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+
+    fit = command("fit", "fit a model and print its summary")
+    fit.add_argument("--target", required=True, metavar="COL", help="a name, or a position from 1")
+    fit.add_argument(
+        "--features", action="append", metavar="A,B", help="default: every usable column"
+    )
+    fit.add_argument(
+        "--categorical", action="append", metavar="C,D", help="columns to treat as categories"
+    )
+    fit.add_argument("--weights", metavar="COL", help="a column of precision weights")
+    fit.add_argument("--method", choices=("normal", "gd"), default="normal")
+    fit.add_argument("--save", metavar="MODEL", help="write the model as JSON")
+    fit.add_argument("--plot", metavar="PNG", help="draw the fitted line, or the residuals")
+    fit.add_argument("--json", action="store_true", help="print the summary as JSON")
+    _add_reading_flags(fit)
+
+    predict = command("predict", "write a CSV row of predictions for each input row")
+    predict.add_argument("model", metavar="MODEL", help="from 'fastreg fit --save'")
+    predict.add_argument("-o", "--output", metavar="OUT", help="default: standard output")
+    predict.add_argument(
+        "--interval", type=float, metavar="LEVEL", help="add a prediction interval, such as 0.95"
+    )
+    _add_reading_flags(predict)
+
+    command("info", "print the version, backend, ISA and count of threads")
+    return parser

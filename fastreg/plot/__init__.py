@@ -1,0 +1,6 @@
+"""Pictures of a fit. Each draws on `ax`, or on a new figure, and returns the Axes."""
+
+from fastreg.plot._cost import cost_contour, cost_history, cost_surface
+from fastreg.plot._data import fit_line, residuals
+
+__all__ = ["cost_contour", "cost_history", "cost_surface", "fit_line", "residuals"]

@@ -1,0 +1,134 @@
+# Centred sums in double-double, as fastreg/_backends/sums.py lays them out.
+#
+# Needs: gram/runs
+
+cdef enum:
+    SHIFT_SAMPLES = 15
+
+cdef struct Sums:
+    int64_t features, width
+    dd weight
+    Pairs mean, squares, cross
+
+
+cdef Sums view_arrays(const double[:, ::1] mean, const double[:, ::1] squares,
+                      const double[:, :, ::1] cross) noexcept:
+    cdef Sums view
+    view.width, view.features = cross.shape[1], cross.shape[2]
+    view.mean, view.squares = vector_pairs(mean), vector_pairs(squares)
+    view.cross = matrix_pairs(cross)
+    return view
+
+
+cdef Sums view_sums(sums) except *:
+    cdef Sums view = view_arrays(sums.mean, sums.squares, sums.cross)
+    view.weight = twofold(sums.weight[0], sums.weight[1])
+    return view
+
+
+cdef void choose_shift(const Layout* block, double* shift_out) noexcept nogil:
+    """The median of a few scattered rows, which neither an outlier nor sorting can mislead.
+
+    It is also one of the column's own values, so constants and dummies stay exact.
+    """
+    cdef int64_t rows[SHIFT_SAMPLES]
+    cdef double values[SHIFT_SAMPLES]
+    cdef double weight = 1
+    cdef int64_t i, j, row, count, chosen = 0
+    for i in range(SHIFT_SAMPLES):
+        # Steps of the golden ratio do not fall in with a period in the data.
+        row = <int64_t>((i + 1) * 0.6180339887498949 % 1 * block.rows)
+        if block.weights:
+            read_column(block.weights, row, 1, 0, &weight)
+        if weight > 0:
+            rows[chosen] = row
+            chosen += 1
+    for j in range(block.width):
+        count, values[0] = 0, 0
+        for i in range(chosen):
+            read_column(block.columns + j, rows[i], 1, 0, values + count)
+            count += <bint>isfinite(values[count])
+        nth_element(&values[0], &values[count // 2], &values[0] + count)
+        shift_out[j] = values[count // 2]
+
+
+cdef void centre(const GramJob* gram, Watch* watch, Sums* sums,
+                 double* about_shift_out) noexcept nogil:
+    """C = G − s sᵀ / W, where s holds the sums about the shift."""
+    cdef int64_t i, j, band, first = gram.ones + 1, features = sums.features
+    cdef dd total, product
+    sums.weight = get(gram.total, entry(gram, gram.ones, gram.ones))
+    if sums.weight.hi == 0:
+        return
+    for i in range(sums.width):
+        total = get(gram.total, entry(gram, first + i, gram.ones))
+        product = get(gram.total, entry(gram, first + i, first + i))
+        put(sums.mean, i, total / sums.weight)
+        put(sums.squares, i, product - total * get(sums.mean, i))
+        about_shift_out[i] = product.hi
+    for band from 0 <= band < features by 2 * LINE:  # In bands: the mirrored writes are strided.
+        for i in range(band, sums.width):
+            if watch.stopped(0, 64 * LINE):
+                return
+            total = get(gram.total, entry(gram, first + i, gram.ones))
+            for j in range(band, min(band + 2 * LINE, i + 1, features)):
+                product = get(gram.total, entry(gram, first + i, first + j))
+                product = product - total * get(sums.mean, j)
+                put(sums.cross, i * features + j, product)
+                if i < features:
+                    put(sums.cross, j * features + i, product)
+    for i in range(sums.width):
+        put(sums.mean, i, get(sums.mean, i) + widen(gram.shift[i]))
+
+
+def sum_block(BlockView view, const double[::1] shift, bint precise, int threads, mean_out,
+              squares_out, cross_out, double[::1] about_shift_out):
+    """Returns the count of rows and the two parts of Σw.
+
+    A shift of None is chosen from the data. `about_shift_out` gets the squares about the shift.
+    """
+    cdef Call call = Call()
+    cdef Sums sums = view_arrays(mean_out, squares_out, cross_out)
+    cdef double* used_shift = call.scratch(sums.width)
+    cdef GramJob gram
+    if shift is None:
+        choose_shift(&view.layout, used_shift)
+    else:
+        memcpy(used_shift, &shift[0], sums.width * sizeof(double))
+    plan_gram(&gram, call, &view.layout, sums.features, precise)
+    sum_gram(&gram, used_shift, threads)
+    with nogil:
+        centre(&gram, &call.watch, &sums, &about_shift_out[0])
+    call.raise_if_interrupted()
+    return <int64_t>gram.total.hi[gram.size], (sums.weight.hi, sums.weight.lo)
+
+
+def merge(first, second, mean_out, squares_out, cross_out):
+    """C = C₁ + C₂ + d dᵀ W₁W₂/W, with d = μ₂ − μ₁. Returns the two parts of W."""
+    cdef Call call = Call()
+    cdef Sums a = view_sums(first), b = view_sums(second)
+    cdef Sums out = view_arrays(mean_out, squares_out, cross_out)
+    cdef Pairs gap = new_pairs(call, a.width)
+    cdef dd weight = a.weight + b.weight
+    cdef dd share = b.weight / weight, weighted_gap
+    cdef int64_t i, j, at
+    with nogil:
+        for i in range(a.width):
+            put(gap, i, get(b.mean, i) - get(a.mean, i))
+        for i in range(a.width):
+            if call.watch.stopped(0, 16 * a.features):
+                break
+            # From the heavier side, so that a slight chunk far away costs the mean no digits.
+            if share.hi <= 0.5:
+                put(out.mean, i, get(a.mean, i) + get(gap, i) * share)
+            else:
+                put(out.mean, i, get(b.mean, i) - get(gap, i) * (a.weight / weight))
+            weighted_gap = get(gap, i) * (a.weight * share)
+            put(out.squares, i,
+                get(a.squares, i) + get(b.squares, i) + weighted_gap * get(gap, i))
+            for j in range(a.features):
+                at = i * a.features + j
+                put(out.cross, at,
+                    get(a.cross, at) + get(b.cross, at) + weighted_gap * get(gap, j))
+    call.raise_if_interrupted()
+    return weight.hi, weight.lo

@@ -1,0 +1,115 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fastreg
+from fastreg import plot
+from fastreg._inputs.checks import to_rows
+from fastreg.tables._preview import Preview
+from samples import X0, Y0, problem, run_python
+
+pytestmark = pytest.mark.unsanitized
+
+pyplot.switch_backend("agg")
+
+
+@pytest.fixture
+def ax():
+    """Whatever a test draws must also render."""
+    ax = Figure().subplots()
+    yield ax
+    ax.figure.savefig(io.BytesIO())
+
+
+def legend(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def test_fit_line_shows_the_data_the_line_and_the_band(ax):
+    model = fastreg.fit(X0, Y0)
+    assert plot.fit_line(model, X0, Y0, level=0.9, ax=ax) is ax
+    assert_array_equal(ax.collections[0].get_offsets(), np.c_[X0, Y0])
+    (x, line), (_, low), (_, high) = (line.get_data() for line in ax.lines)
+    assert_allclose(line, 0.7 + 2.2 * x)
+    assert_allclose([low, high], model.predict_interval(x[:, None], level=0.9))
+    assert legend(ax) == ["fit", "90% prediction interval"]
+
+
+def test_names_are_not_read_as_mathematics(ax):
+    X, y = pd.DataFrame({"$x^$": X0[:, 0]}), pd.Series(Y0, name=r"$\no{$")
+    plot.fit_line(fastreg.Ridge().fit(X, y), X, y, ax=ax)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("$x^$", r"$\no{$")
+
+
+def test_residuals(ax):
+    plot.residuals(fastreg.fit(X0, Y0), X0, Y0, ax=ax)
+    fitted = 0.7 + 2.2 * X0[:, 0]
+    assert_allclose(ax.collections[0].get_offsets(), np.c_[fitted, Y0 - fitted])
+
+
+@pytest.mark.parametrize("scale", [1, 0])
+def test_many_rows_are_all_counted_in_cells(ax, scale):
+    X, y = problem(100_000, 3)
+    plot.residuals(fastreg.fit(X, y * scale), X, y * scale, ax=ax)
+    assert ax.collections[0].get_array().sum() == 100_000
+
+
+def test_cost_history_of_several_runs(ax):
+    slow = fastreg.fit(X0, Y0, method="gd", learning_rate=0.1)
+    with pytest.raises(fastreg.DivergenceError) as raised:
+        fastreg.fit(X0, Y0, method="gd", learning_rate=3)
+    plot.cost_history([slow, raised.value], ax=ax)
+    assert legend(ax) == ["rate 0.1", "diverged"]
+    assert_array_equal(ax.lines[0].get_ydata(), slow.cost_history_)
+    plot.cost_history({"_$^$": raised.value, "list": [3, 2, 0]}, ax=ax)
+    assert legend(ax) == ["_$^$, diverged", "list"]
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_the_bowl_holds_the_path_at_its_costs(ax, intercept):
+    model = fastreg.fit(X0, Y0, method="gd", scale=None, record_path=True, fit_intercept=intercept)
+    path = plot.cost_contour(model, X0, Y0, ax=ax).lines[0].get_xydata()
+    assert_array_equal(path[:, 1 - intercept :], model.theta_history_)
+    assert_allclose(ax.lines[-1].get_xydata(), [[0.7, 2.2]])
+    space = plot.cost_surface(model, X0, Y0)
+    assert_allclose(space.lines[0].get_data_3d()[2], model.cost_history_)
+    pyplot.close(space.figure)
+
+
+def test_refusals(ax):
+    X, y = problem(20, 2)
+    with pytest.raises(ValueError, match="for one feature, but X has 2"):
+        plot.fit_line(fastreg.fit(X, y), X, y, ax=ax)
+    with pytest.raises(ValueError, match="y has a NaN or missing value at row 2"):
+        plot.residuals(fastreg.fit(X0, Y0), X0, [1, 2, np.nan, 4], ax=ax)
+    with pytest.raises(ValueError, match="projection='3d'"):
+        plot.cost_surface(fastreg.fit(X0, Y0), X0, Y0, ax=ax)
+    with pytest.raises(TypeError, match="must be a GradientDescent"):
+        plot.cost_history(fastreg.fit(X0, Y0), ax=ax)
+
+
+def test_a_missing_extra_is_named():
+    script = """
+        import sys
+        sys.modules["matplotlib"] = None
+        try:
+            import fastreg.plot
+        except ImportError as error:
+            print(error)
+    """
+    assert "fastreg-linear[plot]" in run_python(script)
+
+
+def test_the_preview_of_a_stream_is_bounded_and_even():
+    preview = Preview()
+    for rows in np.split(np.arange(1e6), 10):
+        preview.add(to_rows(rows[:, None], -rows, None))
+    x, y = preview.values().T[:2]
+    assert 100_000 <= len(x) <= 200_000
+    assert_array_equal(y, -x)
+    assert_allclose(x.mean(), 500_000, rtol=0.01)
