@@ -10,13 +10,19 @@ from fastreg._base import options as check
 from fastreg._base.types import Floats
 from fastreg._base.version import __version__
 from fastreg._estimators.base import Estimator
+from fastreg._estimators.cautions import warn_of_lost_spread
 from fastreg._estimators.descent import GradientDescent
 from fastreg._estimators.linear import LinearRegression
 from fastreg._inputs.checks import to_features, to_rows, to_theta
 from fastreg._inputs.opening import to_feature_source, to_source
 from fastreg._inputs.rows import Rows
+from fastreg._inputs.schema import feature_names
+from fastreg._moments.summing import sum_columns
+from fastreg._solvers.predictor import Predictor
 from fastreg._solvers.residuals import mean_residuals, predictions
 from fastreg._solvers.scaling import standardized
+
+_DESCENT_OPTIONS = set(GradientDescent().get_params()) - set(LinearRegression().get_params())
 
 
 def fit(
@@ -24,6 +30,8 @@ def fit(
 ) -> Any:
     """A fitted LinearRegression, or a GradientDescent if `method` is "gd", with those options."""
     is_direct = check.choice("method", method, ("normal", "gd")) == "normal"
+    if is_direct and (strays := _DESCENT_OPTIONS.intersection(options)):
+        raise TypeError(f'{min(strays)} is an option of descent, so it needs method="gd"')
     model = LinearRegression(**options) if is_direct else GradientDescent(**options)
     model._fit_source(to_source(X, y, sample_weight))
     return model
@@ -44,7 +52,7 @@ def predict(
         return theta._predict(source, source.backend(backend, n_jobs))
     rows = Rows(to_features(X))
     full = to_theta("theta", theta, rows.features, check.flag("fit_intercept", fit_intercept))
-    predicted = predictions(rows, full, select_backend(backend, n_jobs))
+    predicted = predictions(rows, Predictor(full), select_backend(backend, n_jobs))
     if np.ndim(theta) < 2:
         predicted = predicted[:, 0]
     return predicted if rows.X.ndim else predicted[0]
@@ -110,7 +118,11 @@ def standardize(X: Any, *, by: str = "std", ddof: int = 0) -> tuple[Floats, Any,
     by_range = check.choice("by", by, ("std", "range")) == "range"
     if check.integer("ddof", ddof, 0) >= rows.count and not by_range:
         raise ValueError(f"ddof={ddof} needs more than the {rows.count} rows of X")
-    Z, mean, scale = standardized(rows, by_range, ddof, select_backend())
+    if not rows.features:
+        raise ValueError("X has no columns")
+    sums = sum_columns(rows, backend := select_backend())
+    warn_of_lost_spread(feature_names(rows.X), sums, "become zero")
+    Z, mean, scale = standardized(rows, sums, by_range, ddof, backend)
     if not math.isfinite(scale.max()):
         raise ValueError("the spread of a column of X is beyond the range of float64")
     return (Z, mean, scale) if rows.X.ndim == 2 else (Z[:, 0], mean[0], scale[0])

@@ -51,6 +51,7 @@ cdef extern from "simd/twofold.h" nogil:
     ddvec exact_sum(vec a, vec b)
     ddvec biased_step(vec total, vec a, vec b)
     ddvec twofold_root(vec a)
+    dd twofold_sqrt(dd a)
     dd twofold_sum(ddvec a)
 
 

@@ -1,5 +1,5 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
-# cython: initializedcheck=False, auto_pickle=False, binding=False
+# cython: initializedcheck=False, auto_pickle=False, binding=False, freethreading_compatible=True
 """The native kernels, built once for each ISA. They assume checked input and hold no GIL.
 
 The parts are included rather than imported so that the compiler can inline across them. Each
@@ -11,14 +11,14 @@ cimport cython
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from libc.float cimport DBL_EPSILON
-from libc.math cimport NAN, copysign, fabs, isfinite, sqrt
+from libc.math cimport INFINITY, NAN, copysign, fabs, isfinite, sqrt
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
 )
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 from libcpp cimport bool as cpp_bool
-from libcpp.algorithm cimport nth_element
+from libcpp.algorithm cimport max_element, nth_element
 from libcpp.vector cimport vector
 
 from headers cimport *
@@ -42,6 +42,7 @@ include "simd/twofold.pxi"
 include "rows/block.pxi"
 include "rows/lookahead.pxi"
 include "rows/panel.pxi"
+include "rows/passes.pxi"
 include "rows/centring.pxi"
 # From rows to their sums of products.
 include "gram/tiles.pxi"
@@ -49,6 +50,7 @@ include "gram/products.pxi"
 include "gram/narrow.pxi"
 include "gram/runs.pxi"
 include "gram/sums.pxi"
+include "gram/scores.pxi"
 # From rows and a theta to residuals or predictions.
 include "sweep/residuals.pxi"
 include "sweep/sweep.pxi"
@@ -56,4 +58,5 @@ include "sweep/gradient.pxi"
 # From sums or sweeps to coefficients.
 include "solve/descent.pxi"
 include "solve/cholesky.pxi"
-include "solve/coordinate.pxi"
+include "solve/triangle.pxi"
+include "solve/active_set.pxi"

@@ -8,7 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastreg._backends.protocol import Backend, Blocks, Outcome, Plan, Position
+from fastreg._backends.problems import Outcome, Plan, Position
+from fastreg._backends.protocol import Backend, Blocks
 from fastreg._base.twofold import EPSILON, Twofold
 from fastreg._base.types import Floats
 
@@ -62,11 +63,13 @@ def descend(
         if not (np.isfinite(cost) and cost <= position.lowest * (1 + 1e-10) + allowance):
             return step, Outcome.DIVERGED
         if plan.fit_intercept:
-            steepest = max(abs(centred_gradient) * plan.per_spread)
+            steepest = max(abs(centred_gradient) * plan.per_spread, default=0)
             flat = steepest <= max(plan.threshold, slope_rounding)
             flat &= abs(bias) <= max(plan.threshold, level_rounding)
         else:
-            flat = max(abs(gradient) * plan.per_spread) <= max(plan.threshold, level_rounding)
+            flat = max(abs(gradient) * plan.per_spread, default=0) <= max(
+                plan.threshold, level_rounding
+            )
         if flat and plan.threshold >= 0:
             return step, Outcome.CONVERGED
         if step == len(costs_out) - 1:

@@ -6,10 +6,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastreg._backends import descent_loop
-from fastreg._backends.protocol import READABLE, Block, Blocks, Outcome, Plan, Position
+from fastreg._backends.problems import (
+    ElasticPath,
+    ElasticProblem,
+    Outcome,
+    Plan,
+    Position,
+    ScoreModel,
+    ScoreSums,
+)
+from fastreg._backends.protocol import READABLE, Block, Blocks
 from fastreg._backends.sums import FAST_ERROR, PRECISE_ERROR, QuickSolution, Sums
 from fastreg._base.twofold import Twofold
-from fastreg._base.types import Floats
+from fastreg._base.types import Array, Floats
 
 if TYPE_CHECKING:
     from fastreg._backends.kernels import baseline
@@ -62,8 +71,12 @@ class Native:
         weight = self._kernels.residual_sums(self._view(block), centre, theta, self.threads, sums)
         return weight, sums
 
-    def predict(self, block: Block, theta: Floats, predictions_out: Floats) -> bool:
-        return self._kernels.predict(self._view(block), theta, self.threads, predictions_out)
+    def predict(
+        self, block: Block, centre: Floats | None, theta: Floats, predictions_out: Floats
+    ) -> bool:
+        return self._kernels.predict(
+            self._view(block), centre, theta, self.threads, predictions_out
+        )
 
     def descend(
         self,
@@ -97,16 +110,26 @@ class Native:
             self._kernels.inner(_contiguous_rows(a), _contiguous_rows(b), product.parts)
         return product
 
-    def coordinate_descent(
-        self,
-        matrix: Floats,
-        right: Floats,
-        l1: Floats,
-        l2: Floats,
-        max_sweeps: int,
-        threshold: float,
-        slopes: Floats,
-    ) -> tuple[int, bool]:
-        return self._kernels.coordinate_descent(
-            matrix, right, l1, l2, max_sweeps, threshold, slopes
+    def score_sums(self, block: Block, model: ScoreModel, full_out: Array | None) -> ScoreSums:
+        meat = np.empty((2, len(model.regressors), len(model.regressors)))
+        seen = self._kernels.sum_scores(self._view(block), model, self.threads, meat, full_out)
+        return ScoreSums(meat, *seen)
+
+    def score_rows(
+        self, block: Block, model: ScoreModel, white_out: Floats | None
+    ) -> tuple[Floats, Floats]:
+        leverage, scores = np.empty((2, len(block.arrays[0])))
+        self._kernels.score_rows(
+            self._view(block), model, self.threads, leverage, scores, white_out
         )
+        return leverage, scores
+
+    def elastic_path(
+        self, problem: ElasticProblem, strengths: Floats, start: Floats
+    ) -> ElasticPath:
+        count = len(strengths)
+        path = ElasticPath(
+            np.empty((count, len(start))), np.empty(count), np.empty(count, np.int64)
+        )
+        self._kernels.elastic_path(problem, strengths, start, *path)
+        return path

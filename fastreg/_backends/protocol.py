@@ -1,11 +1,19 @@
 """What a backend does, and the values that pass to and from it."""
 
 from collections.abc import Callable, Iterable
-from enum import IntEnum
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from fastreg._backends.problems import (
+    ElasticPath,
+    ElasticProblem,
+    Outcome,
+    Plan,
+    Position,
+    ScoreModel,
+    ScoreSums,
+)
 from fastreg._backends.sums import QuickSolution, Sums
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
@@ -35,32 +43,6 @@ class Block(NamedTuple):
 Blocks = Callable[[], Iterable[Block]]
 
 
-class Plan(NamedTuple):
-    """What stays fixed during a descent."""
-
-    mean: Floats  # (2, n + 1), the target last
-    spread: Floats  # (n + 1,) standard deviations
-    gain: Floats  # (n,) 1 / scale²
-    per_spread: Floats  # (n,) standardises a gradient
-    fit_intercept: bool
-    centred: bool
-    rate: float
-    threshold: float  # negative: never converge
-
-
-class Position:
-    """What a descent changes. `level` is θ₀, or the prediction at the mean if centred."""
-
-    def __init__(self, level: tuple[float, float], slopes: Floats) -> None:
-        self.level, self.slopes, self.lowest = level, slopes, np.inf
-
-
-class Outcome(IntEnum):
-    UNFINISHED = 0
-    CONVERGED = 1
-    DIVERGED = 2
-
-
 class Backend(Protocol):
     """Input is already checked, except that NaN, infinity and negative weights give NaN sums.
 
@@ -84,8 +66,10 @@ class Backend(Protocol):
     ) -> tuple[float, Floats]:
         """Σw, and for each target Σwr², Σwr and Σwr(x − c), with r = level + β(x − c) − (y − c)."""
 
-    def predict(self, block: Block, theta: Floats, predictions_out: Floats) -> bool:
-        """Returns True if every value was certainly finite."""
+    def predict(
+        self, block: Block, centre: Floats | None, theta: Floats, predictions_out: Floats
+    ) -> bool:
+        """level + β(x − c). Returns True if every value was certainly finite."""
 
     def descend(
         self,
@@ -107,15 +91,15 @@ class Backend(Protocol):
     def inner(self, a: Twofold, b: Twofold) -> Twofold:
         """A Bᵀ."""
 
-    def coordinate_descent(
-        self,
-        matrix: Floats,
-        right: Floats,
-        l1: Floats,
-        l2: Floats,
-        max_sweeps: int,
-        threshold: float,
-        slopes: Floats,
-    ) -> tuple[int, bool]:
-        """Minimise βᵀAβ/2 − bᵀβ + Σ l1|β| + Σ l2·β²/2 in place, where A has a unit diagonal.
-        Returns the count of sweeps, and whether it converged."""
+    def score_sums(self, block: Block, model: ScoreModel, full_out: Array | None) -> ScoreSums:
+        """`full_out` has a byte for each row, to mark those that are full."""
+
+    def score_rows(
+        self, block: Block, model: ScoreModel, white_out: Floats | None
+    ) -> tuple[Floats, Floats]:
+        """Each row's leverage and score. `white_out` is (2, k, rows), for Tz."""
+
+    def elastic_path(
+        self, problem: ElasticProblem, strengths: Floats, start: Floats
+    ) -> ElasticPath:
+        """The minimum at each strength, to the precision of the matrix."""

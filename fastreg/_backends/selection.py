@@ -2,6 +2,7 @@
 
 import copyreg
 import os
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -28,10 +29,16 @@ def load_kernels() -> ModuleType | str:
     """The module, or the reason why there is none."""
     try:
         runnable = _import_kernels("baseline").runnable_isas()
-        isa = os.environ.get("FASTREG_ISA", "").strip().lower() or runnable[-1]
-        if isa not in runnable:
-            raise ValueError(f"FASTREG_ISA is {isa!r}, but this CPU runs {', '.join(runnable)}")
-        return _import_kernels(isa)
+        if forced := os.environ.get("FASTREG_ISA", "").strip().lower():
+            if forced not in runnable:
+                raise ValueError(
+                    f"FASTREG_ISA is {forced!r}, but this CPU runs {', '.join(runnable)}"
+                )
+            return _import_kernels(forced)
+        for isa in reversed(runnable[1:]):
+            with suppress(ImportError):  # A narrower build is still far quicker than NumPy.
+                return _import_kernels(isa)
+        return _import_kernels("baseline")
     except ImportError as error:
         return str(error)
 

@@ -48,6 +48,10 @@ class Sums(NamedTuple):
         """ε‖x‖ for each column: how far storing its values may have moved it."""
         return self.epsilon * np.sqrt(abs(self.squares[0]) + self.weight[0] * self.mean[0] ** 2)
 
+    def differs(self) -> Array:
+        """Whether each column's stored values are not all one."""
+        return self.squares[0] > self.error
+
     def varies(self) -> Array:
         """Whether each column has any spread beyond rounding."""
         return self.squares[0] > self.rounding() ** 2 + self.error

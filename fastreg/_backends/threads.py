@@ -19,7 +19,9 @@ def cgroup_cores(root: str = "/sys/fs/cgroup", membership: str = "/proc/self/cgr
     """The tightest CPU quota on this process's control group and its parents."""
     folders = {""}
     for line in _read(membership).splitlines():
-        steps = line.split(":", 2)[-1].split("/")
+        _, controllers, path = line.split(":", 2)
+        # Version 1 has a line for each controller, and version 2 one line that names none.
+        steps = path.split("/") if {"", "cpu"} & set(controllers.split(",")) else []
         folders.update("/".join(steps[:depth]) for depth in range(1, len(steps) + 1))
     cores = math.inf
     for folder in folders:

@@ -82,6 +82,10 @@ class Twofold:
         first = self.hi / other.hi
         return Twofold(_exact_sum(first, (self - other * first).hi / other.hi))
 
+    def sqrt(self) -> Twofold:
+        root = np.sqrt(self.hi)
+        return Twofold(_exact_sum(root, (self - Twofold.of(root) * root).hi / (2 * root)))
+
     def copy(self) -> Twofold:
         return Twofold(self.parts.copy())
 

@@ -35,6 +35,9 @@ class Units:
     def plain(features: int, targets: int) -> Units:
         return Units(np.zeros(features, np.int64), np.zeros(targets, np.int64), 0)
 
+    def of_target(self, target: int) -> Units:
+        return Units(self.features, self.targets[target : target + 1], self.weight)
+
     def _theta(self) -> Array:
         return self.targets[:, None] - np.r_[0, self.features]
 
@@ -54,6 +57,12 @@ class Units:
         if lost.any() or not np.isfinite(converted).all():
             raise ValueError("a coefficient is beyond the range of float64; rescale X or y")
         return converted
+
+    def columns_out(self, values: Any) -> Floats:
+        return np.ldexp(values, self.columns)
+
+    def columns_in(self, values: Any) -> Floats:
+        return np.ldexp(values, -self.columns)
 
     def features_out(self, values: Any) -> Floats:
         return np.ldexp(values, self.features)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from functools import partial
+from _thread import allocate_lock
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -20,22 +21,44 @@ from fastreg._inputs.opening import to_feature_source, to_source
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
 from fastreg._inputs.source import NumberedSource
+from fastreg._solvers.predictor import Predictor, far_mean
 from fastreg._solvers.residuals import NO_WEIGHT, predictions
 from fastreg._solvers.scores import score_rows, score_sums
 from fastreg._storage.state import State, check_stamp, shaped, stamped
 
 if TYPE_CHECKING:
-    from fastreg._inference.bread import Inference
+    from fastreg._inference.bread import Bread
 
 Attributes = dict[str, Any]
+
+
+# Held only while an estimator's state is swapped, so one serves them all and none is pickled.
+_swapping = allocate_lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_swapping.acquire,
+        after_in_parent=_swapping.release,
+        after_in_child=_swapping.release,
+    )
 
 
 class Fit:
     """What a fit leaves besides its public attributes. `options` are those it was made with."""
 
+    bread: Bread | None = None
+
     def __init__(self, options: dict[str, Any], schema: Schema, sums: Sums | None) -> None:
         self.options, self.schema, self.sums = options, schema, sums
-        self.inference: Inference | None = None
+
+    @cached_property
+    def far_mean(self) -> Floats | None:
+        return self.sums and far_mean(self.sums)
+
+    def without_sums(self) -> Fit:
+        """For an estimator that cannot go on from them."""
+        fit = Fit(self.options, self.schema, None)
+        fit.far_mean = self.far_mean
+        return fit
 
 
 def coefficients(theta: Floats, schema: Schema) -> Attributes:
@@ -50,8 +73,15 @@ def require_weight(sums: Sums) -> Sums:
     return sums
 
 
-def _predict_part(theta: Floats, schema: Schema, backend: Backend, rows: Rows) -> Any:
-    return shaped_like_y(predictions(rows, theta, backend), schema, rows)
+def _theta_of(state: Attributes) -> Floats:
+    schema = state["_fit"].schema
+    theta = np.empty((schema.targets, schema.features + 1))
+    theta[:, 0], theta[:, 1:] = state["intercept_"], state["coef_"]
+    return theta
+
+
+def _predict_part(predictor: Predictor, schema: Schema, backend: Backend, rows: Rows) -> Any:
+    return shaped_like_y(predictions(rows, predictor, backend), schema, rows)
 
 
 def shaped_like_y(values: Floats, schema: Schema, rows: Rows) -> Any:
@@ -86,6 +116,17 @@ class Estimator(Conventions):
         return select_backend(self.backend, self.n_jobs)
 
     def _commit(self, fit: Fit, attributes: Attributes) -> None:
+        with _swapping:
+            self._swap(fit, attributes)
+
+    def _commit_unless_changed(self, old: Fit | None, new: Fit) -> bool:
+        """Returns False if another thread has replaced `old` in the meantime."""
+        with _swapping:
+            if unchanged := self._fit is old:
+                self._swap(new, {})
+        return unchanged
+
+    def _swap(self, fit: Fit, attributes: Attributes) -> None:
         """Replace the whole fit in one step, so that no interruption can leave half of it."""
         state = vars(self).copy()
         if self._fit is not None:
@@ -107,11 +148,17 @@ class Estimator(Conventions):
     def __sklearn_is_fitted__(self) -> bool:
         return self._fit is not None
 
+    def _solved_state(self) -> Attributes:
+        """A fit and its attributes that belong together, whatever other threads do."""
+        self._fitted()
+        return vars(self)
+
     def _full_theta(self) -> Floats:
-        schema = self._fitted().schema
-        theta = np.empty((schema.targets, schema.features + 1))
-        theta[:, 0], theta[:, 1:] = self.intercept_, self.coef_
-        return theta
+        return _theta_of(self._solved_state())
+
+    def _predictor(self) -> Predictor:
+        state = self._solved_state()
+        return Predictor.through(state["_fit"].far_mean, _theta_of(state))
 
     @property
     def theta_(self) -> Floats:
@@ -121,8 +168,9 @@ class Estimator(Conventions):
         return theta[0] if fit.schema.flat_target else theta
 
     def _like_the_fit(self, source: NumberedSource) -> None:
-        """A 1-D X is one feature only to a model that was fitted to one."""
-        if not (self._fit and self._fit.schema.flat_features):
+        """A 1-D X, or one with no columns, is accepted only by a model that was fitted to one."""
+        fit = self._fit
+        if not (fit and (fit.schema.flat_features or not fit.schema.features)):
             source.require_matrix()
 
     def predict(self, X: Any) -> Any:
@@ -135,20 +183,20 @@ class Estimator(Conventions):
     def _predict(self, source: NumberedSource, backend: Backend) -> Any:
         schema = self._fitted().schema
         schema.check_features(source.columns().X, type(self).__name__)
-        per_part = partial(_predict_part, self._full_theta(), schema, backend)
+        per_part = partial(_predict_part, self._predictor(), schema, backend)
         return source.map(per_part, () if schema.flat_target else (schema.targets,))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² about the mean of y, averaged over the targets, as in scikit-learn."""
-        schema, theta, owner = self._fitted().schema, self._full_theta(), type(self).__name__
+        schema, predictor, owner = self._fitted().schema, self._predictor(), type(self).__name__
         source = to_source(X, y, sample_weight)
         self._like_the_fit(source)
         if isinstance(source, Rows):
             schema.joined(Schema.of(source), owner)
-            return score_rows(source, theta, self._backend())
+            return score_rows(source, predictor, self._backend())
         given, sums = unpack(read_moments(source, source.backend(self.backend, self.n_jobs)))
         schema.joined(given, owner)
-        return score_sums(sums, theta, self._backend())
+        return score_sums(sums, predictor, self._backend())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, whole or not at all. `fastreg.load` opens it."""
@@ -165,8 +213,9 @@ class Estimator(Conventions):
         return state
 
     def __getstate__(self) -> State:
-        fit, options = self._fit, self.get_params()
-        rest = {name: value for name, value in vars(self).items() if name not in options}
+        state, options = vars(self).copy(), self.get_params()
+        fit = state.get("_fit")
+        rest = {name: value for name, value in state.items() if name not in options}
         attributes = {name: rest.pop(name) for name in self._solved if fit and name in rest}
         for derived in ("_fit", "n_features_in_", "feature_names_in_") if fit else ():
             rest.pop(derived, None)
@@ -174,6 +223,7 @@ class Estimator(Conventions):
             "options": dict(fit.options),
             "columns": saved.schema_state(fit.schema),
             "moments": fit.sums and saved.sums_state(fit.sums),
+            "mean": None if fit.sums else fit.far_mean,
             "attributes": attributes,
         }
         kind = type(self).__name__
@@ -191,5 +241,9 @@ class Estimator(Conventions):
                 shaped("coef_", attributes["coef_"], (*lead, schema.features))
                 shaped("intercept_", attributes["intercept_"], lead)
             options = type(self)(**fit["options"]).get_params()
-            self._commit(Fit(options, schema, sums), attributes)
+            restored = Fit(options, schema, sums)
+            if fit.get("mean") is not None:
+                shape = 2, schema.features + schema.targets
+                restored.far_mean = shaped("mean", fit["mean"], shape)
+            self._commit(restored, attributes)
         vars(self).update(state.get("python_attributes", {}))

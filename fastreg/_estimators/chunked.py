@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,10 +9,9 @@ from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
 from fastreg._base import options
 from fastreg._estimators.base import Attributes, Estimator, Fit
+from fastreg._estimators.cautions import warn_of_dependence, warn_of_inaccuracy
 from fastreg._estimators.moments import Moments, join, moments_of, read_moments, unpack
-from fastreg._exceptions import AccuracyWarning, RankWarning, warn
 from fastreg._inputs.opening import to_source
-from fastreg._inputs.schema import list_names
 from fastreg._inputs.source import NumberedSource
 from fastreg._moments.precision import PROMISE
 from fastreg._solvers.direct.normal import Solution
@@ -29,20 +27,8 @@ def solve_and_warn(solve: Callable[[Sums], Solution], fit: Fit, again: Reread) -
         fit.sums = again()
         solution = solve(fit.sums)
     if solution.non_unique:
-        names = fit.schema.names()
-        warn(
-            f"X has rank {solution.rank} but {len(names)} columns. These are constant or linearly "
-            f"dependent: {list_names([names[j] for j in solution.non_unique])}. Their slopes are "
-            "not unique, and are the ones of least norm; drop the redundant columns to avoid this",
-            RankWarning,
-        )
-    if solution.error > PROMISE:
-        digits = max(math.floor(-math.log10(solution.error)), 0)
-        warn(
-            f"the columns of X are so nearly dependent that the slopes may have only {digits} "
-            "correct digits; drop or combine the columns that are alike",
-            AccuracyWarning,
-        )
+        warn_of_dependence(solution, fit.schema, fit.sums, bool(fit.options["fit_intercept"]))
+    warn_of_inaccuracy(solution.error)
     return solution
 
 
@@ -71,23 +57,35 @@ class ChunkedEstimator(Estimator):
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Add rows to those fitted so far. The solve waits until its result is asked for."""
+        """Add rows to those fitted so far. The solve waits until its result is asked for.
+
+        Several threads may add rows to one estimator.
+        """
         self._check_options()
         source = to_source(X, y, sample_weight, allow_empty=True)
         self._like_the_fit(source)
         moments = read_moments(source, source.backend(self.backend, self.n_jobs))
-        if moments._sums is not None:
-            fit, backend = self._fit, self._backend()
+        while moments._sums is not None:
+            fit, backend, joined = self._fit, self._backend(), moments
             if fit and fit.sums:
                 so_far = moments_of(fit.schema, fit.sums, backend)
-                moments = join(so_far, moments, backend, type(self).__name__)
-            self._commit(Fit(self.get_params(), *unpack(moments)), {})
+                joined = join(so_far, moments, backend, type(self).__name__)
+            if self._commit_unless_changed(fit, Fit(self.get_params(), *unpack(joined))):
+                break
         return self
+
+    def _solved_state(self) -> Attributes:
+        state = super()._solved_state()
+        if not all(map(state.__contains__, self._solved)):
+            fit = state["_fit"]
+            solved = type(self)(**fit.options)._solve(fit, self._backend())
+            # If more rows have come meanwhile, this state is no longer the estimator's.
+            state.update({name: value for name, value in solved.items() if name not in state})
+        return state
 
     if not TYPE_CHECKING:  # Otherwise a type checker would accept any attribute.
 
         def __getattr__(self, name: str) -> Any:
             if name in self._solved and self._fit is not None:
-                as_fitted = type(self)(**self._fit.options)
-                vars(self).update(as_fitted._solve(self._fit, self._backend()))
+                return self._solved_state()[name]
             return object.__getattribute__(self, name)

@@ -6,11 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastreg._backends.protocol import Outcome
+from fastreg._backends.problems import Outcome
 from fastreg._backends.sums import Sums
 from fastreg._base import options
 from fastreg._base.types import Floats
 from fastreg._estimators.base import Estimator, Fit, coefficients, require_weight
+from fastreg._estimators.cautions import warn_of_lost_spread
 from fastreg._estimators.moments import Moments, read_moments, unpack
 from fastreg._estimators.progress import descent_bar
 from fastreg._exceptions import ConvergenceWarning, DivergenceError, sklearn_class, warn
@@ -32,7 +33,8 @@ class GradientDescent(Estimator):
     """Minimise J = Σ w (θ₀ + x·β − y)² / 2Σw, using every row in every step.
 
     It has converged when no standardized component of the gradient exceeds tol × sd(y), or its
-    own rounding. `tol=None` takes exactly `max_iter` steps. Features are scaled inside, by "std"
+    own rounding, and the slopes are near the true minimum wherever that is cheap to find.
+    `tol=None` takes exactly `max_iter` steps. Features are scaled inside, by "std"
     or "range": the learning rate is in those units, and every θ is in the caller's.
     `precompute` says whether steps use the moments instead of reading X.
     """
@@ -148,7 +150,16 @@ class GradientDescent(Estimator):
         if run.outcome == Outcome.DIVERGED:
             raise _divergence(descent, run)
         steps, converged = len(run.costs) - 1, run.outcome == Outcome.CONVERGED
-        if not converged and settings.tol is not None:
+        if settings.fit_intercept:
+            warn_of_lost_spread(schema.names(), sums, "their slopes mean nothing")
+        if run.distance:
+            warn(
+                f"descent stopped in a flat valley after {steps:,} steps: its gradient is small, "
+                f"but its standardized slopes are off by {run.distance:.1g}. The columns are "
+                "nearly dependent; use LinearRegression, or combine the columns that are alike",
+                ConvergenceWarning,
+            )
+        elif not converged and settings.tol is not None:
             remedy = "use scale='std'" if settings.scale is None else "use LinearRegression"
             warn(
                 f"descent did not converge in {steps:,} steps at a learning rate of "
@@ -162,7 +173,7 @@ class GradientDescent(Estimator):
         )
         if run.path is not None:
             attributes["theta_history_"] = run.path[:, 1 - settings.fit_intercept :]
-        self._commit(Fit(self.get_params(), schema, None), attributes)
+        self._commit(Fit(self.get_params(), schema, sums).without_sums(), attributes)
 
 
 def _divergence(descent: Descent, run: Run) -> DivergenceError:

@@ -8,14 +8,14 @@ from fastreg._backends.protocol import Backend
 from fastreg._base import options
 from fastreg._estimators.base import Attributes, Fit, coefficients, shaped_like_y
 from fastreg._estimators.chunked import ChunkedEstimator, Reread, solve_and_warn
-from fastreg._inputs.checks import to_features, to_rows
+from fastreg._inputs.checks import to_features
+from fastreg._inputs.opening import to_source
 from fastreg._inputs.rows import Rows
-from fastreg._inputs.schema import Schema
 from fastreg._solvers.direct.normal import solve
 from fastreg._solvers.residuals import predictions
 
 if TYPE_CHECKING:
-    from fastreg._inference.bread import Inference
+    from fastreg._inference.bread import Bread
     from fastreg._summary import Summary
 
 
@@ -40,16 +40,13 @@ class LinearRegression(ChunkedEstimator):
         solution = solve_and_warn(lambda sums: solve(sums, intercept, backend), fit, again)
         return coefficients(solution.theta, fit.schema) | {"rank_": solution.rank}
 
-    def _inference(self) -> Inference:
-        from fastreg._inference.bread import Inference
+    def _bread(self) -> Bread:
+        from fastreg._inference.bread import Bread
 
-        fit = self._fitted()
-        self._full_theta()  # A deferred solve gives its warnings here.
-        assert fit.sums is not None
-        if fit.inference is None:
-            intercept = bool(fit.options["fit_intercept"])
-            fit.inference = Inference(fit.sums, intercept, self._backend())
-        return fit.inference
+        fit = self._solved_state()["_fit"]  # A deferred solve gives its warnings here.
+        if fit.bread is None:
+            fit.bread = Bread(fit.sums, bool(fit.options["fit_intercept"]), self._backend())
+        return fit.bread
 
     def summary(
         self,
@@ -65,20 +62,24 @@ class LinearRegression(ChunkedEstimator):
 
         `cov` may be "HC0" to "HC3", which allow unequal variances and need the fitted rows again.
         """
+        from fastreg._inference.covariance import Heteroscedastic, Reading
+        from fastreg._inference.sandwich import sandwich
         from fastreg._inference.statistics import summarise
 
-        schema, rows = self._fitted().schema, None
+        schema = self._fitted().schema
         level = options.number("level", level, most=1, strict=True)
         options.choice("cov", cov, ("classical", "HC0", "HC1", "HC2", "HC3"))
         if options.integer("target", target, 0) >= schema.targets:
             raise ValueError(f"target is {target}, but only {schema.targets} were fitted")
-        if cov != "classical":
-            if X is None or y is None:
-                raise ValueError(f"cov={cov!r} needs the rows again: pass X, y and any weights")
-            rows = to_rows(X, y, sample_weight)
-            self._like_the_fit(rows)
-            schema.joined(Schema.of(rows), type(self).__name__)
-        return summarise(self._inference(), schema, target, level, cov, rows)
+        if cov == "classical":
+            return summarise(self._bread(), schema, target, level)
+        if X is None or y is None:
+            raise ValueError(f"cov={cov!r} needs the rows again: pass X, y and any weights")
+        source, bread = to_source(X, y, sample_weight), self._bread()
+        self._like_the_fit(source)
+        reading = Reading(source, source.backend(self.backend, self.n_jobs), schema)
+        errors = sandwich(bread, target, Heteroscedastic(cov), reading)
+        return summarise(bread, schema, target, level, errors)
 
     def predict_interval(
         self, X: Any, *, level: float = 0.95, kind: str = "prediction"
@@ -87,14 +88,14 @@ class LinearRegression(ChunkedEstimator):
 
         They are NaN for a row that breaks a relation which held among the fitted columns.
         """
-        from fastreg._inference.statistics import interval_margins
+        from fastreg._inference.intervals import interval_margins
 
         level = options.number("level", level, most=1, strict=True)
         new_row = options.choice("kind", kind, ("prediction", "confidence")) == "prediction"
         schema, rows = self._fitted().schema, Rows(to_features(X))
         self._like_the_fit(rows)
         schema.check_features(rows.X, type(self).__name__)
-        middle = predictions(rows, self._full_theta(), self._backend())
-        margins = interval_margins(self._inference(), rows, level, new_row)
+        middle = predictions(rows, self._predictor(), self._backend())
+        margins = interval_margins(self._bread(), rows, level, new_row, self._backend())
         low, high = middle - margins, middle + margins
         return shaped_like_y(low, schema, rows), shaped_like_y(high, schema, rows)

@@ -2,20 +2,51 @@
 
 from typing import Any
 
+import numpy as np
+
 from fastreg._backends.protocol import Backend
+from fastreg._backends.sums import Sums
 from fastreg._base import options
 from fastreg._estimators.base import Attributes, Fit, coefficients
+from fastreg._estimators.cautions import warn_of_inaccuracy
 from fastreg._estimators.chunked import ChunkedEstimator, Reread, solve_and_warn
 from fastreg._exceptions import ConvergenceWarning, warn
 from fastreg._moments.algebra import about_origin
+from fastreg._moments.precision import PROMISE
 from fastreg._solvers.direct.normal import solve_ridge
-from fastreg._solvers.penalised.elastic import solve_elastic
+from fastreg._solvers.penalised.elastic import Penalty, Shrunk, solve_elastic
 
 
 def ridge_coefficients(fit: Fit, alpha: float, backend: Backend, again: Reread) -> Attributes:
     intercept = bool(fit.options["fit_intercept"])
     solution = solve_and_warn(lambda m: solve_ridge(m, alpha, intercept, backend), fit, again)
     return coefficients(solution.theta, fit.schema)
+
+
+def elastic_coefficients(
+    fit: Fit, penalty: Penalty, alpha: float, backend: Backend, again: Reread
+) -> tuple[Attributes, list[int]]:
+    """With the count of steps for each target."""
+
+    def solve(sums: Sums) -> tuple[list[Shrunk], float]:
+        sums = sums if fit.options["fit_intercept"] else about_origin(sums)
+        alphas, targets = np.array([alpha]), range(fit.schema.targets)
+        found = [solve_elastic(sums, target, penalty, alphas, backend) for target in targets]
+        return found, np.max([shrunk.error for shrunk in found])
+
+    assert fit.sums is not None
+    found, error = solve(fit.sums)
+    if error > PROMISE and again:
+        fit.sums = again()
+        found, error = solve(fit.sums)
+    if np.isnan(error):
+        warn(
+            f"the solver did not reach the minimum in {penalty.max_steps:,} sweeps; raise max_iter",
+            ConvergenceWarning,
+        )
+    warn_of_inaccuracy(error)
+    theta = np.vstack([shrunk.theta for shrunk in found])
+    return coefficients(theta, fit.schema), [int(shrunk.steps[0]) for shrunk in found]
 
 
 class Ridge(ChunkedEstimator):
@@ -42,7 +73,7 @@ class Ridge(ChunkedEstimator):
         return ridge_coefficients(fit, float(self.alpha), backend, again)
 
 
-class _CoordinateDescent(ChunkedEstimator):
+class _Elastic(ChunkedEstimator):
     _solved = ("coef_", "intercept_", "n_iter_")
     alpha: float
     l1_ratio: float
@@ -65,28 +96,17 @@ class _CoordinateDescent(ChunkedEstimator):
             attributes = ridge_coefficients(fit, weight, backend, again)
             sweeps = [1] * fit.schema.targets
         else:
-            theta, sweeps, converged = solve_elastic(
-                sums if self.fit_intercept else about_origin(sums),
-                alpha * ratio,
-                alpha * (1 - ratio),
-                options.integer("max_iter", self.max_iter, 1),
-                float(self.tol),
-                backend,
-            )
-            attributes = coefficients(theta, fit.schema)
-            if not converged:
-                warn(
-                    f"coordinate descent did not converge in {self.max_iter:,} sweeps; "
-                    "raise max_iter or alpha, or drop columns that are nearly dependent",
-                    ConvergenceWarning,
-                )
+            steps = options.integer("max_iter", self.max_iter, 1)
+            penalty = Penalty(ratio, 1 - ratio, False, steps, float(self.tol))
+            attributes, sweeps = elastic_coefficients(fit, penalty, alpha, backend, again)
         return attributes | {"n_iter_": sweeps[0] if len(sweeps) == 1 else sweeps}
 
 
-class ElasticNet(_CoordinateDescent):
+class ElasticNet(_Elastic):
     """Minimise Σ w r² / 2Σw + alpha·l1_ratio·‖β‖₁ + alpha·(1 − l1_ratio)·‖β‖²/2.
 
-    It stops when no standardized component of the least subgradient exceeds tol × sd(y).
+    Coordinate descent hands over to an exact solve on the active set, at the latest when no slope
+    moves by tol × sd(y), standardized. `max_iter` limits the steps of the two together.
     """
 
     __module__ = "fastreg"
@@ -106,8 +126,8 @@ class ElasticNet(_CoordinateDescent):
         self.fit_intercept, self.n_jobs, self.backend = fit_intercept, n_jobs, backend
 
 
-class Lasso(_CoordinateDescent):
-    """Minimise Σ w r² / 2Σw + alpha·‖β‖₁. It stops as ElasticNet does."""
+class Lasso(_Elastic):
+    """Minimise Σ w r² / 2Σw + alpha·‖β‖₁. It is solved as ElasticNet is."""
 
     __module__ = "fastreg"
     l1_ratio = 1.0

@@ -98,8 +98,7 @@ class RidgeCV(Estimator):
         fit = Fit(self.get_params(), schema, whole)
         attributes = ridge_coefficients(fit, best, backend, None)
         attributes.update(alpha_=best, best_score_=float(scores.max()))
-        fit.sums = None
-        self._commit(fit, attributes | {"alphas_": alphas, "cv_scores_": scores})
+        self._commit(fit.without_sums(), attributes | {"alphas_": alphas, "cv_scores_": scores})
 
     def _given_alphas(self) -> Floats | None:
         if self.alphas is None:

@@ -22,8 +22,8 @@ def schema_state(schema: Schema) -> State:
 def restore_schema(state: State) -> Schema:
     counts = state["features"], state["targets"]
     labels = [None if n is None else tuple(n) for n in (state["labels"], state["target_labels"])]
-    for count, names in zip(counts, labels, strict=True):
-        if not isinstance(count, int) or count < 1 or (names and len(names) != count):
+    for least, count, names in zip((0, 1), counts, labels, strict=True):
+        if not isinstance(count, int) or count < least or (names and len(names) != count):
             raise ValueError("its list of columns is damaged")
     return Schema(*counts, labels[0], labels[1], state["flat_features"], state["flat_target"])
 

@@ -1,42 +1,38 @@
-"""Standard errors and leverage, from the inverse of the sums."""
+"""The inverse of the sums, from which come every standard error and leverage."""
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
+from fastreg._backends.problems import ScoreModel
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
-from fastreg._base.units import Units
-from fastreg._inputs.rows import Rows
 from fastreg._moments.algebra import about_origin
 from fastreg._solvers.direct.dependence import analyse
 from fastreg._solvers.direct.normal import residual_squares, solve
 
 # Above this eigenvalue of the correlation matrix, its float64 inverse has twelve digits.
 FLOAT_INVERSE_EIGENVALUE = 1e-4
-# A row whose leverage is this near 1 is fitted exactly, so its residual says nothing.
-FULL_LEVERAGE = 1 - 1e-10
+# Each doubles the digits of a whitener, which starts with at least four.
+WHITENER_REFINEMENTS = 3
 
 
-class Sandwich(NamedTuple):
-    variances: Floats  # of θ₀ and the slopes
-    wald: float
+class Bread:
+    """All is in the sums' units. WᵀW inverts the sums of the basis columns, for the whitener W.
 
-
-class Inference:
-    """Everything is in the sums' units. WᵀW inverts the sums of the basis columns."""
+    White coordinates are [1/√Σw, W(x − mean)], in which the columns are orthonormal.
+    """
 
     def __init__(self, sums: Sums, fit_intercept: bool, backend: Backend) -> None:
-        self.fit_intercept = fit_intercept
+        self.fit_intercept, self.backend = fit_intercept, backend
         self.solution = solve(sums, fit_intercept, backend)
-        self.sums = sums if fit_intercept else about_origin(sums)
-        sums, n = self.sums, sums.features
-        self.mean = Twofold(sums.mean)
-        self.rss = residual_squares(self.sums, self.solution)
+        self.centred_sums = sums
+        self.sums = sums = sums if fit_intercept else about_origin(sums)
+        n, self.mean = sums.features, Twofold(sums.mean)
+        self.rss = residual_squares(sums, self.solution)
         self.df_residual = sums.n_rows - self.solution.rank - fit_intercept
         self.residual_variance = self.rss / (self.df_residual if self.df_residual > 0 else np.nan)
         self.least_leverage = fit_intercept / sums.weight[0]
@@ -46,13 +42,13 @@ class Inference:
         if self.solution.smallest >= FLOAT_INVERSE_EIGENVALUE:
             scale = 1 / np.sqrt(sums.squares[0, :n])
             root = np.linalg.cholesky(sums.cross[0, :n] * scale * scale[:, None])
-            self.whitener = np.linalg.inv(root) * scale
+            self.whitener = np.tril(np.linalg.inv(root)) * scale
             self.white_mean = self.whitener @ self.mean.hi[:n]
         else:
-            self._invert_carefully(backend)
+            self._invert_carefully()
 
-    def _invert_carefully(self, backend: Backend) -> None:
-        analysis = analyse(self.sums, self.sums.n_rows - self.fit_intercept, backend)
+    def _invert_carefully(self) -> None:
+        analysis = analyse(self.sums, self.sums.n_rows - self.fit_intercept, self.backend)
         factor, scale = analysis.factor, analysis.scale
         basis, dependent = self.basis, self.dependent = analysis.basis, analysis.dependent
         self.whitener = np.ldexp(factor.whitener(), -scale[basis])
@@ -61,17 +57,80 @@ class Inference:
         # The mean nearly obeys whatever the columns nearly obey, so this product cancels.
         mean = self.mean[basis].scaled(-scale[basis])
         solved = factor.inverse @ mean.hi
-        missed = mean - backend.inner(factor.lower[: factor.rank], Twofold.of(solved[None]))[:, 0]
-        solved += factor.inverse @ missed.hi
+        reached = self.backend.inner(factor.lower[: factor.rank], Twofold.of(solved[None]))
+        solved += factor.inverse @ (mean - reached[:, 0]).hi
         self.white_mean = solved / np.sqrt(factor.remainder[: factor.rank])
 
-    def _is_estimable(self, centred: Floats, leverage: Floats) -> Array:
+    @cached_property
+    def spans_constant(self) -> bool:
+        """Whether there is an intercept, or columns that add up to one."""
+        if self.fit_intercept:
+            return True
+        return solve(self.centred_sums, True, self.backend).rank < self.solution.rank
+
+    @cached_property
+    def inflation(self) -> float:
+        """The largest variance inflation factor: what the inverse multiplies errors by."""
+        return float(((self.whitener**2).sum(0) * self.sums.squares[0, self.basis]).max(initial=1))
+
+    @cached_property
+    def precise_whitener(self) -> Twofold:
+        inner, whitener = self.backend.inner, Twofold.of(self.whitener)
+        matrix = Twofold(self.sums.cross)[np.ix_(self.basis, self.basis)]
+        for _ in range(WHITENER_REFINEMENTS):
+            excess = (inner(inner(whitener, matrix), whitener) - np.eye(len(self.basis))).hi
+            lower = np.tril(excess) - np.diag(excess.diagonal() / 2)
+            whitener = whitener - inner(Twofold.of(lower), whitener.T)
+        return whitener
+
+    def _whitener(self, precise: bool) -> Twofold:
+        return self.precise_whitener if precise else Twofold.of(self.whitener)
+
+    def _white_one(self) -> Twofold:
+        return Twofold.of(float(self.fit_intercept)) / Twofold(self.sums.weight).sqrt()
+
+    def to_theta(self, precise: bool) -> Twofold:
+        """The matrix that takes coefficients in white coordinates to θ."""
+        matrix, whitener = (
+            Twofold.zeros(self.sums.features + 1, len(self.basis) + 1),
+            self._whitener(precise),
+        )
+        matrix[0] = np.r_[self.least_leverage**0.5, -self.white_mean]
+        if precise:
+            matrix[0, 0] = self._white_one()
+            matrix[0, 1:] = -(whitener * self.mean[self.basis]).sum()
+        matrix[1 + self.basis, 1:] = whitener.T
+        return matrix
+
+    def effects(self, target: int, precise: bool) -> Twofold:
+        """The slopes in white coordinates."""
+        cross = Twofold(self.sums.cross)[self.sums.features + target][self.basis]
+        return (self._whitener(precise) * cross).sum()
+
+    def score_model(self, target: int | None, precise: bool) -> ScoreModel:
+        """For rows with every target, or with no target to get their leverage alone."""
+        n, size, mean = self.sums.features, len(self.basis) + 1, self.mean
+        whitener = Twofold.zeros(size, size)
+        whitener[1:, 1:] = self._whitener(precise)
+        whitener[1:, 0] = -(whitener[1:, 1:] * mean.lo[self.basis]).sum()
+        whitener[0, 0] = self._white_one()
+        shift = mean.hi[: n if target is None else None]
+        combination = Twofold.zeros(len(shift) + 1)
+        if target is not None:
+            combination[1 + self.basis] = -(
+                whitener[1:, 1:].T * self.effects(target, precise)
+            ).sum()
+            combination[1 + n + target] = 1.0
+            combination[0] = -(combination[1:] * mean.lo).sum()
+        regressors = np.r_[0, 1 + self.basis].astype(np.int64)
+        return ScoreModel(shift, combination.parts, regressors, whitener.parts, precise=precise)
+
+    def is_estimable(self, centred: Floats, leverage: Floats) -> Array:
         """Whether each point obeys the relations among the columns, as the fitted rows did."""
         n = self.sums.features
         breach = centred[:, self.dependent] - centred[:, self.basis] @ self.relations.T
-        rounding = (
-            4 * self.sums.epsilon[:n].clip(math.ulp(1.0)) * (abs(centred) + abs(self.mean.hi[:n]))
-        )
+        epsilon = 4 * self.sums.epsilon[:n].clip(math.ulp(1.0))
+        rounding = epsilon * (abs(centred) + abs(self.mean.hi[:n]))
         allowed = rounding[:, self.dependent] + rounding[:, self.basis] @ abs(self.relations).T
         return np.all(abs(breach) <= allowed + 4 * np.outer(leverage**0.5, self.slack), axis=1)
 
@@ -82,75 +141,9 @@ class Inference:
         variances[1 + self.basis] = (self.whitener**2).sum(axis=0)
         variances[1:][self.solution.non_unique] = np.nan
         at_origin = np.array([self.least_leverage + self.white_mean @ self.white_mean])
-        if self._is_estimable(-self.mean.hi[None, :n], at_origin)[0]:
+        if self.is_estimable(-self.mean.hi[None, :n], at_origin)[0]:
             variances[0] = at_origin[0]
         return variances
-
-    def _centred(self, values: Floats, columns: Array) -> Floats:
-        return (values - self.mean.hi[columns]) - self.mean.lo[columns]
-
-    def leverages(self, rows: Rows) -> Iterator[tuple[int, Floats]]:
-        """The variance of each row's prediction, for a residual variance of 1, by blocks."""
-        for start, values in rows.in_units(
-            Units(self.sums.units.features, rows.units.targets, 0)
-        ).matrices():
-            centred = self._centred(values, np.arange(rows.features))
-            white = centred[:, self.basis] @ self.whitener.T
-            leverage = self.least_leverage + np.einsum("ij,ij->i", white, white)
-            if len(self.dependent):
-                leverage[~self._is_estimable(centred, leverage)] = np.nan
-            yield start, leverage
-
-    def sandwich(self, rows: Rows, target: int, kind: int) -> Sandwich:
-        """The heteroscedasticity-consistent covariance HC`kind`."""
-        sums, n, rank = self.sums, self.sums.features, len(self.basis)
-        slopes = sums.units.theta_in(self.solution.theta)[target, 1:]
-        to_theta = np.zeros((n + 1, rank + 1))
-        to_theta[0] = np.r_[self.least_leverage**0.5, -self.white_mean]
-        to_theta[1 + self.basis, 1:] = self.whitener.T
-        meat, unseen = np.zeros((2, rank + 1, rank + 1))
-        seen = np.zeros(3)
-        for _, values in rows.in_units(sums.units).matrices():
-            if not np.isfinite(values).all() or (rows.weights and values[:, -1].min() < 0):
-                rows.refuse_bad_values()
-            w = values[:, -1] if rows.weights else np.ones(len(values))
-            values, w = values[w > 0], w[w > 0] if rows.weights else sums.units.weight_in(w)
-            centred = self._centred(values[:, :n], np.arange(n))
-            residual = self._centred(values[:, n + target], np.array(n + target)) - centred @ slopes
-            white = np.empty((len(w), rank + 1))
-            white[:, 0] = to_theta[0, 0]
-            white[:, 1:] = centred[:, self.basis] @ self.whitener.T
-            leverage = w * np.einsum("ij,ij->i", white, white)
-            seen += np.array([len(w), leverage.sum(), w @ residual**2])
-            scores = w * residual
-            if kind >= 2:
-                exact = leverage > FULL_LEVERAGE
-                unseen += (white[exact].T * w[exact]) @ white[exact]
-                scores /= np.where(exact, np.inf, 1 - leverage) ** ((kind - 1) / 2)
-            white *= scores[:, None]
-            meat += white.T @ white
-        self._check_rows(seen, slopes, target)
-        if self.df_residual <= 0:
-            return Sandwich(np.full(n + 1, np.nan), np.nan)
-        if kind == 1:
-            meat *= sums.n_rows / self.df_residual
-        variances = ((to_theta @ meat) * to_theta).sum(axis=1).clip(0)
-        known = ((to_theta @ unseen) * to_theta).sum(axis=1) <= 1e-12 * self.unit_variances()
-        effects = self.whitener @ sums.cross[0, n + target, self.basis]
-        testable = rank and not unseen.any() and np.linalg.matrix_rank(meat[1:, 1:]) == rank
-        wald = effects @ np.linalg.solve(meat[1:, 1:], effects) / rank if testable else np.nan
-        return Sandwich(np.where(known, variances, np.nan), float(wald))
-
-    def _check_rows(self, seen: Floats, slopes: Floats, target: int) -> None:
-        sums, n = self.sums, self.sums.features
-        count, leverage, rss = seen
-        rounding = 1e-26 * (sums.squares[0, n + target] + slopes**2 @ sums.squares[0, :n])
-        if not (
-            count == sums.n_rows
-            and abs(leverage - len(self.basis) - self.fit_intercept) <= 1e-3
-            and abs(rss - self.rss[target]) <= 1e-4 * rss + rounding
-        ):
-            raise ValueError("X, y and sample_weight are not the rows that the model was fitted on")
 
     @np.errstate(over="ignore", invalid="ignore")
     def condition_number(self) -> float:

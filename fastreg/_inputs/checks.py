@@ -37,10 +37,6 @@ def to_features(X: Any, *, allow_empty: bool = False) -> Argument:
     count = features.parts[0].shape[0]
     if not count and not allow_empty:
         raise ValueError("X has no rows: 0 sample(s) while a minimum of 1 is required")
-    if count and not features.epsilon:
-        raise ValueError(
-            f"X has 0 feature(s) (shape=({count}, 0)) while a minimum of 1 is required."
-        )
     return features
 
 
@@ -65,6 +61,11 @@ def to_weights(sample_weight: Any, count: int) -> Argument:
     return weights
 
 
+def _are_equal(index: Any, other: Any) -> bool:
+    """pandas also compares the dtypes of some indexes."""
+    return index.equals(other) or index.astype(object).equals(other.astype(object))
+
+
 def check_alignment(rows: Rows) -> None:
     indexed = None
     for argument in rows.arguments:
@@ -75,7 +76,7 @@ def check_alignment(rows: Rows) -> None:
             )
         if argument.row_labels is not None:
             indexed = indexed or argument
-            if not indexed.row_labels.equals(argument.row_labels):
+            if not _are_equal(indexed.row_labels, argument.row_labels):
                 raise ValueError(
                     f"the indexes of {indexed.name} and {argument.name} differ, so their rows may "
                     "not match; align them, or call .to_numpy() to pair them by position"

@@ -1,9 +1,8 @@
 """Dask arrays and data frames: a function runs on each block of rows, and only results travel."""
 
-import math
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
-from itertools import accumulate, pairwise
+from contextlib import suppress
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import dask
@@ -11,7 +10,16 @@ import dask.array as da
 import numpy as np
 
 from fastreg._backends.protocol import Backend
-from fastreg._inputs.checks import is_dask, to_features, to_rows
+from fastreg._inputs.checks import to_features, to_rows
+from fastreg._inputs.dask_pairing import (
+    Pairing,
+    Piece,
+    blocks_of,
+    known_lengths,
+    take_rows,
+    unpaired,
+    whole_rows,
+)
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.source import NumberedSource, T
 
@@ -23,75 +31,14 @@ class _CutDifferently(Exception):
     """Blocks of unknown length were paired on trust, and their lengths differ."""
 
 
-def _whole_rows(data: Any) -> Any:
-    if isinstance(data, da.Array) and data.ndim == 2 and data.numblocks[1] > 1:
-        if math.isnan(data.shape[1]):
-            data = data.copy().compute_chunk_sizes()
-        return data.rechunk({1: -1})
-    return data
-
-
-def _blocks(data: Any) -> list[Any]:
-    # Unoptimised, so that X and y share the tasks that they both come from.
-    blocks = _whole_rows(data).to_delayed(optimize_graph=False)
-    return list(blocks.ravel() if isinstance(blocks, np.ndarray) else blocks)
-
-
-def _known_lengths(data: Any) -> tuple[int, ...] | None:
-    known = isinstance(data, da.Array) and not math.isnan(data.shape[0])
-    return data.chunks[0] if known else None
-
-
-def _lengths(data: Any) -> tuple[int, ...]:
-    return _known_lengths(data) or dask.compute(*map(dask.delayed(len), _blocks(data)))
-
-
-def _slice(block: Any, start: int, stop: int) -> Any:
-    return getattr(block, "iloc", block)[start:stop]
-
-
-def _lined_up(name: str, data: Any, X: Any, count: int, on_trust: bool) -> list[Any]:
-    """Blocks of y or the weights that match X's. Lengths cost a pass, so trust comes first."""
-    if data is None or np.isscalar(data):
-        return [data] * count
-    if is_dask(data):
-        blocks = _blocks(data)
-        if on_trust and len(blocks) == count and not (_known_lengths(data) and _known_lengths(X)):
-            return blocks
-        if not isinstance(data, da.Array):
-            if not isinstance(X, da.Array):
-                if _lengths(X) == _lengths(data):
-                    return blocks
-                raise ValueError(
-                    f"the partitions of X and {name} differ; take both from one Dask frame"
-                )
-            data = data.to_dask_array(lengths=True)
-        elif not _known_lengths(data):
-            data = data.copy().compute_chunk_sizes()
-    lengths = _lengths(X)
-    if len(data) != sum(lengths):
-        raise ValueError(
-            f"inconsistent numbers of samples: X has {sum(lengths)} rows, "
-            f"but {name} has {len(data)}"
-        )
-    if is_dask(data):
-        return _blocks(data.rechunk({0: lengths}))
-    edges = pairwise(accumulate(lengths, initial=0))
-    return [dask.delayed(_slice(data, *edge), traverse=False) for edge in edges]
-
-
-def _row_blocks(X: Any, y: Any, sample_weight: Any, on_trust: bool) -> list[tuple[Any, ...]]:
-    blocks = _blocks(X)
-    others = (("y", y), ("sample_weight", sample_weight))
-    beside = [_lined_up(*other, X, len(blocks), on_trust) for other in others]
-    return list(zip(blocks, *beside, strict=True))
-
-
-def _read_block(per_part: Callable[[Rows], T], index: int, within: Any, *data: Any) -> T:
+def _read_block(
+    per_part: Callable[[Rows], T], needs_unique_index: bool, index: int, cuts: Any, *blocks: Any
+) -> T:
+    data = list(map(take_rows, blocks, cuts))
     if len({len(part) for part in data if hasattr(part, "__len__")}) > 1:
         raise _CutDifferently
-    if within:
-        data = tuple(p if p is None or np.isscalar(p) else _slice(p, *within) for p in data)
+    if needs_unique_index and not blocks[0].index.is_unique:
+        raise ValueError(unpaired("y"))
     try:
         return per_part(to_rows(*data, allow_empty=True))
     except (ValueError, TypeError) as error:
@@ -125,19 +72,30 @@ class DaskSource(NumberedSource):
 
     def columns(self) -> Rows:
         X = self.X
-        blank = np.empty((0, *_whole_rows(X).shape[1:])) if isinstance(X, da.Array) else X._meta
+        blank = np.empty((0, *whole_rows(X).shape[1:])) if isinstance(X, da.Array) else X._meta
         return Rows(to_features(blank, allow_empty=True))
 
-    def reduce(self, per_part: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
-        def compute(on_trust: bool) -> T:
-            task = dask.delayed(partial(_read_block, per_part))
-            blocks = _row_blocks(self.X, self.y, self.sample_weight, on_trust)
-            return _tree(merge, [task(i, None, *block) for i, block in enumerate(blocks)]).compute()
+    @cached_property
+    def _pairing(self) -> Pairing:
+        return Pairing(self.X, self.y, self.sample_weight)
 
-        try:
-            return compute(on_trust=True)
-        except _CutDifferently:
-            return compute(on_trust=False)
+    def _task(
+        self, per_part: Callable[[Rows], T], merge: Callable[[T, T], T], parts: list[list[Piece]]
+    ) -> Any:
+        if not parts:
+            raise ValueError("X has no rows")
+        read = dask.delayed(partial(_read_block, per_part, self._pairing.needs_unique_index))
+        tasks = [
+            read(i, [piece.rows for piece in pieces], *(piece.block for piece in pieces))
+            for i, pieces in enumerate(parts)
+        ]
+        return _tree(merge, tasks)
+
+    def reduce(self, per_part: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
+        if parts := self._pairing.on_trust():
+            with suppress(_CutDifferently):
+                return self._task(per_part, merge, parts).compute()
+        return self.reduce_ranges(per_part, merge, lambda count: [range(count)])[0]
 
     def reduce_ranges(
         self,
@@ -145,22 +103,17 @@ class DaskSource(NumberedSource):
         merge: Callable[[T, T], T],
         cut: Callable[[int], list[range]],
     ) -> list[T]:
-        task = dask.delayed(partial(_read_block, per_part))
-        blocks = _row_blocks(self.X, self.y, self.sample_weight, on_trust=False)
-        edges = list(accumulate(_lengths(self.X), initial=0))
-
-        def parts_of(chosen: range) -> list[Any]:
-            return [
-                task(i, (max(chosen.start - start, 0), chosen.stop - start), *blocks[i])
-                for i, (start, stop) in enumerate(pairwise(edges))
-                if start < chosen.stop and chosen.start < stop
-            ]
-
-        return list(dask.compute(*(_tree(merge, parts_of(chosen)) for chosen in cut(edges[-1]))))
+        edges = self._pairing.find_edges()
+        ranges = [self._pairing.cut(edges, rows) for rows in cut(edges[0][-1])]
+        return list(dask.compute(*(self._task(per_part, merge, parts) for parts in ranges)))
 
     def map(self, per_part: Callable[[Rows], Any], trailing: tuple[int, ...]) -> Any:
-        task, blocks = dask.delayed(partial(_map_block, per_part, trailing)), _blocks(self.X)
-        lengths = _known_lengths(self.X) or [np.nan] * len(blocks)
+        # Unoptimised, so that the results are cut as X is.
+        task, blocks = (
+            dask.delayed(partial(_map_block, per_part, trailing)),
+            blocks_of(self.X, optimise=False),
+        )
+        lengths = known_lengths(self.X) or [np.nan] * len(blocks)
         return da.concatenate(
             [
                 da.from_delayed(task(block), (length, *trailing), np.float64)

@@ -7,13 +7,15 @@ import numpy as np
 
 from fastreg._base.types import Array
 from fastreg._inputs.argument import Argument, Pieces
-from fastreg._inputs.arrays import DATES, TEXT, column_epsilon, from_array
+from fastreg._inputs.arrays import CATEGORIES, DATES, TEXT, column_epsilon, from_array
 
 
 def from_frame(name: str, value: Any) -> Argument | None:
     """None if `value` is no frame or series."""
     if type(value).__module__.startswith("pyarrow"):
         value = _as_arrow_table_or_column(value)
+    elif type(value).__module__.startswith("narwhals"):  # perhaps of another of its versions
+        return from_frame(name, value.to_native())
     try:
         data = nw.from_native(value, allow_series=True, pass_through=True)
     except nw.exceptions.DuplicateError as error:
@@ -70,7 +72,8 @@ def _pieces(argument: Argument, index: int, column: nw.Series[Any]) -> list[Arra
     if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object, nw.Unknown)):
         # pandas calls a column of objects text if its first values are.
         if stored is not np.dtype(object):
-            held = DATES if dtype.is_temporal() else TEXT
+            is_categorical = dtype == nw.Categorical or dtype == nw.Enum
+            held = DATES if dtype.is_temporal() else CATEGORIES if is_categorical else TEXT
             raise TypeError(f"{argument.name}, from {argument.locate(0, index)} on, holds {held}")
     elif str(stored).startswith("Sparse"):
         raise TypeError(f"{argument.name} has sparse columns, but dense data is required")

@@ -42,6 +42,7 @@ class Rows(NumberedSource):
         self.selection = range(X.parts[0].shape[0]) if selection is None else selection
         self.count = len(self.selection)
         self.is_flat = X.ndim < 2 and self.count > 0
+        self.is_featureless = not self.features and self.count > 0
 
     def reduce(self, per_part: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
         return per_part(self)
@@ -101,7 +102,7 @@ class Rows(NumberedSource):
 
     def _block_rows(self) -> int:
         # Each block costs a merge of n² moments, so wide blocks must not be too short.
-        width = self.features + self.targets
+        width = max(self.features + self.targets, 1)
         return max(BLOCK_VALUES // width, min(MIN_PIECE_ROWS, 16 * BLOCK_VALUES // width), 1)
 
     def _cuts(self, bounded: bool) -> list[int]:

@@ -79,3 +79,7 @@ class Schema(NamedTuple):
             labels=self.labels or other.labels,
             target_labels=self.target_labels or other.target_labels,
         )
+
+
+def feature_names(X: Argument) -> list[str]:
+    return Schema(len(X.epsilon), 0, _labels(X), None, False, False).names()

@@ -31,6 +31,7 @@ class NumberedSource(Source):
     """One whose rows can be counted and given results: arrays, frames and Dask collections."""
 
     is_flat: bool  # X is 1-D or a scalar, and so is one feature
+    is_featureless = False  # X has rows, but no columns
 
     def require_matrix(self) -> None:
         """As scikit-learn's estimators do."""
@@ -38,6 +39,11 @@ class NumberedSource(Source):
             raise ValueError(
                 "X must be 2-D, but it is 1-D or a scalar. Reshape your data with "
                 "X.reshape(-1, 1) if it is one feature, or X.reshape(1, -1) if it is one row"
+            )
+        if self.is_featureless:
+            raise ValueError(
+                f"X has 0 feature(s) (shape={self.columns().count, 0}) while a minimum of 1 is "
+                "required. fastreg.fit takes that, and gives the mean"
             )
 
     def columns(self) -> Rows:

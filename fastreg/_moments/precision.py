@@ -2,13 +2,21 @@
 
 import math
 
+import numpy as np
+
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import QuickSolution, Sums
+from fastreg._base.types import Floats
 
 # The error allowed in a standardized slope, as a share of sd(y) or of the largest such slope.
 PROMISE = 1e-9
 # Below this eigenvalue of the correlation matrix, a float64 factor refines too slowly.
 QUICK_EIGENVALUE = 1e-9
+
+
+def relative_error(sums: Sums) -> Floats:
+    """Each column's error as a share of its squares. A constant column has none."""
+    return np.divide(sums.error, sums.squares[0], np.zeros_like(sums.error), where=sums.differs())
 
 
 def quick_error(sums: Sums, smallest: float) -> float:

@@ -55,7 +55,7 @@ def sum_columns(rows: Rows, backend: Backend) -> Sums:
 
 def _read_in_range(rows: Rows, backend: Backend, crossed: int, precise: bool) -> Sums:
     try:
-        return _read(rows, backend, crossed, precise, check_range=True)
+        return _read(rows, backend, crossed, precise, check_range=rows.units.are_plain)
     except _OutOfRange:
         pass
     rows.refuse_bad_values()

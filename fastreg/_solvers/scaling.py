@@ -3,16 +3,15 @@
 import numpy as np
 
 from fastreg._backends.protocol import Backend
+from fastreg._backends.sums import Sums
 from fastreg._base.types import Floats
 from fastreg._inputs.rows import Rows
-from fastreg._moments.summing import sum_columns
 
 
 @np.errstate(over="ignore")
 def standardized(
-    rows: Rows, by_range: bool, ddof: int, backend: Backend
+    rows: Rows, sums: Sums, by_range: bool, ddof: int, backend: Backend
 ) -> tuple[Floats, Floats, Floats]:
-    sums = sum_columns(rows, backend)
     mean, units, varies = sums.mean, sums.units, sums.varies()
     Z = np.empty((rows.count, rows.features))
     for start, block in rows.in_units(units).blocks():

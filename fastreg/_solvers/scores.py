@@ -9,6 +9,7 @@ from fastreg._base.types import Floats
 from fastreg._base.units import Units
 from fastreg._inputs.rows import Rows
 from fastreg._moments.summing import sum_columns
+from fastreg._solvers.predictor import Predictor
 from fastreg._solvers.residuals import NO_WEIGHT, mean_residuals
 
 
@@ -18,22 +19,26 @@ def _mean_r2(unexplained: Floats, total: Floats) -> float:
     return float(np.mean(1 - share))
 
 
-def score_rows(rows: Rows, theta: Floats, backend: Backend) -> float:
+def score_rows(rows: Rows, predictor: Predictor, backend: Backend) -> float:
     assert rows.y is not None
     targets = sum_columns(Rows(rows.y, None, rows.weights), backend)
     if not targets.n_rows:
         raise ValueError(NO_WEIGHT)
     units = Units(rows.units.features, targets.units.features, targets.units.weight)
-    unexplained = mean_residuals(rows.in_units(units), units.theta_in(theta), backend)[:, 0]
+    theta, centre = units.theta_in(predictor.theta), predictor.centre
+    centre = None if centre is None else units.columns_in(centre)
+    unexplained = mean_residuals(rows.in_units(units), theta, backend, centre)[:, 0]
     if rows.count < 2:
         return np.nan
     return _mean_r2(unexplained, targets.squares[0] / targets.weight[0])
 
 
-def score_sums(sums: Sums, theta: Floats, backend: Backend) -> float:
+def score_sums(sums: Sums, predictor: Predictor, backend: Backend) -> float:
     n = sums.features
-    theta = sums.units.theta_in(theta)
+    theta = sums.units.theta_in(predictor.theta)
     slopes, cross, mean = Twofold.of(theta[:, 1:]), Twofold(sums.cross), Twofold(sums.mean)
+    if predictor.centre is not None:
+        mean = mean - sums.units.columns_in(predictor.centre)
     bias = (backend.inner(slopes, mean[None, :n])[:, 0] + theta[:, 0] - mean[n:]).hi
     curved = backend.inner(slopes, cross[:n]) - cross[n:].scaled(1)
     rss = (Twofold(sums.squares)[n:] + (curved * slopes).sum()).hi + sums.weight[0] * bias**2

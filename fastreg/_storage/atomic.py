@@ -18,6 +18,8 @@ def replacing(path: PathLike) -> Iterator[Path]:
     if final.exists() and not final.is_file():
         raise OSError(f"cannot write {os.fspath(path)}: it is not a regular file")
     draft = final.with_name(f".fastreg-{os.urandom(8).hex()}{final.suffix}")
+    # The old file may be private, so its successor is too until it takes on the old mode.
+    draft.touch(0o600 if final.exists() else 0o666, exist_ok=False)
     try:
         yield draft
         with open(draft, "rb+") as file:

@@ -61,7 +61,7 @@ def residuals(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     """Observed minus fitted values, against the fitted ones."""
     rows, schema = checked_rows(model, X, y)
     assert rows.y is not None
-    fitted = predictions(Rows(rows.X), model._full_theta(), model._backend())[:, 0]
+    fitted = predictions(Rows(rows.X), model._predictor(), model._backend())[:, 0]
     missed = _columns(Rows(rows.y))[0] - fitted
     ax = axes(ax)
     cloud(ax, fitted, missed)

@@ -15,7 +15,8 @@ from fastreg._design.columns import Column, column_state, restore_column, terms_
 from fastreg._estimators.descent import GradientDescent
 from fastreg._estimators.linear import LinearRegression
 from fastreg._estimators.restoring import restore
-from fastreg._inference.statistics import interval_margins, summarise
+from fastreg._inference.intervals import interval_margins
+from fastreg._inference.statistics import summarise
 from fastreg._inputs.rows import Rows
 from fastreg._solvers.residuals import predictions
 from fastreg._storage.json_files import write_state
@@ -69,8 +70,8 @@ class TableModel:
         if self.estimator is self._exact:
             return self._exact.summary(level=level)
         level = options.number("level", level, most=1, strict=True)
-        inference, schema = self._exact._inference(), self._exact._fitted().schema
-        summary = summarise(inference, schema, 0, level, "classical", None, self.estimator.theta_)
+        bread, schema = self._exact._bread(), self._exact._fitted().schema
+        summary = summarise(bread, schema, 0, level, coef=self.estimator.theta_)
         return replace(summary, _notes=[*summary._notes, DESCENT_NOTE])
 
     def predict(self, source: Any, **reading: Any) -> Floats:
@@ -100,7 +101,7 @@ class TableModel:
     ) -> Iterator[Floats]:
         """Batches of predictions, and with a `level` their lows and highs beside them."""
         reading = replace(reading, na=[*self._na, *as_list(reading.na)])
-        theta, backend = self.estimator._full_theta(), reading.backend()
+        predictor, backend = self.estimator._predictor(), reading.backend()
         with start_engine(reading) as engine:
             tables = [open_table(engine, each, self._wanted()) for each in list_sources(source)]
             report(reading_notes(tables))
@@ -108,9 +109,11 @@ class TableModel:
                 values = np.full((len(batch.complete), 1 if level is None else 3), np.nan)
                 if batch.complete.any():
                     rows = Rows(to_features(self._columns, batch.values))
-                    known = predictions(rows, theta, backend)
+                    known = predictions(rows, predictor, backend)
                     if level is not None:
-                        margin = interval_margins(self._exact._inference(), rows, level, new_row)
+                        margin = interval_margins(
+                            self._exact._bread(), rows, level, new_row, backend
+                        )
                         known = np.hstack([known, known - margin, known + margin])
                     values[batch.complete] = known
                 yield values

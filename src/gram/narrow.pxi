@@ -43,7 +43,7 @@ cdef inline void narrow_tile(int width, bint weighted, const Operand* operands, 
 cdef inline void add_narrow_products(bint weighted, const GramJob* gram, int64_t start,
                                      int64_t count, Lookahead* ahead, double* panel,
                                      double* run) noexcept nogil:
-    cdef const Layout* block = gram.block
+    cdef const Layout* block = gram.read.block
     cdef int64_t j, length = round_up(count, LANES)
     cdef Operand operands[GROUP]
     cdef double shift

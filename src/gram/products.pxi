@@ -4,7 +4,7 @@
 # each group: its products with the ones and features before it, and then with itself. Products
 # of one target with another are not needed, so many targets cost only their share.
 #
-# Needs: rows/panel, gram/tiles
+# Needs: rows/panel, rows/passes, gram/tiles
 
 cdef enum:
     # Columns that are reused from L2 while every group passes by.
@@ -12,19 +12,17 @@ cdef enum:
     # The efforts of a turn that takes roots, and of one that transposes two columns.
     ROOT_EFFORT = 16
     TRANSPOSE_EFFORT = 8
+    PRECISE_SLOWDOWN = 4
 
 cdef struct GramJob:
-    const Layout* block
+    # A run has `size` sums and a line of counts. A workspace has a column of roots, the norms of
+    # the panel's columns, and the panel.
+    Pass read
     const double* shift
-    Watch* watch
     bint precise
     const double* unit  # PANEL_ROWS ones
     # Panel columns: `ones` follows the blanks, and targets begin at `regressors`.
-    int64_t ones, regressors, columns
-    int64_t size, run_size, run_rows, runs_per_task, pace, panel_size
-    double* panels  # by worker
-    double* runs  # by slot: `size` sums, a line with the count of rows, and low parts if precise
-    Pairs total
+    int64_t ones, regressors, columns, size
 
 
 cdef inline int64_t strip_start(const GramJob* gram, int64_t group) noexcept nogil:
@@ -42,6 +40,35 @@ cdef inline int64_t entry(const GramJob* gram, int64_t i, int64_t j) noexcept no
     return strip_start(gram, group) + GROUP * j + i % GROUP
 
 
+cdef void plan_gram(GramJob* gram, const Layout* block, int64_t width, int64_t crossed,
+                    bint precise) noexcept:
+    """For a panel of ones and `width` more columns."""
+    gram.read.block, gram.read.has_low_parts, gram.precise = block, precise, precise
+    gram.columns = round_up(width + 1, GROUP)
+    gram.ones = gram.columns - width - 1
+    gram.regressors = gram.ones + 1 + crossed
+    gram.size = round_up(strip_start(gram, gram.columns), LINE)
+    gram.read.size = gram.size + LINE
+    gram.read.workspace_size = PITCH + gram.columns * (LINE + (1 + precise) * PITCH)
+    gram.read.products_per_row = gram.size * (PRECISE_SLOWDOWN if precise else 1)
+    gram.read.prefetching_effort = gram.size - gram.ones * (gram.columns - GROUP)
+    if block.weights:
+        gram.read.prefetching_effort += ROOT_EFFORT
+    if block.row_pitch and not precise:
+        gram.read.prefetching_effort += TRANSPOSE_EFFORT * ceil_div(block.features, 2)
+
+
+cdef inline Pairs open_panel(const GramJob* gram, const Visit* visit) noexcept nogil:
+    """With its blank columns cleared. It has low parts only if the job is precise."""
+    cdef double* norms = visit.workspace + PITCH
+    cdef double* hi = norms + gram.columns * LINE
+    cdef Pairs panel = pairs(hi, hi + gram.precise * gram.columns * PITCH)
+    if visit.is_first:
+        memset(norms, 0, (hi + gram.ones * PITCH - norms) * sizeof(double))
+        memset(panel.lo, 0, gram.ones * PITCH * sizeof(double))
+    return panel
+
+
 cdef double count_positive(const double* weights, int64_t length, Fetch fetch,
                            double* roots_out) noexcept nogil:
     """A negative weight has a root of NaN, and so is noticed."""
@@ -57,7 +84,7 @@ cdef double count_positive(const double* weights, int64_t length, Fetch fetch,
 cdef void pack_precisely(const GramJob* gram, int64_t start, int64_t count, Pairs panel,
                          double* norms_out) noexcept nogil:
     """Fill the panel, from its column of weights on, with √w·z in double-double."""
-    cdef const Layout* block = gram.block
+    cdef const Layout* block = gram.read.block
     cdef int64_t i, j, length = round_up(count, LANES)
     cdef Pairs column
     cdef ddvec value
@@ -70,10 +97,9 @@ cdef void pack_precisely(const GramJob* gram, int64_t start, int64_t count, Pair
     store(norms_out, root(squares))
     for j in range(block.width):
         column, squares = offset(panel, (j + 1) * PITCH), splat(0)
-        read_remainders(block.columns + j, start, count, column.hi, column.lo)
+        shift_precisely(block.columns + j, start, count, gram.shift[j], column)
         for i from 0 <= i < length by LANES:
-            value = exact_sum(load(column.hi + i), splat(-gram.shift[j]))
-            value = exact_sum(value.hi, value.lo + load(column.lo + i)) * get_vec(panel, i)
+            value = get_vec(column, i) * get_vec(panel, i)
             put_vec(column, i, value)
             squares = muladd(value.hi, value.hi, squares)
         store(norms_out + (j + 1) * LANES, root(squares))
@@ -91,7 +117,7 @@ cdef void add_precise_products(const GramJob* gram, Pairs panel, const double* n
                              norms + group * LANES, norms + j * LANES, length,
                              next_fetch(ahead, 1, GROUP),
                              offset(sums, entry(gram, group, j)))
-        if gram.watch.stopped(worker, gram.columns * length):
+        if gram.read.watch.stopped(worker, gram.columns * length):
             return
     for j in range(gram.ones, gram.columns):
         group = j - j % GROUP
@@ -123,14 +149,14 @@ cdef void add_products(const GramJob* gram, const double* panel, int64_t length,
                 tile(others, panel + group * PITCH, panel + j * PITCH, PITCH, length, first, second,
                      strip + GROUP * j)
                 j += others
-        if gram.watch.stopped(worker, gram.columns * length):
+        if gram.read.watch.stopped(worker, gram.columns * length):
             return
 
 
 cdef void pack_and_square(const GramJob* gram, int64_t start, int64_t count, const double* roots,
                           Lookahead* ahead, double* panel, double* run) noexcept nogil:
     """Fill the panel with √w·z, and add each group's products with itself."""
-    cdef const Layout* block = gram.block
+    cdef const Layout* block = gram.read.block
     cdef int64_t group, i, j, length = round_up(count, LANES)
     cdef double* column
     cdef double* sums

@@ -57,12 +57,12 @@ cdef void centre(const GramJob* gram, Watch* watch, Sums* sums,
     """C = G − s sᵀ / W, where s holds the sums about the shift."""
     cdef int64_t i, j, band, first = gram.ones + 1, features = sums.features
     cdef dd total, product
-    sums.weight = get(gram.total, entry(gram, gram.ones, gram.ones))
+    sums.weight = get(gram.read.total, entry(gram, gram.ones, gram.ones))
     if sums.weight.hi == 0:
         return
     for i in range(sums.width):
-        total = get(gram.total, entry(gram, first + i, gram.ones))
-        product = get(gram.total, entry(gram, first + i, first + i))
+        total = get(gram.read.total, entry(gram, first + i, gram.ones))
+        product = get(gram.read.total, entry(gram, first + i, first + i))
         put(sums.mean, i, total / sums.weight)
         put(sums.squares, i, product - total * get(sums.mean, i))
         about_shift_out[i] = product.hi
@@ -70,9 +70,9 @@ cdef void centre(const GramJob* gram, Watch* watch, Sums* sums,
         for i in range(band, sums.width):
             if watch.stopped(0, 64 * LINE):
                 return
-            total = get(gram.total, entry(gram, first + i, gram.ones))
+            total = get(gram.read.total, entry(gram, first + i, gram.ones))
             for j in range(band, min(band + 2 * LINE, i + 1, features)):
-                product = get(gram.total, entry(gram, first + i, first + j))
+                product = get(gram.read.total, entry(gram, first + i, first + j))
                 product = product - total * get(sums.mean, j)
                 put(sums.cross, i * features + j, product)
                 if i < features:
@@ -95,12 +95,11 @@ def sum_block(BlockView view, const double[::1] shift, bint precise, int threads
         choose_shift(&view.layout, used_shift)
     else:
         memcpy(used_shift, &shift[0], sums.width * sizeof(double))
-    plan_gram(&gram, call, &view.layout, sums.features, precise)
-    sum_gram(&gram, used_shift, threads)
+    sum_gram(&gram, call, &view.layout, sums.features, precise, used_shift, threads)
     with nogil:
         centre(&gram, &call.watch, &sums, &about_shift_out[0])
     call.raise_if_interrupted()
-    return <int64_t>gram.total.hi[gram.size], (sums.weight.hi, sums.weight.lo)
+    return <int64_t>gram.read.total.hi[gram.size], (sums.weight.hi, sums.weight.lo)
 
 
 def merge(first, second, mean_out, squares_out, cross_out):

@@ -79,6 +79,11 @@ VERB ddvec twofold_root(vec a) {
     return {hi, where_positive(hi, ((a - square.hi) - square.lo) / (hi + hi))};
 }
 
+VERB dd twofold_sqrt(dd a) {
+    const double hi = std::sqrt(a.hi);
+    return renormalised(hi, (a - exact_product(hi, hi)).hi / (hi + hi));
+}
+
 VERB dd twofold_sum(ddvec a) {
     dd total = {a.hi[0], sum(a.lo)};
     for (int i = 1; i < LANES; ++i) {

@@ -42,6 +42,10 @@ cdef inline void put(Pairs array, int64_t i, dd value) noexcept nogil:
     array.hi[i], array.lo[i] = value.hi, value.lo
 
 
+cdef inline ddvec splat_twofold(dd value) noexcept nogil:
+    return twofold_vec(splat(value.hi), splat(value.lo))
+
+
 cdef inline ddvec get_vec(Pairs array, int64_t i) noexcept nogil:
     return twofold_vec(load(array.hi + i), load(array.lo + i))
 
@@ -72,6 +76,16 @@ cdef dd twofold_dot(Pairs a, Pairs b, int64_t count) noexcept nogil:
     for i in range(whole, count):
         total = total + get(a, i) * get(b, i)
     return total
+
+
+cdef void twofold_subtract_multiple(Pairs values, dd factor, Pairs other,
+                                    int64_t count) noexcept nogil:
+    cdef ddvec factors = splat_twofold(factor)
+    cdef int64_t i, whole = count - count % LANES
+    for i from 0 <= i < whole by LANES:
+        put_vec(values, i, get_vec(values, i) - factors * get_vec(other, i))
+    for i in range(whole, count):
+        put(values, i, get(values, i) - factor * get(other, i))
 
 
 def inner(const double[:, :, :] a, const double[:, :, :] b, double[:, :, ::1] product_out):

@@ -5,6 +5,11 @@
 #include <cstddef>
 #include <cstring>
 
+#ifdef _MSC_VER
+// Before 2022, /fp:precise still contracts a·b + c, which would break the error-free sums.
+#pragma fp_contract(off)
+#endif
+
 #if !defined(__GNUC__)
 #define FASTREG_PLAIN_VEC
 #define VERB static __forceinline

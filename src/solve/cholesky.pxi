@@ -76,9 +76,9 @@ cdef double smallest_eigenvalue(const Factor* factor, double* vector) noexcept n
     """By inverse iteration. It errs on the high side, by a small factor."""
     cdef int64_t i, n = factor.size
     cdef double estimate = 1
-    for i in range(n):  # A start with no pattern that a design could share.
-        vector[i] = <double>(<uint32_t>((i + 3) * (i + 5) * 2654435761U)) / 2.0 ** 32 - 0.5
-    for _ in range(INVERSE_ITERATIONS):
+    for i in range(n):
+        vector[i] = patternless(i)
+    for _ in range(INVERSE_ITERATIONS if n else 0):
         if factor.watch.stopped(0, n * n):
             return 0
         substitute(factor, vector)

@@ -5,7 +5,7 @@
 # Needs: simd/vectors, gram/sums, sweep/sweep
 
 cdef enum Outcome:
-    # As Outcome in fastreg/_backends/protocol.py.
+    # As Outcome in fastreg/_backends/problems.py.
     UNFINISHED, CONVERGED, DIVERGED
 
 # Once Q has fallen this far, float64 has lost three of its digits and it is worked out afresh.

@@ -2,12 +2,15 @@
 #
 # Needs: sweep/sweep
 
-cdef int plan_model(Sweep* sweep, Job* job, Call call, BlockView view, const double* centre,
+cdef int plan_model(Sweep* sweep, Job* job, Call call, BlockView view, const double[::1] centre,
                     const double[:, ::1] theta, int threads) except -1:
     cdef int64_t target
-    if centre == NULL:
-        centre = call.scratch(view.layout.width, True)
-    plan_sweep(sweep, job, call, &view.layout, centre, theta.shape[0], 1, threads)
+    cdef const double* origin
+    if centre is None:
+        origin = call.scratch(view.layout.width, True)
+    else:
+        origin = &centre[0]
+    plan_sweep(sweep, job, call, &view.layout, origin, theta.shape[0], 1, threads)
     for target in range(theta.shape[0]):
         set_model(sweep, target, theta[target, 0], &theta[target, 1])
     return 0
@@ -21,8 +24,7 @@ def residual_sums(BlockView view, const double[::1] centre, const double[:, ::1]
     cdef Job job
     cdef int64_t target, j
     cdef const double* total
-    cdef const double* origin = <const double*>NULL if centre is None else &centre[0]
-    plan_model(&sweep, &job, call, view, origin, theta, threads)
+    plan_model(&sweep, &job, call, view, centre, theta, threads)
     call.execute(&job)
     for target in range(sweep.targets):
         total = sweep.total.hi + target * sweep.stride
@@ -32,7 +34,7 @@ def residual_sums(BlockView view, const double[::1] centre, const double[:, ::1]
     return sweep.total.hi[WEIGHT]
 
 
-def predict(BlockView view, const double[:, ::1] theta, int threads,
+def predict(BlockView view, const double[::1] centre, const double[:, ::1] theta, int threads,
             double[:, ::1] predictions_out):
     """Returns whether the predictions' sum is finite, as it is not after a NaN or an infinity."""
     cdef Call call = Call()
@@ -40,7 +42,7 @@ def predict(BlockView view, const double[:, ::1] theta, int threads,
     cdef Job job
     cdef int64_t target
     cdef double total = 0
-    plan_model(&sweep, &job, call, view, NULL, theta, threads)
+    plan_model(&sweep, &job, call, view, centre, theta, threads)
     sweep.predictions = &predictions_out[0, 0]
     call.execute(&job)
     for target in range(sweep.targets):

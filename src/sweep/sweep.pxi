@@ -1,7 +1,7 @@
 # One read of the rows that gives, for each target, either predictions or the sums of residuals.
 # Tasks are summed in float64, and added up in double-double.
 #
-# Needs: rows/panel, gram/runs, sweep/residuals
+# Needs: rows/panel, rows/passes, gram/products, sweep/residuals
 
 cdef enum:
     # A panel that is walked by columns is read twice, so it should stay in cache.
@@ -148,7 +148,7 @@ cdef void sweep_columns(const Sweep* sweep, int64_t first, int64_t stop, double*
     cdef double* sums
     cdef const double* slopes
     cdef double level
-    cdef bint is_narrow = features < GROUP and not sweep.predictions
+    cdef bint is_narrow = 0 < features < GROUP and not sweep.predictions
     cdef Reader weights
     weights.values = NULL
     for start from first <= start < stop by sweep.panel_rows:

@@ -64,7 +64,7 @@ def check_sweeps(block):
     REFERENCE.centre(block, mean, true_centred)
     assert_allclose(centred, true_centred, rtol=0, atol=1e-12)
     predicted = np.full((len(X), block.targets), np.nan)
-    assert kernels.predict(block_of([X], block.features, 0, False), theta, predicted)
+    assert kernels.predict(block_of([X], block.features, 0, False), None, theta, predicted)
     assert_allclose(predicted, theta[:, 0] + X @ theta[:, 1:].T, rtol=1e-13, atol=1e-12)
 
 

@@ -1,11 +1,13 @@
 """Loading the kernels, and living beside threads, forks and signals."""
 
 import os
+import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import fastreg
 from fastreg._backends.kernels.baseline import runnable_isas
@@ -127,3 +129,42 @@ def test_ctrl_c_stops_a_loop_that_would_run_for_days(endless):
             print("stopped" * (not hasattr(model, "coef_")))
     """)
     assert outcome == "stopped"
+
+
+def test_threads_on_one_model_lose_no_rows():
+    (X, y), model = problem(100_000, 4), fastreg.LinearRegression()
+
+    def add(k):
+        model.partial_fit(X[k::200], y[k::200])
+        return pickle.loads(pickle.dumps(model)).predict(X[:1]) - model.predict(X[:1])
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert abs(np.array(list(pool.map(add, range(200))))).max() < 1
+    finally:
+        sys.setswitchinterval(interval)
+    assert model.summary().n_obs == len(y)
+    assert_allclose(model.theta_, fastreg.fit(X, y).theta_, rtol=1e-12)
+
+
+def test_a_missing_build_gives_way_to_the_next_widest(monkeypatch):
+    monkeypatch.delenv("FASTREG_ISA", raising=False)
+    shown = run_python("""
+        import sys, fastreg
+        from fastreg._backends.kernels import baseline
+        runnable = baseline.runnable_isas()
+        baseline.runnable_isas = lambda: [*runnable, "absent"]
+        print(fastreg.info()["isa"])
+    """)
+    assert shown == runnable_isas()[-1]
+
+
+def test_only_the_cpu_controllers_path_counts(tmp_path):
+    for group, quota in [("ours", 400_000), ("other", 100_000)]:
+        (tmp_path / "cpu" / group).mkdir(parents=True)
+        (tmp_path / "cpu" / group / "cpu.cfs_quota_us").write_text(f"{quota}\n")
+        (tmp_path / "cpu" / group / "cpu.cfs_period_us").write_text("100000\n")
+    (tmp_path / "membership").write_text("5:memory:/other\n4:cpuset:/other\n3:cpu,cpuacct:/ours\n")
+    assert cgroup_cores(str(tmp_path), str(tmp_path / "membership")) == 4

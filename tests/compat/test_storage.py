@@ -11,6 +11,7 @@ from sklearn.model_selection import KFold
 
 import fastreg
 from fastreg import Moments
+from fastreg._storage.atomic import replacing
 from samples import X0, Y0, problem
 
 NAMES = ["LinearRegression", "GradientDescent", "Ridge", "RidgeCV", "Lasso", "ElasticNet"]
@@ -163,3 +164,13 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         fastreg.fit(X0, Y0).save(path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs file modes")
+def test_the_draft_of_a_private_file_is_private(tmp_path):
+    path = tmp_path / "model.json"
+    path.touch(0o600)
+    with replacing(path) as draft:
+        draft.write_text("secret")
+        assert draft.stat().st_mode & 0o077 == 0
+    assert path.stat().st_mode & 0o777 == 0o600

@@ -112,3 +112,21 @@ def test_standardize(size):
         assert not Z[:, 2].any()
     Z, mean, scale = fastreg.standardize(np.array([1, 2, 6]) * size, by="range")
     assert_allclose([*Z, mean / size, scale / size], [-0.4, -0.2, 0.6, 3, 5])
+
+
+@pytest.mark.parametrize("rows", [900, 90_000])
+def test_no_features_give_the_mean(backend, rng, rows, tmp_path):
+    X, y = np.empty((rows, 0)), rng.normal(3, 2, rows)
+    fastreg.fit(X, y, backend=backend).save(tmp_path / "mean.json")
+    model = fastreg.load(tmp_path / "mean.json").set_params(backend=backend)
+    for cov in ("classical", "HC1"):
+        summary = model.summary(cov=cov, X=X, y=y)
+        assert_allclose([*summary.coef, *summary.std_error], [y.mean(), y.std(ddof=1) / rows**0.5])
+    assert_allclose(np.mean(model.predict_interval(X[:2]), axis=0), y.mean())
+    assert model.score(X, y) == pytest.approx(0, abs=1e-12)
+    assert_allclose(fastreg.fit(X, y, method="gd", backend=backend).theta_, [y.mean()])
+
+
+def test_an_option_of_descent_names_its_method():
+    with pytest.raises(TypeError, match=r'learning_rate.*method="gd"'):
+        fastreg.fit(X0, Y0, learning_rate=0.01)

@@ -9,6 +9,7 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from dask.distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
@@ -123,3 +124,67 @@ def test_killing_a_worker_in_mid_fit_changes_no_bit(client, tmp_path):
     client.wait_for_workers(2, timeout=60)
     assert Path(marker).exists()
     assert fits[0].tolist() == fits[1].tolist()
+
+
+@pytest.mark.parametrize("cov", ["HC1", "HC3"])
+def test_robust_errors(cov):
+    lazy, model = from_frame(), fastreg.LinearRegression().fit(X, Y, W)
+    found = model.summary(cov=cov, X=lazy[0], y=lazy[1], sample_weight=lazy[2]).std_error
+    assert_allclose(found, model.summary(cov=cov, X=X, y=Y, sample_weight=W).std_error, rtol=1e-11)
+
+
+def exact_frame():
+    frame = FRAME.assign(y=1 + 2 * FRAME.a + 3 * FRAME.b, g=np.arange(4000) % 50)
+    return dd.from_pandas(frame, npartitions=4)
+
+
+REORDERINGS = {
+    "merge": lambda d: d.merge(dd.from_pandas(pd.DataFrame({"g": range(50)}), 4), on="g"),
+    "shuffle": lambda d: d.shuffle("g"),
+    "sort": lambda d: d.sort_values("g"),
+    "index": lambda d: d.set_index("g"),
+}
+
+
+@pytest.mark.parametrize("method", ["disk", "tasks", "p2p"])
+@pytest.mark.parametrize("kind", REORDERINGS)
+def test_reordered_rows_are_paired_rightly_or_refused(kind, method):
+    scheduler = {} if method == "p2p" else {"scheduler": "threads"}
+    with dask.config.set({"dataframe.shuffle.method": method, **scheduler}):
+        s = REORDERINGS[kind](exact_frame())
+        both = s[["a", "b", "y"]].values
+        for right in [(s[["a", "b"]], s.y), (both[:, :2], both[:, 2])]:
+            assert_allclose(fastreg.fit(*right).theta_, [1, 2, 3])
+        for y in (s.y.values, s.y, np.zeros(4000)):
+            with pytest.raises(ValueError, match=r"one run of a shuffle.*persist"):
+                fastreg.fit(s[["a", "b"]].values, y)
+        s = s.persist()
+        assert_allclose(fastreg.fit(s[["a", "b"]].values, s.y.values).theta_, [1, 2, 3])
+
+
+def test_shuffles_that_do_not_matter_are_let_through():
+    d = exact_frame()
+    assert_allclose(fastreg.fit(d[["a", "b"]] / d.g.nunique(), d.y).theta_, [1, 100, 150])
+    by_key = [d[[*names, "c"]].set_index("c") for names in ("ab", "y")]
+    assert_allclose(fastreg.fit(by_key[0], by_key[1].y).theta_, [1, 2, 3])
+    with pytest.raises(ValueError, match="one run of a shuffle"):
+        fastreg.fit(d[["a", "b", "g"]].set_index("g"), d[["y", "g"]].set_index("g").y)
+
+
+def test_parquet_is_read_by_column(tmp_path, monkeypatch):
+    exact_frame().repartition(npartitions=20).to_parquet(tmp_path)
+    p, read, names = dd.read_parquet(tmp_path), pq.ParquetFile.read, set()
+
+    def watched(self, columns=None, **options):
+        names.update(columns)
+        return read(self, columns, **options)
+
+    monkeypatch.setattr(pq.ParquetFile, "read", watched)
+    with dask.config.set(scheduler="sync"):
+        for features in (p[["a", "b"]], p[["a", "b"]].values):
+            for y in (p.y, p.y.values):
+                assert_allclose(fastreg.fit(features, y).theta_, [1, 2, 3])
+        assert names & set(FRAME) == {"a", "b", "y"}
+        for part in (p.sample(frac=0.5, random_state=1), p.random_split([0.5, 0.5], 1)[0]):
+            assert_allclose(fastreg.fit(part[["a", "b"]].values, part.y.values).theta_, [1, 2, 3])
+            assert_allclose(fastreg.fit(part[["a", "b"]], part.y).theta_, [1, 2, 3])

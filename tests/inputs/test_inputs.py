@@ -4,6 +4,8 @@ from decimal import Decimal
 from fractions import Fraction
 from functools import partial
 
+import narwhals.stable.v1
+import narwhals.stable.v2
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -117,3 +119,15 @@ def test_a_frame_is_read_in_place(kind, monkeypatch):
         copies = [a for a in arrays if not any(np.may_share_memory(a, home) for home in homes)]
         assert sum(array.size for array in arrays) >= X.size
         assert sum(array.size for array in copies) < X.size / 100
+
+
+def test_equal_indexes_of_different_types():
+    y = pd.Series(Y0, index=pd.Index(range(4), dtype="Int64"))
+    assert_allclose(fit_whole(pd.DataFrame(X0), y).theta_, BASE)
+
+
+@pytest.mark.parametrize("kind", ["pandas", "polars", "pyarrow"])
+@pytest.mark.parametrize("api", [narwhals, narwhals.stable.v1, narwhals.stable.v2])
+def test_a_frame_wrapped_by_narwhals(kind, api):
+    frame = api.from_native(FRAMES[kind]({"x": X0[:, 0], "y": Y0}))
+    assert_allclose(fit_whole(frame.select("x"), frame["y"]).theta_, BASE)

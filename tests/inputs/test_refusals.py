@@ -28,7 +28,10 @@ BAD_ROWS = {
     "X has '1' at row 1": ([[0], ["1"], [2], [3]], Y0),
     "X.* holds text": (X0.astype(str), Y0),
     "column 'city' on, holds text": (pd.DataFrame({"city": list("abab")}), Y0),
-    "column 'code' on, holds text": (pd.DataFrame({"code": pd.Categorical([1, 2, 1, 2])}), Y0),
+    "column 'code' on, holds categories.*fit_table": (
+        pd.DataFrame({"code": pd.Categorical([1, 2, 1, 2])}),
+        Y0,
+    ),
     "X.* unit is ambiguous": (DAYS[:, None], Y0),
     "column 'day' on, holds dates": (pl.DataFrame({"day": DAYS}), Y0),
     "y.* durations": (X0, DAYS - DAYS[0]),

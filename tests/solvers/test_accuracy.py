@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import fastreg
 from oracle import Exact, digits
-from samples import LAYOUTS, NIST_SETS, X0, Y0, fit_chunks, fit_whole, nist, problem
+from samples import LAYOUTS, NIST_SETS, X0, Y0, fit_chunks, fit_whole, hard_problems, nist, problem
 
 K, YEARS, COUNTER = np.arange(6.0), np.arange(2000.0, 2021), np.arange(100_000)
 CASES = {
@@ -50,29 +50,6 @@ CASES = {
 def test_inputs_that_break_other_libraries(backend, fit, case):
     X, y, theta = CASES[case]
     assert_allclose(fit(X, y, backend=backend).theta_, theta, rtol=1e-9 if len(y) > 99 else 1e-14)
-
-
-@st.composite
-def hard_problems(draw):
-    """Few distinct rows, and how often to repeat them so that the large-data paths run too."""
-    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
-    n = draw(st.integers(1, 6))
-    dtype = draw(st.sampled_from(["f8", "f8", "f8", "f4", "i8"]))
-    room = 3 if dtype == "f4" else 10
-    alike = draw(st.integers(0, room))
-    X = rng.normal(size=(n + 14, 1)) + 10.0**-alike * rng.normal(size=(n + 14, n))
-    y = X @ rng.normal(size=n) + draw(st.sampled_from([0, 1e-8, 1])) * rng.normal(size=len(X))
-    X += 10.0 ** rng.integers(0, room - alike + 1, n)
-    reach = draw(st.sampled_from([0, 8, 30 if dtype == "f4" else 140]))
-    X *= (
-        1e7 * 10.0 ** min(alike, 1) if dtype == "i8" else 10.0 ** rng.integers(-reach, reach + 1, n)
-    )
-    y = (y + draw(st.sampled_from([0, 1e8]))) * 10.0 ** rng.integers(-reach, reach + 1)
-    weights = None
-    if draw(st.booleans()):
-        weights = 10.0 ** rng.uniform(-1, 1, len(y)) * draw(st.sampled_from([1, 1e-200, 1e200]))
-        weights[:3], y[:3] = 0, 1e6 * y[:3]
-    return X.astype(dtype), y, weights, draw(st.sampled_from([1, 1500]))
 
 
 @given(

@@ -1,12 +1,16 @@
 import pickle
+import warnings
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastreg
 from fastreg import ConvergenceWarning, DivergenceError, GradientDescent
-from samples import BASE, X0, Y0, problem
+from oracle import Exact
+from samples import BASE, X0, Y0, hard_problems, problem
 
 
 @pytest.fixture(params=[True, False], ids=["moments", "rows"])
@@ -138,3 +142,34 @@ def test_progress_shows_the_cost_and_changes_nothing(descent, capsys):
     shown = descent(progress=True).fit(X0, Y0)
     assert "cost=0.225" in capsys.readouterr().err
     assert_array_equal(shown.cost_history_, descent().fit(X0, Y0).cost_history_)
+
+
+def test_a_flat_valley_is_not_called_converged(descent, rng):
+    start, duration = 1.7e9 + rng.uniform(0, 3e8, 1000), rng.uniform(0, 0.5, 1000)
+    X, y = np.c_[start, start + duration], 10 * duration + 0.01 * rng.normal(size=1000)
+    with pytest.warns(ConvergenceWarning, match="flat valley.*use LinearRegression"):
+        assert not descent().fit(X, y).converged_
+
+
+def test_a_column_that_is_lost_to_its_dtype_is_named(descent):
+    X = (1.7e9 + np.arange(600.0)).astype("f4")[:, None]
+    with pytest.warns(fastreg.RankWarning, match="'x0' vary no more than the rounding"):
+        descent().fit(X, X[:, 0].astype("f8") - 1.7e9)
+    with pytest.warns(fastreg.RankWarning, match="'x0' vary no more than the rounding"):
+        fastreg.standardize(X)
+
+
+@given(sample=hard_problems(), fit_intercept=st.booleans(), scale=st.sampled_from(["std", "range"]))
+def test_converged_means_right(descent, sample, fit_intercept, scale):
+    X, y, weights, _ = sample
+    model = descent(fit_intercept=fit_intercept, scale=scale, max_iter=200)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            model.fit(X, y, weights)
+        except ValueError as error:
+            assert "too large" in str(error) or "beyond the range" in str(error)
+            return
+    assert model.converged_ or ConvergenceWarning in {w.category for w in caught}
+    if not caught:
+        assert Exact(X, y, weights, fit_intercept=fit_intercept).error(model) <= 1e-6

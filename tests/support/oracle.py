@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from itertools import chain, product
 
 import numpy as np
 
@@ -46,6 +47,7 @@ class Exact:
         self.x_mean, self.y_mean = (w @ v / w.sum() * fit_intercept for v in (X, y))
         X, y = X - self.x_mean, y - self.y_mean
         gram, right = (X.T * w) @ X + exact(alpha * np.eye(X.shape[1])), (X.T * w) @ y
+        self.gram, self.right, self.weight = gram, right, w.sum()
         self.slopes, self.rank = _eliminate(gram, right)
         if self.rank < X.shape[1]:  # The shortest solution lies in the range of the matrix.
             self.slopes = gram @ _eliminate(gram @ gram, right)[0]
@@ -66,6 +68,50 @@ class Exact:
         level = abs(intercept + self.x_mean @ slopes - self.y_mean) - rounding
         worst = max(level, *abs((slopes - self.slopes) * self.x_sd))
         return float(worst / scale if scale else worst)
+
+
+class ExactElastic(Exact):
+    """The minimum of Σwr²/2Σw + l1·‖β‖₁ + l2·‖β‖²/2, proved by its optimality conditions.
+
+    The signs of `guess` are only tried first.
+    """
+
+    def __init__(self, X, y, weights=None, *, l1, l2=0, guess, positive=False, **options):
+        super().__init__(X, y, weights, **options)
+        n, l1 = len(guess), Fraction(l1) * self.weight
+        gram = self.gram + np.eye(n, dtype=int) * (Fraction(l2) * self.weight)
+        for signs in chain([np.sign(guess)], product((0, 1, -1)[: 3 - positive], repeat=min(n, 6))):
+            signs = np.array(signs, int)
+            on, slopes = np.flatnonzero(signs), np.full(n, Fraction(0))
+            wanted = self.right[on] - l1 * signs[on].astype(object)
+            slopes[on] = _eliminate(gram[np.ix_(on, on)], wanted)[0]
+            downhill = self.right - gram @ slopes
+            is_level = all(downhill[on] == l1 * signs[on].astype(object)) and all(
+                slopes * signs >= 0
+            )
+            if is_level and all((downhill if positive else abs(downhill)) <= l1):
+                self.slopes = slopes
+                return
+        raise AssertionError("no signs are optimal")
+
+
+def inverse(matrix):
+    return np.column_stack([_eliminate(matrix, column)[0] for column in exact(np.eye(len(matrix)))])
+
+
+def exact_errors(X, y, weights=None, cov="classical", fit_intercept=True):
+    """The standard errors of θ, for independent columns."""
+    X, y, w = exact(X), exact(y), exact(np.ones(len(y)) if weights is None else weights)
+    X, y, w = (np.c_[exact(np.ones(len(y))), X] if fit_intercept else X)[w > 0], y[w > 0], w[w > 0]
+    bread, (m, k) = inverse((X.T * w) @ X), X.shape
+    e = y - X @ (bread @ ((X.T * w) @ y))
+    if cov == "classical":
+        variances = bread.diagonal() * (w @ e**2) / (m - k)
+    else:
+        gaps = 1 - w * ((X @ bread) * X).sum(axis=1)
+        squares = (w * e) ** 2 / gaps ** max(int(cov[2]) - 1, 0)
+        variances = squares @ (X @ bread) ** 2 * (Fraction(m, m - k) if cov == "HC1" else 1)
+    return np.array([_root(v) for v in variances], float)
 
 
 def digits(values, truth):

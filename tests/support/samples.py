@@ -8,6 +8,7 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+from hypothesis import strategies as st
 
 import fastreg
 
@@ -104,3 +105,26 @@ def run_python(code, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+@st.composite
+def hard_problems(draw, most_features=6, most_alike=10):
+    """Few distinct rows, and how often to repeat them so that the large-data paths run too."""
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    n = draw(st.integers(1, most_features))
+    dtype = draw(st.sampled_from(["f8", "f8", "f8", "f4", "i8"]))
+    room = 3 if dtype == "f4" else 10
+    alike = draw(st.integers(0, min(room, most_alike)))
+    X = rng.normal(size=(n + 14, 1)) + 10.0**-alike * rng.normal(size=(n + 14, n))
+    y = X @ rng.normal(size=n) + draw(st.sampled_from([0, 1e-8, 1])) * rng.normal(size=len(X))
+    X += 10.0 ** rng.integers(0, room - alike + 1, n)
+    reach = draw(st.sampled_from([0, 8, 30 if dtype == "f4" else 140]))
+    X *= (
+        1e7 * 10.0 ** min(alike, 1) if dtype == "i8" else 10.0 ** rng.integers(-reach, reach + 1, n)
+    )
+    y = (y + draw(st.sampled_from([0, 1e8]))) * 10.0 ** rng.integers(-reach, reach + 1)
+    weights = None
+    if draw(st.booleans()):
+        weights = 10.0 ** rng.uniform(-1, 1, len(y)) * draw(st.sampled_from([1, 1e-200, 1e200]))
+        weights[:3], y[:3] = 0, 1e6 * y[:3]
+    return X.astype(dtype), y, weights, draw(st.sampled_from([1, 1500]))

@@ -1,7 +1,7 @@
 # The interface of src/kernels.pyx, which is the same for every ISA.
 from collections.abc import Callable
 
-from fastreg._backends.protocol import Plan, Position
+from fastreg._backends.problems import ElasticProblem, Plan, Position, ScoreModel
 from fastreg._backends.sums import Sums
 from fastreg._base.types import Array, Floats
 
@@ -31,7 +31,9 @@ def merge(
 def residual_sums(
     view: BlockView, centre: Floats | None, theta: Floats, threads: int, sums_out: Floats
 ) -> float: ...
-def predict(view: BlockView, theta: Floats, threads: int, predictions_out: Floats) -> bool: ...
+def predict(
+    view: BlockView, centre: Floats | None, theta: Floats, threads: int, predictions_out: Floats
+) -> bool: ...
 def descend(
     source: BlockView | Sums,
     plan: Plan,
@@ -43,12 +45,22 @@ def descend(
 ) -> tuple[int, int]: ...
 def centre_block(view: BlockView, mean: Floats, threads: int, centred_out: Floats) -> None: ...
 def quick_solve(sums_in: Sums, theta_out: Floats, rss_out: Floats) -> float: ...
-def coordinate_descent(
-    matrix: Floats,
-    right: Floats,
-    l1: Floats,
-    l2: Floats,
-    max_sweeps: int,
-    threshold: float,
-    slopes: Floats,
-) -> tuple[int, bool]: ...
+def sum_scores(
+    view: BlockView, model: ScoreModel, threads: int, meat_out: Floats, full_out: Array | None
+) -> list[float]: ...
+def score_rows(
+    view: BlockView,
+    model: ScoreModel,
+    threads: int,
+    leverage_out: Floats,
+    scores_out: Floats,
+    white_out: Floats | None,
+) -> None: ...
+def elastic_path(
+    problem: ElasticProblem,
+    strengths: Floats,
+    start: Floats,
+    slopes_out: Floats,
+    least_out: Floats,
+    steps_out: Array,
+) -> None: ...

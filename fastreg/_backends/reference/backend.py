@@ -5,16 +5,17 @@ from collections.abc import Callable
 import numpy as np
 
 from fastreg._backends import descent_loop
-from fastreg._backends.protocol import Block, Blocks, Outcome, Plan, Position
-from fastreg._backends.reference.products import precise_product, read, slabs
+from fastreg._backends.problems import Outcome, Plan, Position
+from fastreg._backends.protocol import Block, Blocks
+from fastreg._backends.reference.active_set import elastic_path
+from fastreg._backends.reference.products import inner, precise_product, read, slabs
+from fastreg._backends.reference.scores import score_rows, score_sums
 from fastreg._backends.sums import FAST_ERROR, PRECISE_ERROR, QuickSolution, Sums
 from fastreg._base.twofold import EPSILON, Twofold
 from fastreg._base.types import Floats
 
 # Bad values are reported by the caller, which sees them in the sums.
 _quietly = np.errstate(over="ignore", invalid="ignore", divide="ignore")
-# Double-double products at a time.
-BAND_VALUES = 1 << 16
 
 
 def _sampled_median(block: Block) -> Floats:
@@ -22,6 +23,10 @@ def _sampled_median(block: Block) -> Floats:
     values, weights = read(block, (golden_steps * len(block.arrays[0])).astype(np.int64))
     sample = np.sort(values.hi[weights > 0], axis=0)
     return sample[len(sample) // 2] if len(sample) else np.zeros(sample.shape[1])
+
+
+def _centred(values: Twofold, centre: Floats | None) -> Floats:
+    return values.hi if centre is None else (values.hi - centre) + values.lo
 
 
 class Reference:
@@ -90,7 +95,7 @@ class Reference:
         n = block.features
         weight, sums = Twofold.zeros(), Twofold.zeros(block.targets, n + 2)
         for _, values, w in slabs(block):
-            centred = values.hi if centre is None else (values.hi - centre) + values.lo
+            centred = _centred(values, centre)
             X, y = centred[:, :n], centred[:, n:]
             r = (theta[:, 0] + X @ theta[:, 1:].T - y).T
             weight += w.sum()
@@ -98,10 +103,12 @@ class Reference:
         return float(weight.hi), sums.hi
 
     @_quietly
-    def predict(self, block: Block, theta: Floats, predictions_out: Floats) -> bool:
+    def predict(
+        self, block: Block, centre: Floats | None, theta: Floats, predictions_out: Floats
+    ) -> bool:
         finite = True
         for rows, X, _ in slabs(block):
-            predictions_out[rows] = theta[:, 0] + X.hi @ theta[:, 1:].T
+            predictions_out[rows] = theta[:, 0] + _centred(X, centre) @ theta[:, 1:].T
             finite &= bool(np.isfinite(X.hi.sum() + predictions_out[rows].sum()))
         return finite
 
@@ -145,7 +152,7 @@ class Reference:
         np.fill_diagonal(correlation, 1)
         eigenvalues, vectors = np.linalg.eigh(correlation)
         slopes = Twofold.zeros(len(mean.hi) - n, n)
-        if eigenvalues[0] <= n * EPSILON:
+        if (smallest := float(eigenvalues.min(initial=1))) <= n * EPSILON:
             return QuickSolution(np.zeros((len(slopes.hi), n + 1)), np.zeros(len(slopes.hi)), 0.0)
         for _ in range(6):
             residual = (cross[n:] - self.inner(slopes, cross[:n])).hi
@@ -153,35 +160,9 @@ class Reference:
         intercept = mean[n:] - (slopes * mean[:n]).sum()
         rss = squares[n:] - (slopes * cross[n:]).sum()
         theta = np.column_stack([intercept.hi, slopes.hi])
-        return QuickSolution(theta, rss.hi, float(eigenvalues[0]))
+        return QuickSolution(theta, rss.hi, smallest)
 
-    def inner(self, a: Twofold, b: Twofold) -> Twofold:
-        product = Twofold.zeros(len(a.hi), len(b.hi))
-        band = max(BAND_VALUES // max(b.hi.size, 1), 1)
-        for start in range(0, len(a.hi), band):
-            product[start : start + band] = (a[start : start + band, None] * b[None]).sum()
-        return product
-
-    def coordinate_descent(
-        self,
-        matrix: Floats,
-        right: Floats,
-        l1: Floats,
-        l2: Floats,
-        max_sweeps: int,
-        threshold: float,
-        slopes: Floats,
-    ) -> tuple[int, bool]:
-        def shrink(value: Floats, by: Floats) -> Floats:
-            return np.sign(value) * np.maximum(abs(value) - by, 0)
-
-        for sweep in range(1, max_sweeps + 1):
-            for j in range(len(slopes)):
-                slopes[j] = shrink(right[j] - matrix[j] @ slopes + slopes[j], l1[j]) / (1 + l2[j])
-            downhill = right - matrix @ slopes - l2 * slopes
-            subgradient = np.where(
-                slopes == 0, shrink(downhill, l1), downhill - np.copysign(l1, slopes)
-            )
-            if max(abs(subgradient)) <= max(threshold, 8 * EPSILON * sum(abs(slopes))):
-                return sweep, True
-        return max_sweeps, False
+    inner = staticmethod(inner)
+    score_sums = staticmethod(score_sums)
+    score_rows = staticmethod(score_rows)
+    elastic_path = staticmethod(elastic_path)

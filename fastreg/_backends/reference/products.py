@@ -13,6 +13,8 @@ SLAB_ROWS = 1024
 # A sum of SLAB_ROWS products of two such slices fits a float64 exactly.
 SLICE_BITS = 21
 SLICES = 6
+# Double-double products at a time.
+BAND_VALUES = 1 << 16
 
 
 def _widen(array: Array) -> Floats:
@@ -57,3 +59,11 @@ def precise_product(a: Twofold, b: Twofold) -> Twofold:
         for i in range(depth + 1):
             total = total + left[i].T @ right[depth - i]
     return total
+
+
+def inner(a: Twofold, b: Twofold) -> Twofold:
+    product = Twofold.zeros(len(a.hi), len(b.hi))
+    band = max(BAND_VALUES // max(b.hi.size, 1), 1)
+    for start in range(0, len(a.hi), band):
+        product[start : start + band] = (a[start : start + band, None] * b[None]).sum()
+    return product

@@ -48,7 +48,7 @@ def solve_ridge(sums: Sums, alpha: float, fit_intercept: bool, backend: Backend)
 
 def _solve(sums: Sums, max_rank: int, backend: Backend) -> Solution:
     n = sums.features
-    if max_rank >= n and min(sums.squares[0, :n].tolist()) > 0:
+    if max_rank >= n and min(sums.squares[0, :n].tolist(), default=1) > 0:
         theta, rss, smallest = quick_solve(sums, backend)
         error = quick_error(sums, smallest)
         if error <= PROMISE and smallest > 4 * _relative_rounding(sums):

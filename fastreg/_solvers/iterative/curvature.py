@@ -13,7 +13,8 @@ def eigenvalue_range(
     """Estimates from within the true range, and exact if `steps` reaches `size`."""
     # A fixed start with no pattern that a design could share, so that a fit is repeatable.
     vector = np.arange(2, size + 2) ** 2 * 0.6180339887498949 % 1 - 0.4
-    steps = min(steps, size)
+    if not (steps := min(steps, size)):
+        return 0.0, 0.0
     basis, projected = np.zeros((steps, size)), np.zeros((steps, steps))
     for step in range(steps):
         vector = vector / abs(vector).max()

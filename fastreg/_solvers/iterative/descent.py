@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._backends.protocol import Backend, Block, Blocks, Outcome, Plan, Position
+from fastreg._backends.problems import Outcome, Plan, Position
+from fastreg._backends.protocol import Backend, Block, Blocks
 from fastreg._backends.sums import Sums
 from fastreg._base.twofold import EPSILON, Twofold
 from fastreg._base.types import Floats
@@ -14,6 +15,7 @@ from fastreg._inputs.rows import Rows
 from fastreg._moments.summing import MAX_FEATURES
 from fastreg._moments.sweep import sweep
 from fastreg._solvers.iterative.curvature import eigenvalue_range
+from fastreg._solvers.iterative.minimum import Minimum, allowed_distance
 
 # Histories are allocated a batch at a time, so that a huge max_iter costs nothing until it is used.
 BATCH_STEPS = 1 << 16
@@ -24,6 +26,8 @@ CURVATURE_STEPS = 16
 MAX_RATE = 1.7
 # Beyond this, an unscaled column's curvature overflows.
 LARGEST_UNIT = 2.0**500
+# A run that meets its tolerance this many times too far from the minimum would need far more steps.
+FLAT_VALLEY = 1000
 
 
 class Settings(NamedTuple):
@@ -42,6 +46,7 @@ class Run(NamedTuple):
     path: Floats | None
     rate: float
     outcome: Outcome
+    distance: float = 0.0  # from the true minimum, if it stopped short of that
 
 
 def sums_are_cheaper(count: int, features: int, steps: int) -> bool:
@@ -64,13 +69,14 @@ class Descent:
             size = np.hypot(self.spread[:-1], self.mean)
         self.per_spread = 1 / np.where(size > 0, size, np.inf)
         self.per_scale = self._per_scale()
+        self.minimum: Minimum | None = None
 
     def _per_scale(self) -> Floats:
         """1 / scale for each feature. It is zero for a column that has nothing to move."""
         with np.errstate(over="ignore"):
             unit = self.sums.units.features_out(1.0)
         if self.settings.scale is None:
-            if unit.max() > LARGEST_UNIT:
+            if unit.max(initial=0) > LARGEST_UNIT:
                 raise ValueError("X is too large to descend on unscaled; use scale='std'")
             return unit
         if self.settings.scale == "std":
@@ -145,6 +151,14 @@ class Descent:
         assert rows is not None
         return rows.whole() or (lambda: (block for _, block in rows.blocks()))
 
+    def _distance(self, position: Position, steps: int) -> float:
+        """From the true minimum, or zero if finding that would cost far more than the descent."""
+        if self.minimum is None:
+            self.minimum = Minimum.if_cheap(
+                self.sums, self.rows, self.settings.fit_intercept, steps, self.backend
+            )
+        return self.minimum.distance(position.slopes) if self.minimum else 0.0
+
     def run(self, report: Callable[[int, float], None] | None = None) -> Run:
         """`report` is given the count of steps and the cost, a few times a second."""
         settings, n, position = self.settings, len(self.mean), self._start()
@@ -160,6 +174,7 @@ class Descent:
         )
         limit = max(BATCH_PATH_VALUES // (n + 1), 1) if settings.record_path else BATCH_STEPS
         data, done, units = self._data(), 0, self.sums.units
+        allowed = allowed_distance(settings.tol or 0.0)
         cost_batches: list[Floats] = []
         path_batches: list[Floats] = []
 
@@ -177,7 +192,12 @@ class Descent:
             if report:
                 poll()
             done += steps
-            finished = outcome != Outcome.UNFINISHED or done == settings.max_steps
+            distance = self._distance(position, done) if outcome == Outcome.CONVERGED else 0.0
+            if distance > allowed:
+                outcome = Outcome.UNFINISHED
+                plan = plan._replace(threshold=plan.threshold * allowed / distance / 2)
+            is_stuck = distance > allowed and (distance > FLAT_VALLEY * allowed or not steps)
+            finished = outcome != Outcome.UNFINISHED or done == settings.max_steps or is_stuck
             # A batch's last entry is the next one's first.
             cost_batches.append(costs[: steps + finished])
             if path is not None:
@@ -189,7 +209,7 @@ class Descent:
             return Run(np.full(n + 1, np.nan), history, None, plan.rate, outcome)
         if path is not None:
             path = units.like_theta_out(np.concatenate(path_batches))
-        return Run(self._theta(position), history, path, plan.rate, outcome)
+        return Run(self._theta(position), history, path, plan.rate, outcome, distance * is_stuck)
 
     def _theta(self, position: Position) -> Floats:
         intercept: float | Floats = position.level[0]

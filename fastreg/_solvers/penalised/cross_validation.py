@@ -10,6 +10,7 @@ from fastreg._backends.sums import Sums
 from fastreg._base.types import Floats
 from fastreg._moments.algebra import merge_all
 from fastreg._solvers.direct.normal import solve_ridge
+from fastreg._solvers.predictor import Predictor, far_mean
 from fastreg._solvers.scores import score_sums
 
 GRID_POINTS_PER_DECADE = 4
@@ -43,7 +44,7 @@ def leave_each_out(
 def default_grid(sums: Sums) -> Floats:
     """From far below the smallest column's squares to far above the largest's."""
     n = sums.features
-    varies = sums.varies()[:n]
+    varies = sums.differs()[:n]
     if not varies.any():
         return np.ones(1)
     decades = sums.units.decades_of_squares_out(np.where(varies, sums.squares[0, :n], 1))[varies]
@@ -60,8 +61,11 @@ def mean_scores(
     scores = []
     for train, test in splits:
         if train.n_rows and test.n_rows:
+            mean = far_mean(train)
             fits = (solve_ridge(train, alpha, fit_intercept, backend).theta for alpha in alphas)
-            scores.append([score_sums(test, theta, backend) for theta in fits])
+            scores.append(
+                [score_sums(test, Predictor.through(mean, theta), backend) for theta in fits]
+            )
     if not scores:
         raise ValueError("no split in cv has rows with weight on both of its sides")
     return np.mean(scores, axis=0)

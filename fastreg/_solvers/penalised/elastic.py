@@ -1,40 +1,73 @@
-"""The lasso and the elastic net, by coordinate descent on the sums."""
+"""The lasso, the elastic net and non-negative least squares, exactly, from the sums."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from fastreg._backends.problems import ElasticProblem
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
-from fastreg._base.twofold import Twofold
-from fastreg._base.types import Floats
+from fastreg._base.twofold import ROUNDOFF, Twofold
+from fastreg._base.types import Array, Floats
+from fastreg._moments.precision import relative_error
+
+
+class Penalty(NamedTuple):
+    """Added to Σwr²/2Σw: alpha × (l1·‖β‖₁ + l2·‖β‖²/2), with β ≥ 0 if `positive`."""
+
+    l1: float
+    l2: float
+    positive: bool = False
+    max_steps: int = 100_000
+    tol: float = 1e-10
 
 
 class Shrunk(NamedTuple):
-    theta: Floats
-    sweeps: list[int]
-    converged: bool
+    theta: Floats  # a row for each alpha, in the caller's units
+    steps: Array
+    error: float  # estimated, on the scale of PROMISE; NaN if the steps ran out
+
+
+def elastic_problem(sums: Sums, target: int, penalty: Penalty) -> ElasticProblem:
+    n, weight = sums.features, sums.weight[0]
+    l1, l2 = sums.units.elastic_in(weight * penalty.l1, weight * penalty.l2, target)
+    # A penalty makes the slopes unique whatever the rounding of the stored values.
+    is_penalised = bool(penalty.l1 or penalty.l2)
+    return ElasticProblem(
+        matrix=sums.cross[0, :n],
+        matrix_low=sums.cross[1, :n],
+        precise=bool((relative_error(sums)[sums.differs()] < ROUNDOFF).any()),
+        right=np.ascontiguousarray(sums.cross[:, n + target]),
+        right_size=math.sqrt(max(sums.squares[0, n + target], 0)),
+        l1=np.where((sums.differs() if is_penalised else sums.varies())[:n], l1, 1e300),
+        l2=l2,
+        rounding=sums.rounding()[:n] * (not is_penalised),
+        positive=penalty.positive,
+        max_steps=penalty.max_steps,
+        tol=penalty.tol,
+    )
 
 
 def solve_elastic(
-    sums: Sums, l1: float, l2: float, max_sweeps: int, tol: float, backend: Backend
+    sums: Sums,
+    target: int,
+    penalty: Penalty,
+    alphas: Floats,
+    backend: Backend,
+    start: Floats | None = None,
 ) -> Shrunk:
-    """Minimise Σwr²/2Σw + l1·‖β‖₁ + l2·‖β‖²/2. For no intercept, pass sums about the origin."""
-    n = sums.features
-    weight, mean = sums.weight[0], Twofold(sums.mean)
-    spread = sums.spread()
-    per_spread = sums.varies()[:n] / np.where(spread[:n] > 0, spread[:n], 1)
-    cross = sums.cross[0] * (per_spread / weight)
-    cross[:n] *= per_spread[:, None]
-    np.fill_diagonal(cross, 1)
-    scaled, sweeps, converged = np.zeros((len(cross) - n, n)), [], True
-    for target, slopes in enumerate(scaled, n):
-        l1s, l2s = sums.units.elastic_in(l1 * per_spread, l2 * per_spread**2, target - n)
-        count, finished = backend.coordinate_descent(
-            cross[:n], cross[target], l1s, l2s, max_sweeps, tol * spread[target], slopes
-        )
-        sweeps.append(count)
-        converged &= finished
-    slopes = scaled * per_spread
-    intercept = mean[n:] - (mean[:n] * slopes).sum()
-    return Shrunk(sums.units.theta_out(np.column_stack([intercept.hi, slopes])), sweeps, converged)
+    """At each of some falling alphas. For no intercept, pass sums about the origin."""
+    n, largest = sums.features, float(alphas[0]) or 1.0
+    # Strengths of at most 1 cannot make a penalty overflow.
+    scaled = penalty._replace(l1=penalty.l1 * largest, l2=penalty.l2 * largest)
+    problem = elastic_problem(sums, target, scaled)
+    path = backend.elastic_path(problem, alphas / largest, np.zeros(n) if start is None else start)
+    mean = Twofold(sums.mean)
+    intercept = mean[n + target] - backend.inner(Twofold.of(path.slopes), mean[None, :n])[:, 0]
+    relative = relative_error(sums)
+    disturbance = math.sqrt(relative[:n].max() * max(relative[:n].max(), relative[n + target]))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        error = disturbance * np.sqrt(np.count_nonzero(path.slopes, axis=1)) / path.smallest
+    theta = sums.units.of_target(target).theta_out(np.column_stack([intercept.hi, path.slopes]))
+    return Shrunk(theta, path.steps, float(np.where(path.smallest == 0, np.inf, error).max()))

@@ -1,0 +1,48 @@
+"""Scores and leverage, always in double-double."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastreg._backends.problems import ScoreModel, ScoreSums
+from fastreg._backends.protocol import Block
+from fastreg._backends.reference.products import inner, slabs
+from fastreg._base.twofold import Twofold
+from fastreg._base.types import Array, Floats
+
+
+def _scored(block: Block, model: ScoreModel) -> Iterator[tuple[slice, Twofold, Floats, Array]]:
+    """For each slab: Tz, the rows' w, h, e and s, and which rows are full."""
+    for rows, values, w in slabs(block):
+        v = Twofold.of(np.ones((len(w), len(model.shift) + 1)))
+        v[:, 1:] = values - model.shift
+        e, white = (v * Twofold(model.combination)).sum().hi, v[:, model.regressors]
+        h = Twofold.zeros(len(w))
+        if model.whitener is not None:
+            white = inner(white, Twofold(model.whitener))
+            h = (white * white).sum() * w
+        gap = (-h + 1.0).hi
+        full = (gap <= model.least_gap) & (model.power > 0)
+        s = w * e / np.where(full, np.inf, gap) ** (model.power / 2)
+        yield rows, white, np.array([w, h.hi, e, s]), full
+
+
+@np.errstate(all="ignore")
+def score_sums(block: Block, model: ScoreModel, full_out: Array | None) -> ScoreSums:
+    meat, seen = Twofold.zeros(*[len(model.regressors)] * 2), np.zeros(4)
+    for rows, white, (w, h, e, s), full in _scored(block, model):
+        meat += inner(white.T * s, white.T * s)
+        seen += np.array([np.sign(w).sum(), h.sum(), w @ e**2, full.sum()])
+        if full_out is not None:
+            full_out[rows] = full
+    return ScoreSums(meat.parts, *seen)
+
+
+@np.errstate(all="ignore")
+def score_rows(block: Block, model: ScoreModel, white_out: Floats | None) -> tuple[Floats, Floats]:
+    leverage, scores = np.empty((2, len(block.arrays[0])))
+    for rows, white, (_, h, _, s), _ in _scored(block, model):
+        leverage[rows], scores[rows] = h, s
+        if white_out is not None:
+            white_out[:, :, rows] = white.T.parts
+    return leverage, scores

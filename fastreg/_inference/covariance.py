@@ -1,0 +1,91 @@
+"""Ways to sum scores into the middle of a sandwich, each with its own factor and freedom."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from fastreg._backends.problems import ScoreModel
+from fastreg._backends.protocol import Backend
+from fastreg._base.twofold import Twofold
+from fastreg._base.types import Floats
+from fastreg._base.units import Units
+from fastreg._inputs.rows import Rows
+from fastreg._inputs.schema import Schema
+from fastreg._inputs.source import Source
+
+
+class Reading(NamedTuple):
+    """The fitted rows, and how to read them again."""
+
+    source: Source
+    backend: Backend
+    schema: Schema
+
+
+class Meat(NamedTuple):
+    matrix: Twofold  # in the score model's coordinates, with the covariance's factor
+    df: int  # for t tests
+    n_rows: float
+    rss: float
+    n_full: float = 0
+    full: Floats | None = None  # √w·Tz of each full row, if the model is precise
+
+
+class Covariance(Protocol):
+    name: str
+    power: int  # of 1/√(1 − leverage) in a score
+
+    def meat(self, reading: Reading, model: ScoreModel, units: Units, df_residual: int) -> Meat:
+        """From one read."""
+
+
+class Heteroscedastic:
+    """HC0 to HC3: each row's score stands alone."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.power = name, max(int(name[2]) - 1, 0)
+
+    def meat(self, reading: Reading, model: ScoreModel, units: Units, df_residual: int) -> Meat:
+        per_part = partial(_sum_part, model, units, reading.schema, reading.backend)
+        meat = reading.source.reduce(per_part, _add)
+        factor = meat.n_rows / max(df_residual, 1) if self.name == "HC1" else 1.0
+        return meat._replace(matrix=meat.matrix * np.float64(factor), df=df_residual)
+
+
+def _add(first: Meat, second: Meat) -> Meat:
+    full = [part.full for part in (first, second) if part.full is not None]
+    totals = first.n_rows + second.n_rows, first.rss + second.rss, first.n_full + second.n_full
+    return Meat(first.matrix + second.matrix, 0, *totals, np.concatenate(full, 2) if full else None)
+
+
+def _sum_part(
+    model: ScoreModel, units: Units, schema: Schema, backend: Backend, rows: Rows
+) -> Meat:
+    size = len(model.regressors)
+    meat = Meat(Twofold.zeros(size, size), 0, 0, 0)
+    if not rows.count:
+        return meat
+    schema.joined(Schema.of(rows), "the model")
+    for start, block in rows.in_units(units).blocks():
+        marks = np.empty(len(block.arrays[0]), np.uint8) if model.precise and model.power else None
+        found, full = backend.score_sums(block, model, marks), None
+        if not np.isfinite(found.n_rows + found.rss):
+            rows.refuse_bad_values()
+        if marks is not None and found.n_full:
+            chosen = [rows.selection[start + row] for row in np.flatnonzero(marks)]
+            full = _unit_rows(rows.select(np.array(chosen)).in_units(units), model, backend)
+        meat = _add(meat, Meat(Twofold(found.meat), 0, found.n_rows, found.rss, found.n_full, full))
+    return meat
+
+
+def _unit_rows(rows: Rows, model: ScoreModel, backend: Backend) -> Floats:
+    """A full row has a leverage of 1, so √w·Tz is Tz at unit length."""
+    parts = []
+    for _, block in rows.blocks():
+        parts.append(np.empty((2, len(model.regressors), len(block.arrays[0]))))
+        backend.score_rows(block, model, parts[-1])
+    white = Twofold(np.concatenate(parts, 2))
+    return (white * (1 / np.linalg.norm(white.hi, axis=0))).parts

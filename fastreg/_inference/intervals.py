@@ -1,0 +1,38 @@
+"""Intervals around predictions."""
+
+import numpy as np
+
+from fastreg._backends.protocol import Backend
+from fastreg._base.types import Floats
+from fastreg._base.units import Units
+from fastreg._inference.bread import Bread
+from fastreg._inference.statistics import critical_t
+from fastreg._inputs.rows import Rows
+
+# Up to this variance inflation, a float64 leverage has ten digits.
+MAX_FLOAT_INFLATION = 1e10
+
+
+def leverages(bread: Bread, rows: Rows, backend: Backend) -> Floats:
+    """The variance of each row's prediction, for a residual variance of 1."""
+    if not rows.features:
+        return np.full(rows.count, bread.least_leverage)
+    model = bread.score_model(None, bread.inflation > MAX_FLOAT_INFLATION)
+    rows, parts = rows.in_units(Units(bread.sums.units.features, rows.units.targets, 0)), []
+    for _, block in rows.blocks(bounded=bool(len(bread.dependent))):
+        parts.append(backend.score_rows(block, model, None)[0])
+        if len(bread.dependent):
+            centred = np.empty((len(parts[-1]), rows.features))
+            backend.centre(block, bread.sums.mean[:, : rows.features], centred)
+            parts[-1][~bread.is_estimable(centred, parts[-1])] = np.nan
+    return np.concatenate(parts)
+
+
+def interval_margins(
+    bread: Bread, rows: Rows, level: float, new_row: bool, backend: Backend
+) -> Floats:
+    """Half the width of each interval. A new row has a residual of its own, at a weight of 1."""
+    units = bread.sums.units
+    spread = units.targets_out(np.sqrt(bread.residual_variance))
+    reach = np.hypot(np.sqrt(leverages(bread, rows, backend)), units.root_weight_out(1.0 * new_row))
+    return np.outer(reach, spread * critical_t(bread.df_residual, level))
