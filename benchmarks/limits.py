@@ -47,3 +47,8 @@ def multiply_adds(rows: int, features: int) -> Callable[[], float]:
     """As many as the cross-products of [1 X y] need."""
     count = rows * (features + 1) * (features + 2) // 2
     return partial(_library().multiply_add, count, THREADS, 0.5)
+
+
+def of_products(entrant: str, X: np.ndarray) -> Callable[[], object]:
+    """The cross-products alone: at the peak rate, or by BLAS."""
+    return multiply_adds(*X.shape) if entrant.startswith("limit") else lambda: X.T @ X

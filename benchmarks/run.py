@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).parent
-QUICK_TESTS = "test_fit[ or test_small_fit or test_predict or test_gradient"
+QUICK_TESTS = "test_fit[ or test_small_fit or test_predict[ or test_gradient"
 THREAD_VARIABLES = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"]
 THREAD_VARIABLES += ["NUMBA_NUM_THREADS", "POLARS_MAX_THREADS", "RAYON_NUM_THREADS"]
 HELD_TO_AVX2 = {

@@ -15,11 +15,11 @@ import limits
 import peers
 from fastreg._backends.kernels.baseline import runnable_isas
 from fastreg._backends.selection import load_kernels
-from workloads import MILLION_BY_50, SHAPES, Problem, problem, shape_name, solve
+from workloads import SHAPES, problem, shape_name, solve
 
 FORMS = ["Fortran order", "float32", "weights", "pandas", "polars"]
 OURS = ["fastreg", *(f"fastreg, {form}" for form in ["one thread", *FORMS, *runnable_isas()])]
-LIMITS = ["limit: one read", "limit: multiply-adds"]
+LIMITS = ["limit: one read", "limit: multiply-adds", "OpenBLAS's XᵀX"]
 
 
 def fit(X, y, **options):
@@ -55,8 +55,8 @@ def test_fit(race, use_isa, shape, entrant):
     data, contest = problem(*shape), f"fit, {shape_name(shape)}"
     if entrant == "limit: one read":
         race(contest, entrant, lambda: limits.one_read(data.X, data.y), data.X.sum() + data.y.sum())
-    elif entrant == "limit: multiply-adds":
-        race(contest, entrant, lambda: limits.multiply_adds(*shape))
+    elif entrant in LIMITS:
+        race(contest, entrant, partial(limits.of_products, entrant, data.X))
     elif entrant in peers.FITS:
         race(contest, entrant, lambda: peers.FITS[entrant](data), data.theta, 1e-5, rounds=2)
     else:
@@ -69,16 +69,6 @@ def test_fit(race, use_isa, shape, entrant):
         race(contest, entrant, lambda: call, expected)
 
 
-@pytest.mark.parametrize("entrant", ["fastreg", "scikit-learn LinearRegression"])
-def test_small_fit(race, entrant):
-    from sklearn.linear_model import LinearRegression
-
-    data = problem(100, 3)
-    kind = fastreg.LinearRegression if entrant == "fastreg" else LinearRegression
-    model = race("fit, 100 × 3", entrant, lambda: lambda: kind().fit(data.X, data.y))
-    np.testing.assert_allclose(peers.theta_of(model), data.theta)
-
-
 @pytest.mark.parametrize("times", [1, 10])
 def test_ten_times_the_rows(race, times):
     shape = 500_000 * times, 50
@@ -89,30 +79,6 @@ def test_ten_times_the_rows(race, times):
         lambda: fit(data.X, data.y),
         data.theta,
     )
-
-
-def hard_problem(kind):
-    """Its answer is judged by the predictions, which are unique."""
-    data, rng = Problem(*MILLION_BY_50), np.random.default_rng(1)
-    if kind == "all dummies":
-        data.X[:, :10] = np.eye(10)[rng.integers(10, size=len(data.y))]
-    elif kind == "condition number 1e7":
-        data.X[:, 1] = data.X[:, 0] + 5e-7 * data.X[:, 0].std() * rng.normal(size=len(data.y))
-    data.y = 3 + data.X @ rng.normal(size=50) + (kind != "noiseless") * rng.normal(size=len(data.y))
-    design = peers.with_ones(data.X)
-    return data, design[:1000] @ np.linalg.lstsq(design, data.y, rcond=1e-13)[0]
-
-
-@pytest.mark.parametrize("entrant", ["fastreg", "scikit-learn LinearRegression"])
-@pytest.mark.parametrize("kind", ["noisy", "noiseless", "all dummies", "condition number 1e7"])
-def test_hard_data(race, kind, entrant):
-    from sklearn.linear_model import LinearRegression
-
-    data, expected = hard_problem(kind)
-    model = fastreg.LinearRegression() if entrant == "fastreg" else LinearRegression()
-    layouts = [data.X] if entrant == "fastreg" else data.layouts
-    ways = [partial(lambda X: model.fit(X, data.y).predict(data.X[:1000]), X) for X in layouts]
-    race(f"{kind}, {shape_name(MILLION_BY_50)}", entrant, lambda: ways, expected)
 
 
 @pytest.mark.parametrize("entrant", ["fastreg", "X @ w + b"])

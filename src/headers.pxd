@@ -49,6 +49,7 @@ cdef extern from "simd/twofold.h" nogil:
     dd twofold "twofold<double>"(double hi, double lo)
     ddvec twofold_vec "twofold<vec>"(vec hi, vec lo)
     ddvec exact_sum(vec a, vec b)
+    ddvec exact_product(vec a, vec b)
     ddvec biased_step(vec total, vec a, vec b)
     ddvec twofold_root(vec a)
     dd twofold_sqrt(dd a)
@@ -61,6 +62,10 @@ cdef extern from "runtime/team.h" nogil:
         void* context
         bool stopped(int worker, int64_t effort)
         void stop()
+
+    cppclass Progress:
+        void reach(int64_t mark)
+        bool wait_for(int64_t mark, Watch* watch, int worker)
 
     ctypedef void (*Task)(void* context, int64_t task, int worker, int slot) noexcept nogil
 

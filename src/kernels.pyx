@@ -1,5 +1,6 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
-# cython: initializedcheck=False, auto_pickle=False, binding=False, freethreading_compatible=True
+# cython: initializedcheck=False, auto_pickle=False, cpow=True
+# cython: binding=False, freethreading_compatible=True
 """The native kernels, built once for each ISA. They assume checked input and hold no GIL.
 
 The parts are included rather than imported so that the compiler can inline across them. Each
@@ -11,7 +12,7 @@ cimport cython
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, NAN, copysign, fabs, isfinite, sqrt
+from libc.math cimport INFINITY, NAN, copysign, fabs, hypot, isfinite, sqrt
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
 )
@@ -54,9 +55,15 @@ include "gram/scores.pxi"
 # From rows and a theta to residuals or predictions.
 include "sweep/residuals.pxi"
 include "sweep/sweep.pxi"
+include "sweep/many.pxi"
 include "sweep/gradient.pxi"
+include "sweep/combinations.pxi"
 # From sums or sweeps to coefficients.
 include "solve/descent.pxi"
 include "solve/cholesky.pxi"
+include "solve/regressions.pxi"
+include "solve/weak.pxi"
+include "solve/normal.pxi"
+include "solve/small.pxi"
 include "solve/triangle.pxi"
 include "solve/active_set.pxi"

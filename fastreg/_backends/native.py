@@ -14,9 +14,12 @@ from fastreg._backends.problems import (
     Position,
     ScoreModel,
     ScoreSums,
+    Solution,
+    Verdict,
+    WeakColumns,
 )
 from fastreg._backends.protocol import READABLE, Block, Blocks
-from fastreg._backends.sums import FAST_ERROR, PRECISE_ERROR, QuickSolution, Sums
+from fastreg._backends.sums import FAST_ERROR, PRECISE_ERROR, SmallFit, Sums
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
 
@@ -56,7 +59,7 @@ class Native:
             self._view(block), shift, precise, self.threads, *out, about_shift
         )
         error = about_shift * (PRECISE_ERROR if precise else FAST_ERROR)
-        return Sums(n_rows, weight, *out, error, block.epsilon, block.units), about_shift
+        return Sums(n_rows, weight, *out, error, np.array(block.epsilon), block.units), about_shift
 
     def merge(self, first: Sums, second: Sums) -> Sums:
         out = _blank_arrays(*first.cross.shape[1:])
@@ -99,15 +102,42 @@ class Native:
     def centre(self, block: Block, mean: Floats, centred_out: Floats) -> None:
         self._kernels.centre_block(self._view(block), mean, self.threads, centred_out)
 
-    def quick_solve(self, sums: Sums) -> QuickSolution:
-        _, width, features = sums.cross.shape
-        theta, rss = np.zeros((width - features, features + 1)), np.zeros(width - features)
-        return QuickSolution(theta, rss, self._kernels.quick_solve(sums, theta, rss))
+    def solve(
+        self, sums: Sums, ridge: Floats | None, max_rank: int, stop_at_weak: bool = False
+    ) -> Solution | WeakColumns | None:
+        _, width, n = sums.cross.shape
+        theta, rss = np.empty((width - n, n + 1)), np.empty(width - n)
+        marks = np.empty((2, n), np.uint8)
+        verdict, rank, smallest, error, sensitivity, regressions = self._kernels.solve(
+            sums, ridge, max_rank, stop_at_weak, self.threads, theta, rss, marks
+        )
+        if verdict == Verdict.SOLVED:
+            non_unique = marks[1].nonzero()[0].tolist() if rank < n else []
+            return Solution(theta, rss, rank, non_unique, error, smallest, sensitivity)
+        if verdict == Verdict.TOO_HARD:
+            return None
+        return WeakColumns(marks[0].nonzero()[0], np.frombuffer(regressions).reshape(-1, n), error)
+
+    def fit_small(self, block: Block) -> SmallFit | None:
+        n, targets = block.features, block.targets
+        packed = np.empty(targets * (n + 1) + (n + targets) * (5 + 2 * n))
+        found = self._kernels.fit_small(self._view(block), block.epsilon, packed)
+        if found is None:
+            return None
+        theta = packed[: targets * (n + 1)].reshape(targets, n + 1)
+        return SmallFit(theta, *found, len(block.arrays[0]), block.epsilon, packed)
+
+    def combination_sums(self, block: Block, shift: Floats, factors: Floats) -> Floats:
+        sums = np.empty((len(factors), len(shift) + 1 + len(factors)))
+        self._kernels.combination_sums(self._view(block), shift, factors, self.threads, sums)
+        return sums
 
     def inner(self, a: Twofold, b: Twofold) -> Twofold:
         product = Twofold.zeros(len(a.hi), len(b.hi))
         if a.parts.size and b.parts.size:
-            self._kernels.inner(_contiguous_rows(a), _contiguous_rows(b), product.parts)
+            self._kernels.inner(
+                _contiguous_rows(a), _contiguous_rows(b), self.threads, product.parts
+            )
         return product
 
     def score_sums(self, block: Block, model: ScoreModel, full_out: Array | None) -> ScoreSums:

@@ -79,3 +79,29 @@ class ElasticPath(NamedTuple):
     # The least eigenvalue of the active columns' correlations; NaN where the steps ran out.
     smallest: Floats
     steps: Array
+
+
+class Verdict(IntEnum):
+    SOLVED = 0
+    HAS_WEAK_COLUMNS = 1
+    TOO_HARD = 2  # Most columns are weak, or a relation among them is in doubt.
+
+
+class Solution(NamedTuple):
+    """Of the normal equation."""
+
+    theta: Floats  # (targets, n + 1)
+    rss: Floats
+    rank: int
+    non_unique: list[int]  # features whose slopes are not unique
+    error: float  # estimated, on the scale of the accuracy promise
+    smallest: float  # eigenvalue of the correlations of the columns in the fit; 0 if unknown
+    sensitivity: float = 0.0  # the weak columns' share of the error, for each √error in the sums
+
+
+class WeakColumns(NamedTuple):
+    """Features that the others explain too nearly for float64 sums."""
+
+    columns: Array
+    regressions: Floats  # on the other features: a row for each of these, and for each target
+    error: float  # that the other features' sums would leave by themselves

@@ -13,8 +13,10 @@ from fastreg._backends.problems import (
     Position,
     ScoreModel,
     ScoreSums,
+    Solution,
+    WeakColumns,
 )
-from fastreg._backends.sums import QuickSolution, Sums
+from fastreg._backends.sums import SmallFit, Sums
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
 from fastreg._base.units import Units
@@ -35,7 +37,7 @@ class Block(NamedTuple):
     features: int
     targets: int
     weighted: bool
-    epsilon: Floats  # of the features' and targets' stored types
+    epsilon: list[float]  # of the features' and targets' stored types
     units: Units  # what the values have been divided by
 
 
@@ -85,8 +87,19 @@ class Backend(Protocol):
     def centre(self, block: Block, mean: Floats, centred_out: Floats) -> None:
         """The features less a double-double mean, rounded once."""
 
-    def quick_solve(self, sums: Sums) -> QuickSolution:
-        """The normal equation, factored in float64. Constant columns get a slope of zero."""
+    def solve(
+        self, sums: Sums, ridge: Floats | None, max_rank: int, stop_at_weak: bool = False
+    ) -> Solution | WeakColumns | None:
+        """The normal equation, with `ridge` added to the diagonal. None if it is too hard for a
+        float64 factor with a few weak columns."""
+
+    def fit_small(self, block: Block) -> SmallFit | None:
+        """Precise sums and their solution, with an intercept; or None, if it is left to the
+        general path."""
+
+    def combination_sums(self, block: Block, shift: Floats, factors: Floats) -> Floats:
+        """Σ w E [z, 1, E] for each row of `factors`, where z = columns − shift, and E = factors·z
+        is exact until it is rounded once."""
 
     def inner(self, a: Twofold, b: Twofold) -> Twofold:
         """A Bᵀ."""

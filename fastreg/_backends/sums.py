@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg._backends.problems import Solution
 from fastreg._base.twofold import ROUNDOFF
 from fastreg._base.types import Array, Floats
 from fastreg._base.units import Units
@@ -14,12 +15,8 @@ from fastreg._base.units import Units
 # than about a hundred terms. These cover the worst case found: a few rows, repeated many times.
 FAST_ERROR = 32 * ROUNDOFF
 PRECISE_ERROR = 64 * ROUNDOFF**2
-
-
-class QuickSolution(NamedTuple):
-    theta: Floats
-    rss: Floats
-    smallest: float  # eigenvalue of the correlation matrix. If zero, the rest means nothing.
+# The error allowed in a standardized slope, as a share of sd(y) or of the largest such slope.
+PROMISE = 1e-9
 
 
 class Sums(NamedTuple):
@@ -37,7 +34,7 @@ class Sums(NamedTuple):
     epsilon: Floats  # (p,) of each column's stored type
     units: Units
     # A solve that was made while reading, and the very `cross` that it holds for.
-    solved: tuple[Floats, QuickSolution] | None = None
+    solved: tuple[Floats, Solution] | None = None
 
     @property
     def features(self) -> int:
@@ -52,6 +49,10 @@ class Sums(NamedTuple):
         """Whether each column's stored values are not all one."""
         return self.squares[0] > self.error
 
+    def relative_error(self) -> Floats:
+        """Each column's error as a share of its squares. A constant column has none."""
+        return np.divide(self.error, self.squares[0], 0 * self.error, where=self.differs())
+
     def varies(self) -> Array:
         """Whether each column has any spread beyond rounding."""
         return self.squares[0] > self.rounding() ** 2 + self.error
@@ -59,3 +60,23 @@ class Sums(NamedTuple):
     def spread(self) -> Floats:
         """Each column's standard deviation."""
         return np.sqrt(np.maximum(self.squares[0], 0) / self.weight[0])
+
+
+class SmallFit(NamedTuple):
+    """The result of a small fit. Its sums are unpacked only if they are asked for."""
+
+    theta: Floats
+    rank: int
+    error: float
+    non_unique: list[int]
+    n_rows: int
+    epsilon: list[float]
+    packed: Floats  # theta, mean, squares, error and cross
+
+    def sums(self) -> Sums:
+        (targets, size), p = self.theta.shape, len(self.epsilon)
+        values = self.packed[targets * size :]
+        mean, squares = values[: 4 * p].reshape(2, 2, p)
+        cross, error = values[5 * p :].reshape(2, p, size - 1), values[4 * p : 5 * p]
+        weight, units = (float(self.n_rows), 0.0), Units.plain(size - 1, targets)
+        return Sums(self.n_rows, weight, mean, squares, cross, error, np.array(self.epsilon), units)

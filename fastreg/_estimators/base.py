@@ -11,7 +11,7 @@ import numpy as np
 
 from fastreg._backends.protocol import Backend
 from fastreg._backends.selection import select_backend
-from fastreg._backends.sums import Sums
+from fastreg._backends.sums import SmallFit, Sums
 from fastreg._base.types import Array, Floats
 from fastreg._estimators import saved
 from fastreg._estimators.conventions import Conventions
@@ -23,7 +23,7 @@ from fastreg._inputs.schema import Schema
 from fastreg._inputs.source import NumberedSource
 from fastreg._solvers.predictor import Predictor, far_mean
 from fastreg._solvers.residuals import NO_WEIGHT, predictions
-from fastreg._solvers.scores import score_rows, score_sums
+from fastreg._solvers.scores import r2_from_sums, score_rows
 from fastreg._storage.state import State, check_stamp, shaped, stamped
 
 if TYPE_CHECKING:
@@ -59,6 +59,15 @@ class Fit:
         fit = Fit(self.options, self.schema, None)
         fit.far_mean = self.far_mean
         return fit
+
+
+class PackedFit(Fit):
+    def __init__(self, options: dict[str, Any], schema: Schema, small: SmallFit) -> None:
+        self.options, self.schema, self.small = options, schema, small
+
+    @cached_property
+    def sums(self) -> Sums:  # type: ignore[override]
+        return self.small.sums()
 
 
 def coefficients(theta: Floats, schema: Schema) -> Attributes:
@@ -128,11 +137,12 @@ class Estimator(Conventions):
 
     def _swap(self, fit: Fit, attributes: Attributes) -> None:
         """Replace the whole fit in one step, so that no interruption can leave half of it."""
-        state = vars(self).copy()
+        state = self.__dict__.copy()
         if self._fit is not None:
             for name in (*self._solved, "feature_names_in_"):
                 state.pop(name, None)
-        state.update(attributes, _fit=fit, n_features_in_=fit.schema.features)
+        state.update(attributes)
+        state["_fit"], state["n_features_in_"] = fit, fit.schema.features
         labels = fit.schema.labels
         if labels and all(isinstance(label, str) for label in labels):
             state["feature_names_in_"] = np.array(labels, object)
@@ -196,7 +206,7 @@ class Estimator(Conventions):
             return score_rows(source, predictor, self._backend())
         given, sums = unpack(read_moments(source, source.backend(self.backend, self.n_jobs)))
         schema.joined(given, owner)
-        return score_sums(sums, predictor, self._backend())
+        return float(r2_from_sums(sums, predictor, self._backend()).mean())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, whole or not at all. `fastreg.load` opens it."""

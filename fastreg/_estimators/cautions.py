@@ -2,21 +2,21 @@
 
 import math
 
-from fastreg._backends.sums import Sums
+from fastreg._backends.sums import PROMISE, Sums
+from fastreg._estimators.base import Fit
 from fastreg._exceptions import AccuracyWarning, RankWarning, warn
-from fastreg._inputs.schema import Schema, list_names
-from fastreg._moments.precision import PROMISE
-from fastreg._solvers.direct.normal import Solution
+from fastreg._inputs.schema import list_names
 
 
-def warn_of_dependence(solution: Solution, schema: Schema, sums: Sums, has_intercept: bool) -> None:
-    names, squares, mean = schema.names(), sums.squares[0].tolist(), sums.mean[0].tolist()
+def warn_of_dependence(rank: int, non_unique: list[int], fit: Fit) -> None:
+    assert fit.sums is not None
+    names, squares, mean = fit.schema.names(), fit.sums.squares[0], fit.sums.mean[0]
     remedy = "drop the redundant columns to avoid this"
-    if has_intercept and any(mean[j] and not squares[j] for j in solution.non_unique):
+    if fit.options["fit_intercept"] and any(mean[j] and not squares[j] for j in non_unique):
         remedy += ", or use fit_intercept=False if a constant column is meant as the intercept"
     warn(
-        f"X has rank {solution.rank} but {len(names)} columns. These are constant or linearly "
-        f"dependent: {list_names([names[j] for j in solution.non_unique])}. Their slopes are "
+        f"X has rank {rank} but {len(names)} columns. These are constant or linearly "
+        f"dependent: {list_names([names[j] for j in non_unique])}. Their slopes are "
         f"not unique, and are the ones of least norm; {remedy}",
         RankWarning,
     )

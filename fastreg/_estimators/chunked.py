@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
+from fastreg._backends.problems import Solution
 from fastreg._backends.protocol import Backend
-from fastreg._backends.sums import Sums
+from fastreg._backends.sums import PROMISE, Sums
 from fastreg._base import options
 from fastreg._estimators.base import Attributes, Estimator, Fit
 from fastreg._estimators.cautions import warn_of_dependence, warn_of_inaccuracy
 from fastreg._estimators.moments import Moments, join, moments_of, read_moments, unpack
 from fastreg._inputs.opening import to_source
 from fastreg._inputs.source import NumberedSource
-from fastreg._moments.precision import PROMISE
-from fastreg._solvers.direct.normal import Solution
+from fastreg._moments.summing import Need
 
 # Reads the rows again in double-double, while they are still in hand.
 Reread = Callable[[], Sums] | None
@@ -27,12 +27,32 @@ def solve_and_warn(solve: Callable[[Sums], Solution], fit: Fit, again: Reread) -
         fit.sums = again()
         solution = solve(fit.sums)
     if solution.non_unique:
-        warn_of_dependence(solution, fit.schema, fit.sums, bool(fit.options["fit_intercept"]))
+        warn_of_dependence(solution.rank, solution.non_unique, fit)
     warn_of_inaccuracy(solution.error)
     return solution
 
 
+class _Deferred:
+    """A fitted attribute, until the solve has put the real one in the instance."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, model: ChunkedEstimator | None, owner: type) -> Any:
+        if model is None or model._fit is None:
+            raise AttributeError(
+                f"{owner.__name__} has no attribute {self.name!r} until it is fitted"
+            )
+        return model._solved_state()[self.name]
+
+
 class ChunkedEstimator(Estimator):
+    def __init_subclass__(cls, **options: Any) -> None:
+        # __getattr__ would do the same, but it slows every other attribute down.
+        super().__init_subclass__(**options)
+        for name in vars(cls).get("_solved", ()):
+            setattr(cls, name, _Deferred(name))
+
     def _check_options(self) -> None:
         options.flag("fit_intercept", self.fit_intercept)
 
@@ -42,10 +62,10 @@ class ChunkedEstimator(Estimator):
     def _fit_source(self, source: NumberedSource) -> None:
         self._check_options()
         reader = source.backend(self.backend, self.n_jobs)
-        fit = Fit(self.get_params(), *unpack(read_moments(source, reader)))
+        fit = Fit(self.get_params(), *unpack(read_moments(source, reader, Need.SOLVING)))
 
         def again() -> Sums:
-            return unpack(read_moments(source, reader, precise=True))[1]
+            return unpack(read_moments(source, reader, Need.PRECISE))[1]
 
         self._commit(fit, self._solve(fit, self._backend(), again))
 
@@ -82,10 +102,3 @@ class ChunkedEstimator(Estimator):
             # If more rows have come meanwhile, this state is no longer the estimator's.
             state.update({name: value for name, value in solved.items() if name not in state})
         return state
-
-    if not TYPE_CHECKING:  # Otherwise a type checker would accept any attribute.
-
-        def __getattr__(self, name: str) -> Any:
-            if name in self._solved and self._fit is not None:
-                return self._solved_state()[name]
-            return object.__getattribute__(self, name)

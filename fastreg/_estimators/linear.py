@@ -5,12 +5,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from fastreg._backends.protocol import Backend
+from fastreg._backends.selection import select_backend
 from fastreg._base import options
-from fastreg._estimators.base import Attributes, Fit, coefficients, shaped_like_y
+from fastreg._estimators.base import Attributes, Fit, PackedFit, coefficients, shaped_like_y
+from fastreg._estimators.cautions import warn_of_dependence, warn_of_inaccuracy
 from fastreg._estimators.chunked import ChunkedEstimator, Reread, solve_and_warn
 from fastreg._inputs.checks import to_features
 from fastreg._inputs.opening import to_source
 from fastreg._inputs.rows import Rows
+from fastreg._inputs.schema import Schema
+from fastreg._inputs.source import NumberedSource
+from fastreg._moments.summing import is_small
 from fastreg._solvers.direct.normal import solve
 from fastreg._solvers.residuals import predictions
 
@@ -34,6 +39,25 @@ class LinearRegression(ChunkedEstimator):
         self, *, fit_intercept: bool = True, n_jobs: int | None = None, backend: str = "auto"
     ) -> None:
         self.fit_intercept, self.n_jobs, self.backend = fit_intercept, n_jobs, backend
+
+    def _fit_source(self, source: NumberedSource) -> None:
+        if not (isinstance(source, Rows) and self._fit_small(source)):
+            super()._fit_source(source)
+
+    def _fit_small(self, rows: Rows) -> bool:
+        """In one call of a kernel, if the rows are few and ordinary."""
+        is_plain = self.fit_intercept is True and not rows.weights
+        if not (is_plain and is_small(rows.count, rows.features + rows.targets)):
+            return False
+        block, n_jobs = rows.whole(), 1 if self.n_jobs is None else self.n_jobs
+        if not (small := block and select_backend(self.backend, n_jobs).fit_small(block)):
+            return False
+        fit = PackedFit(self.get_params(), Schema.of(rows), small)
+        if small.non_unique:
+            warn_of_dependence(small.rank, small.non_unique, fit)
+        warn_of_inaccuracy(small.error)
+        self._commit(fit, coefficients(small.theta, fit.schema) | {"rank_": small.rank})
+        return True
 
     def _solve(self, fit: Fit, backend: Backend, again: Reread = None) -> Attributes:
         intercept = bool(self.fit_intercept)

@@ -14,7 +14,7 @@ from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
 from fastreg._inputs.source import Source
 from fastreg._moments.algebra import merge
-from fastreg._moments.summing import sum_rows
+from fastreg._moments.summing import Need, sum_rows
 from fastreg._storage.state import State, check_stamp, stamped
 
 
@@ -95,10 +95,10 @@ def unpack(moments: Moments) -> tuple[Schema, Sums]:
     return moments._schema, moments._sums
 
 
-def read_part(rows: Rows, backend: Backend, precise: bool = False) -> Moments:
+def read_part(rows: Rows, backend: Backend, need: Need = Need.MERGING) -> Moments:
     if not rows.count:
         return Moments()
-    return moments_of(Schema.of(rows), sum_rows(rows, backend, precise), backend)
+    return moments_of(Schema.of(rows), sum_rows(rows, backend, need), backend)
 
 
 def join(first: Moments, second: Moments, backend: Backend, owner: str = "Moments") -> Moments:
@@ -108,6 +108,6 @@ def join(first: Moments, second: Moments, backend: Backend, owner: str = "Moment
     return moments_of(schema.joined(other_schema, owner), merge(sums, other_sums, backend), backend)
 
 
-def read_moments(source: Source, backend: Backend, precise: bool = False) -> Moments:
-    per_part = partial(read_part, backend=backend, precise=precise)
+def read_moments(source: Source, backend: Backend, need: Need = Need.MERGING) -> Moments:
+    per_part = partial(read_part, backend=backend, need=need)
     return source.reduce(per_part, partial(join, backend=backend))

@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 
 from fastreg._backends.protocol import Backend
-from fastreg._backends.sums import Sums
+from fastreg._backends.sums import PROMISE, Sums
 from fastreg._base import options
 from fastreg._estimators.base import Attributes, Fit, coefficients
 from fastreg._estimators.cautions import warn_of_inaccuracy
 from fastreg._estimators.chunked import ChunkedEstimator, Reread, solve_and_warn
 from fastreg._exceptions import ConvergenceWarning, warn
 from fastreg._moments.algebra import about_origin
-from fastreg._moments.precision import PROMISE
 from fastreg._solvers.direct.normal import solve_ridge
 from fastreg._solvers.penalised.elastic import Penalty, Shrunk, solve_elastic
 
@@ -53,6 +52,7 @@ class Ridge(ChunkedEstimator):
     """Minimise Σ w (θ₀ + x·β − y)² + alpha·‖β‖², directly."""
 
     __module__ = "fastreg"
+    _solved = ("coef_", "intercept_")
 
     def __init__(
         self,

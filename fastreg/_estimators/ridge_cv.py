@@ -87,7 +87,11 @@ class RidgeCV(Estimator):
         else:
             schema, whole, splits = self._fold(source, backend)
         alphas = cross_validation.default_grid(whole) if alphas is None else alphas
-        scores = cross_validation.mean_scores(splits, alphas, intercept, backend)
+        scored = [
+            cross_validation.ridge_scores(train, test, alphas, intercept, backend)
+            for train, test in cross_validation.weighted_splits(splits)
+        ]
+        scores = np.mean(scored, axis=(0, 2))
         best = float(alphas[scores.argmax()])
         if best > 0 and alphas.min() < alphas.max() and best in (alphas.min(), alphas.max()):
             side = "smaller" if best == alphas.min() else "larger"

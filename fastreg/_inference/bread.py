@@ -39,7 +39,7 @@ class Bread:
         self.basis: Array = np.arange(n)
         self.dependent: Array = np.arange(0)
         self.relations, self.slack = np.zeros((0, n)), np.zeros(0)
-        if self.solution.smallest >= FLOAT_INVERSE_EIGENVALUE:
+        if self.solution.smallest >= FLOAT_INVERSE_EIGENVALUE and self.solution.rank == n:
             scale = 1 / np.sqrt(sums.squares[0, :n])
             root = np.linalg.cholesky(sums.cross[0, :n] * scale * scale[:, None])
             self.whitener = np.tril(np.linalg.inv(root)) * scale

@@ -17,7 +17,7 @@ from fastreg._inference.covariance import Covariance, Reading
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
 from fastreg._moments.algebra import in_units, merge
-from fastreg._moments.summing import sum_rows
+from fastreg._moments.summing import Need, sum_rows
 from fastreg._solvers.direct.pivoted import factorise
 
 # The share of a variance that a bound on its rounding may reach. Real errors are far smaller.
@@ -65,7 +65,7 @@ def _sum_precisely(schema: Schema, backend: Backend, rows: Rows) -> Sums | None:
     if not rows.count:
         return None
     schema.joined(Schema.of(rows), "the model")
-    return sum_rows(rows, backend, precise=True)
+    return sum_rows(rows, backend, Need.PRECISE)
 
 
 def _merge(backend: Backend, first: Sums | None, second: Sums | None) -> Sums | None:

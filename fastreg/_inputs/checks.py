@@ -7,6 +7,7 @@ import numpy as np
 from fastreg._base.types import Floats
 from fastreg._inputs.argument import Argument
 from fastreg._inputs.arrays import from_array
+from fastreg._inputs.pandas_blocks import from_pandas
 from fastreg._inputs.rows import Rows
 
 _ARRAY_LIKE = (np.ndarray, list, tuple, range, int, float, np.generic)
@@ -22,6 +23,8 @@ def to_argument(name: str, value: Any) -> Argument:
             raise ValueError(f"this requires {name} to be passed, but the target {name} is None")
         if is_dask(value):
             raise TypeError(f"{name} is a Dask collection, but this needs it in memory")
+        if type(value).__module__.startswith("pandas") and (argument := from_pandas(name, value)):
+            return argument
         from fastreg._inputs.frames import from_frame
 
         if argument := from_frame(name, value):

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastreg._base.types import Array
 from fastreg._inputs.argument import Argument, Pieces
-from fastreg._inputs.arrays import CATEGORIES, DATES, TEXT, column_epsilon, from_array
+from fastreg._inputs.arrays import CATEGORIES, DATES, TEXT, column_epsilon
 
 
 def from_frame(name: str, value: Any) -> Argument | None:
@@ -25,9 +25,6 @@ def from_frame(name: str, value: Any) -> Argument | None:
     columns: list[Any]
     labels: tuple[Any, ...] | None
     if isinstance(data, nw.DataFrame):
-        if data.implementation.is_pandas() and (matrix := _single_block(value)) is not None:
-            whole = from_array(name, matrix)
-            return whole._replace(labels=tuple(data.columns), row_labels=value.index)
         columns, labels, ndim = list(data.iter_columns()), tuple(data.columns), 2
     elif isinstance(data, nw.Series):
         columns, labels, ndim = [data], (data.name,) if data.name else None, 1
@@ -42,17 +39,6 @@ def from_frame(name: str, value: Any) -> Argument | None:
         argument.parts.append(pieces[0] if len(pieces) == 1 else Pieces(pieces))
         argument.epsilon.append(epsilon)
     return argument if columns else argument._replace(parts=[np.empty((len(data), 0))])
-
-
-def _single_block(frame: Any) -> Array | None:
-    """The matrix behind a pandas frame, if it has one. Visiting each column takes far longer."""
-    if not frame.size or not all(
-        isinstance(d, np.dtype) and d.kind in "biuf" for d in set(frame.dtypes)
-    ):
-        return None
-    # Converting the first row shows, cheaply, whether converting them all would copy.
-    is_view = np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:, 0].to_numpy())
-    return frame.to_numpy() if is_view else None
 
 
 def _as_arrow_table_or_column(value: Any) -> Any:

@@ -35,8 +35,11 @@ class Rows(NumberedSource):
         units: Units | None = None,
     ) -> None:
         self.X, self.y, self.weights = X, y, weights
-        self.arguments = [argument for argument in (X, y, weights) if argument]
-        self.parts = [part for argument in self.arguments for part in argument.parts]
+        self.arguments, self.parts = [X], X.parts
+        for argument in (y, weights):
+            if argument:
+                self.arguments.append(argument)
+                self.parts = self.parts + argument.parts
         self.features, self.targets = len(X.epsilon), len(y.epsilon) if y else 0
         self.units = units or Units.plain(self.features, self.targets)
         self.selection = range(X.parts[0].shape[0]) if selection is None else selection
@@ -76,7 +79,7 @@ class Rows(NumberedSource):
         return Units(exponents[:n], exponents[n : n + self.targets], weight + weight % 2)
 
     def _block(self, arrays: list[Array]) -> Block:
-        epsilon = np.array(self.X.epsilon + self.y.epsilon if self.y else self.X.epsilon)
+        epsilon = self.X.epsilon + self.y.epsilon if self.y else self.X.epsilon
         weighted = self.weights is not None
         return Block(arrays, self.features, self.targets, weighted, epsilon, self.units)
 
@@ -89,12 +92,11 @@ class Rows(NumberedSource):
 
     def whole(self) -> Block | None:
         """All the rows as one block, if that needs no copy."""
-        arrays = [
-            part for part in self.parts if isinstance(part, np.ndarray) and part.dtype in READABLE
-        ]
-        if len(arrays) < len(self.parts) or not self.units.are_plain:
-            return None
-        if not isinstance(self.selection, range):
+        arrays: list[Any] = self.parts
+        for part in arrays:
+            if type(part) is Pieces or part.dtype not in READABLE:
+                return None
+        if not (self.units.are_plain and type(self.selection) is range):
             return None
         if self.count < len(arrays[0]):
             arrays = [array[self.selection.start : self.selection.stop] for array in arrays]

@@ -1,22 +1,24 @@
 """From rows to sums, with as much precision as the data turn out to need."""
 
 import math
+from enum import Enum, auto
 
-import numpy as np
-
+from fastreg._backends.problems import Solution, WeakColumns
 from fastreg._backends.protocol import Backend, Block
-from fastreg._backends.sums import Sums
-from fastreg._base.twofold import Twofold
+from fastreg._backends.sums import FAST_ERROR, PROMISE, Sums
 from fastreg._base.types import Array
 from fastreg._inputs.conversion import as_floats
 from fastreg._inputs.rows import Rows
 from fastreg._moments.algebra import merge_all
-from fastreg._moments.precision import PROMISE, quick_error
-from fastreg._moments.sweep import sweep
+from fastreg._moments.cancellation import restore_residuals, restore_weak_columns
 
 MAX_FEATURES = 10_000
 # Below about this many operations, double-double costs no more than checking whether it is needed.
 FREE_PRECISION = 1_000_000
+# With fewer, a precise read is cheap, and is worth it where it would add several digits.
+FEW_FEATURES = 16
+# Residual squares below this share of a target's are the rounding of its values.
+LOST_RESIDUALS = 1e-27
 # A shift is poor if the squares about it are this many times those about the mean.
 POOR_SHIFT = 16
 # Sums within this factor of 1 leave room for low parts, products and merges.
@@ -27,25 +29,43 @@ class _OutOfRange(Exception):
     """Some sum is not finite, or is near enough to overflow or underflow to lose digits."""
 
 
-def sum_rows(rows: Rows, backend: Backend, precise: bool = False) -> Sums:
-    """Good enough for the accuracy promise, alone or merged."""
-    if rows.features > MAX_FEATURES:
+class Need(Enum):
+    MERGING = auto()  # The promise must hold whatever rows these are merged with.
+    SOLVING = auto()  # They will be solved, and can be read again if that falls short.
+    PRECISE = auto()
+
+
+def is_small(count: int, width: int) -> bool:
+    return count * width * (width + 20) <= FREE_PRECISION
+
+
+def sum_rows(rows: Rows, backend: Backend, need: Need = Need.MERGING) -> Sums:
+    n = rows.features
+    if n > MAX_FEATURES:
         raise ValueError(
-            f"X has {rows.features:,} features, and the limit for an n × n matrix is "
+            f"X has {n:,} features, and the limit for an n × n matrix is "
             f"{MAX_FEATURES:,}; GradientDescent(precompute=False) needs no such matrix"
         )
-    width = rows.features + rows.targets
-    precise |= rows.count * width * (width + 20) <= FREE_PRECISION or rows.count <= rows.features
-    sums = _read_in_range(rows, backend, rows.features, precise)
+    precise = need is Need.PRECISE or is_small(rows.count, n + rows.targets) or rows.count <= n
+    sums = _read_in_range(rows, backend, n, precise)
     if precise or not sums.n_rows:
         return sums
-    theta, rss, smallest = solution = backend.quick_solve(sums)
-    if quick_error(sums, smallest) > PROMISE:
-        return _read(rows.in_units(sums.units), backend, rows.features, True)
-    rss_error = sums.error[rows.features :] + theta[:, 1:] ** 2 @ sums.error[: rows.features]
-    if (rss_error > PROMISE * rss).any():
-        return _restore_residuals(rows.in_units(sums.units), sums, theta, backend)
-    return sums._replace(solved=(sums.cross, solution))
+    rows = rows if sums.units.are_plain else rows.in_units(sums.units)
+    found = backend.solve(sums, None, sums.n_rows - 1, stop_at_weak=True)
+    if isinstance(found, WeakColumns) and (n >= FEW_FEATURES or found.error <= PROMISE / 100):
+        sums = restore_weak_columns(rows, sums, found, backend)
+        found = backend.solve(sums, None, sums.n_rows - 1)
+        # The estimate leans on large slopes, which more rows may shrink.
+        if isinstance(found, Solution) and need is Need.MERGING:
+            found = found if found.sensitivity * FAST_ERROR**0.5 <= PROMISE else None
+    if not isinstance(found, Solution) or found.error > PROMISE:
+        return _read(rows, backend, n, True)
+    rss_error = sums.error[n:] + found.theta[:, 1:] ** 2 @ sums.error[:n]
+    if (rss_error > PROMISE * found.rss + LOST_RESIDUALS * sums.squares[0, n:]).any():
+        if found.sensitivity:  # Weak columns' slopes would cancel in a float64 sweep.
+            return _read(rows, backend, n, True)
+        return restore_residuals(rows, sums, found.theta, backend)
+    return Sums(*sums[:-1], (sums.cross, found))
 
 
 def sum_columns(rows: Rows, backend: Backend) -> Sums:
@@ -65,6 +85,8 @@ def _read_in_range(rows: Rows, backend: Backend, crossed: int, precise: bool) ->
 def _read(
     rows: Rows, backend: Backend, crossed: int, precise: bool, check_range: bool = False
 ) -> Sums:
+    if whole := rows.whole():
+        return _read_block(whole, backend, crossed, precise, check_range)
     parts = (_read_block(b, backend, crossed, precise, check_range) for _, b in rows.blocks())
     return merge_all(parts, backend)
 
@@ -111,23 +133,3 @@ def _has_tiny_values(column: Array) -> bool:
     if column.dtype.kind in "iub" or column.itemsize < 8:
         return False
     return bool(as_floats(column).any())
-
-
-def _restore_residuals(rows: Rows, sums: Sums, theta: Array, backend: Backend) -> Sums:
-    """Rebuild the targets' sums from y = Xβ − r, with the sums of r read from the rows.
-
-    A near-perfect fit loses its residual sum to cancellation in y·y. After this, the error in the
-    features' own sums cancels out of it, through any later merging too.
-    """
-    n = rows.features
-    theta[:, 0] = 0
-    weight, residual = sweep(rows, sums.mean[0], theta, backend)
-    mean, squares, cross = Twofold(sums.mean), Twofold(sums.squares), Twofold(sums.cross)
-    slopes, mean_residual = Twofold.of(theta[:, 1:]), residual[:, 1] / weight
-    gradient = residual[:, 2:] - np.outer(residual[:, 1], mean.lo[:n])
-    cross[n:] = backend.inner(slopes, cross[:n]) - gradient
-    squares[n:] = (slopes * (cross[n:] - gradient)).sum() + (
-        residual[:, 0] - weight * mean_residual**2
-    )
-    mean[n:] = Twofold.of(mean.hi[n:]) + (slopes.hi @ mean.lo[:n] - mean_residual)
-    return sums

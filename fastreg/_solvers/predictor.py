@@ -36,16 +36,16 @@ class Predictor(NamedTuple):
         """About `mean`, for each target whose line passes through it to within θ's rounding."""
         if mean is None:
             return Predictor(theta)
-        n, slopes = theta.shape[1] - 1, theta[:, 1:]
+        n, slopes = theta.shape[-1] - 1, theta[..., 1:]
         with np.errstate(over="ignore", invalid="ignore"):
             terms = Twofold.of(slopes) * mean[0, :n]
-            level = (terms.sum() + theta[:, 0] - mean[0, n:]).hi
+            level = (terms.sum() + theta[..., 0] - mean[0, n:]).hi
             exact = mean[1, n:] - slopes @ mean[1, :n]
-            rounding = EPSILON * (abs(terms.hi).sum(axis=1) + abs(theta[:, 0]))
+            rounding = EPSILON * (abs(terms.hi).sum(axis=-1) + abs(theta[..., 0]))
         if not np.isfinite(level).all():
             return Predictor(theta)
         level = np.where(abs(level - exact) <= rounding, exact, level)
-        return Predictor(np.column_stack([level, slopes]), mean[0])
+        return Predictor(np.concatenate([level[..., None], slopes], axis=-1), mean[0])
 
     def target_centre(self) -> Floats | float:
         return 0.0 if self.centre is None else self.centre[-len(self.theta) :]

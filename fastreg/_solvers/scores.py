@@ -13,10 +13,9 @@ from fastreg._solvers.predictor import Predictor
 from fastreg._solvers.residuals import NO_WEIGHT, mean_residuals
 
 
-def _mean_r2(unexplained: Floats, total: Floats) -> float:
+def _r2(unexplained: Floats, total: Floats) -> Floats:
     # A constant target scores 1 if it is predicted exactly, and otherwise 0.
-    share = np.divide(unexplained, total, out=1.0 * (unexplained > 0), where=total > 0)
-    return float(np.mean(1 - share))
+    return 1 - np.divide(unexplained, total, out=1.0 * (unexplained > 0), where=total > 0)
 
 
 def score_rows(rows: Rows, predictor: Predictor, backend: Backend) -> float:
@@ -30,17 +29,21 @@ def score_rows(rows: Rows, predictor: Predictor, backend: Backend) -> float:
     unexplained = mean_residuals(rows.in_units(units), theta, backend, centre)[:, 0]
     if rows.count < 2:
         return np.nan
-    return _mean_r2(unexplained, targets.squares[0] / targets.weight[0])
+    return float(_r2(unexplained, targets.squares[0] / targets.weight[0]).mean())
 
 
-def score_sums(sums: Sums, predictor: Predictor, backend: Backend) -> float:
-    n = sums.features
-    theta = sums.units.theta_in(predictor.theta)
-    slopes, cross, mean = Twofold.of(theta[:, 1:]), Twofold(sums.cross), Twofold(sums.mean)
+def rss_from_sums(sums: Sums, predictor: Predictor, backend: Backend) -> Floats:
+    """In the sums' units, for each row of theta. Theta may have further leading axes."""
+    n, theta = sums.features, sums.units.theta_in(predictor.theta)
+    slopes, cross, mean = theta[..., 1:], Twofold(sums.cross), Twofold(sums.mean)
     if predictor.centre is not None:
         mean = mean - sums.units.columns_in(predictor.centre)
-    bias = (backend.inner(slopes, mean[None, :n])[:, 0] + theta[:, 0] - mean[n:]).hi
-    curved = backend.inner(slopes, cross[:n]) - cross[n:].scaled(1)
+    bias = ((mean[:n] * slopes).sum() + theta[..., 0] - mean[n:]).hi
+    curved = backend.inner(Twofold.of(slopes.reshape(theta[..., 0].size, n)), cross[:n])
+    curved = Twofold(curved.parts.reshape(2, *slopes.shape)) - cross[n:].scaled(1)
     rss = (Twofold(sums.squares)[n:] + (curved * slopes).sum()).hi + sums.weight[0] * bias**2
-    total = sums.squares[0, n:]
-    return _mean_r2(np.where(rss > PRECISE_ERROR * total, rss, 0), total)
+    return np.where(rss > PRECISE_ERROR * sums.squares[0, n:], rss, 0)
+
+
+def r2_from_sums(sums: Sums, predictor: Predictor, backend: Backend) -> Floats:
+    return _r2(rss_from_sums(sums, predictor, backend), sums.squares[0, sums.features :])

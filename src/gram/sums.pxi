@@ -4,6 +4,7 @@
 
 cdef enum:
     SHIFT_SAMPLES = 15
+    CENTRED_BAND = LINE
 
 cdef struct Sums:
     int64_t features, width
@@ -52,33 +53,50 @@ cdef void choose_shift(const Layout* block, double* shift_out) noexcept nogil:
         shift_out[j] = values[count // 2]
 
 
-cdef void centre(const GramJob* gram, Watch* watch, Sums* sums,
-                 double* about_shift_out) noexcept nogil:
+cdef struct Totals:
+    const GramJob* gram
+    Sums* sums
+
+
+cdef void centre_band(void* context, int64_t task, int worker, int slot) noexcept nogil:
+    """A band of rows, and its mirror image, whose writes then fill whole cache lines."""
+    cdef const GramJob* gram = (<Totals*>context).gram
+    cdef Sums* sums = (<Totals*>context).sums
+    cdef int64_t i, j, first = gram.ones + 1, features = sums.features, band = task * CENTRED_BAND
+    cdef int64_t stop = min(band + CENTRED_BAND, sums.width)
+    cdef dd totals[CENTRED_BAND]
+    cdef dd product
+    for i in range(band, stop):
+        totals[i - band] = get(gram.read.total, entry(gram, first + i, gram.ones))
+    for j in range(min(stop, features)):
+        for i in range(max(band, j), stop):
+            product = get(gram.read.total, entry(gram, first + i, first + j))
+            product = product - totals[i - band] * get(sums.mean, j)
+            put(sums.cross, i * features + j, product)
+            if i < features:
+                put(sums.cross, j * features + i, product)
+
+
+cdef int centre(const GramJob* gram, Call call, Sums* sums, int threads,
+                double* about_shift_out) except -1:
     """C = G − s sᵀ / W, where s holds the sums about the shift."""
-    cdef int64_t i, j, band, first = gram.ones + 1, features = sums.features
+    cdef int64_t i, first = gram.ones + 1
     cdef dd total, product
+    cdef Totals job = Totals(gram, sums)
     sums.weight = get(gram.read.total, entry(gram, gram.ones, gram.ones))
     if sums.weight.hi == 0:
-        return
+        return 0
     for i in range(sums.width):
         total = get(gram.read.total, entry(gram, first + i, gram.ones))
         product = get(gram.read.total, entry(gram, first + i, first + i))
         put(sums.mean, i, total / sums.weight)
         put(sums.squares, i, product - total * get(sums.mean, i))
         about_shift_out[i] = product.hi
-    for band from 0 <= band < features by 2 * LINE:  # In bands: the mirrored writes are strided.
-        for i in range(band, sums.width):
-            if watch.stopped(0, 64 * LINE):
-                return
-            total = get(gram.read.total, entry(gram, first + i, gram.ones))
-            for j in range(band, min(band + 2 * LINE, i + 1, features)):
-                product = get(gram.read.total, entry(gram, first + i, first + j))
-                product = product - total * get(sums.mean, j)
-                put(sums.cross, i * features + j, product)
-                if i < features:
-                    put(sums.cross, j * features + i, product)
+    call.share(&job, centre_band, ceil_div(sums.width, CENTRED_BAND),
+               LANES * TWOFOLD_EFFORT * CENTRED_BAND * sums.features // 2, threads)
     for i in range(sums.width):
         put(sums.mean, i, get(sums.mean, i) + widen(gram.shift[i]))
+    return 0
 
 
 def sum_block(BlockView view, const double[::1] shift, bint precise, int threads, mean_out,
@@ -96,9 +114,7 @@ def sum_block(BlockView view, const double[::1] shift, bint precise, int threads
     else:
         memcpy(used_shift, &shift[0], sums.width * sizeof(double))
     sum_gram(&gram, call, &view.layout, sums.features, precise, used_shift, threads)
-    with nogil:
-        centre(&gram, &call.watch, &sums, &about_shift_out[0])
-    call.raise_if_interrupted()
+    centre(&gram, call, &sums, threads, &about_shift_out[0])
     return <int64_t>gram.read.total.hi[gram.size], (sums.weight.hi, sums.weight.lo)
 
 
@@ -110,7 +126,7 @@ def merge(first, second, mean_out, squares_out, cross_out):
     cdef Pairs gap = new_pairs(call, a.width)
     cdef dd weight = a.weight + b.weight
     cdef dd share = b.weight / weight, weighted_gap
-    cdef int64_t i, j, at
+    cdef int64_t i, j, at, whole = a.features - a.features % LANES
     with nogil:
         for i in range(a.width):
             put(gap, i, get(b.mean, i) - get(a.mean, i))
@@ -125,9 +141,12 @@ def merge(first, second, mean_out, squares_out, cross_out):
             weighted_gap = get(gap, i) * (a.weight * share)
             put(out.squares, i,
                 get(a.squares, i) + get(b.squares, i) + weighted_gap * get(gap, i))
-            for j in range(a.features):
-                at = i * a.features + j
-                put(out.cross, at,
-                    get(a.cross, at) + get(b.cross, at) + weighted_gap * get(gap, j))
+            at = i * a.features
+            for j from 0 <= j < whole by LANES:
+                put_vec(out.cross, at + j, get_vec(a.cross, at + j) + get_vec(b.cross, at + j)
+                        + splat_twofold(weighted_gap) * get_vec(gap, j))
+            for j in range(whole, a.features):
+                put(out.cross, at + j,
+                    get(a.cross, at + j) + get(b.cross, at + j) + weighted_gap * get(gap, j))
     call.raise_if_interrupted()
     return weight.hi, weight.lo

@@ -84,6 +84,11 @@ cdef inline bint is_plain(const Column* column) noexcept nogil:
     return column.kind == FLOAT64 and column.stride == sizeof(double) and is_aligned_float(column)
 
 
+cdef inline bint is_long(const Column* column) noexcept nogil:
+    """Whether its values may not fit in a double."""
+    return column.kind == INT64 or column.kind == UINT64 or column.kind == SPLIT
+
+
 cdef int64_t find_row_pitch(const Column* columns, int64_t features) noexcept nogil:
     cdef int64_t j
     if features < 2 or not is_aligned_float(columns):
@@ -157,7 +162,7 @@ cdef void read_remainders(const Column* column, int64_t start, int64_t count, co
     """What each value lost when it was read as the double in `rounded`."""
     cdef int64_t i
     memset(remainders_out, 0, round_up(count, LANES) * sizeof(double))
-    if column.kind == INT64 or column.kind == UINT64 or column.kind == SPLIT:
+    if is_long(column):
         for i in range(count):
             if column.kind == SPLIT or fabs(rounded[i]) >= 2.0 ** 53:
                 read_column(column, start + i, 1, rounded[i], remainders_out + i)

@@ -1,4 +1,4 @@
-// Threads without OpenMP. A team lives for one call, so it is safe after fork and beside others.
+// Threads without OpenMP. A team lives for one call, so several can run side by side.
 #pragma once
 #include <atomic>
 #include <chrono>
@@ -6,6 +6,8 @@
 #include <mutex>
 #include <thread>
 #include <vector>
+
+#include "helpers.h"
 
 // Lets worker 0, the calling thread, ask Python now and then whether to stop.
 class Watch {
@@ -37,6 +39,22 @@ class Watch {
     Clock::time_point last_poll = Clock::now();
 };
 
+// How far a chain of tasks has come, for tasks that can start before those ahead of them finish.
+class Progress {
+  public:
+    void reach(int64_t mark) { reached.store(mark, std::memory_order_release); }
+    bool wait_for(int64_t mark, Watch* watch, int worker) {
+        while (reached.load(std::memory_order_acquire) < mark) {
+            if (watch->stopped(worker, 1 << 12)) return false;
+            std::this_thread::yield();
+        }
+        return true;
+    }
+
+  private:
+    std::atomic<int64_t> reached{0};
+};
+
 typedef void (*Task)(void* context, int64_t task, int worker, int slot);
 
 // Tasks run on any worker and leave their results in slot `task % slots`. They are committed one
@@ -54,16 +72,17 @@ class Team {
     Team(const Job& job, Watch& watch) : job(job), watch(watch), finished(job.slots, false) {}
 
     void run() {
-        std::vector<std::thread> helpers;
-        try {
-            for (int worker = 1; worker < job.workers; ++worker)
-                helpers.emplace_back(&Team::take_tasks, this, worker);
-        } catch (const std::exception&) {
-            // Fewer threads give the same result.
-        }
+        std::atomic<int> busy{job.workers - 1};
+        const Helper::Work work = [](void* team, int worker) {
+            static_cast<Team*>(team)->take_tasks(worker);
+        };
+        for (int worker = 1; worker < job.workers; ++worker)
+            if (!Helper::hire(work, this, worker, &busy)) --busy;  // Fewer give the same result.
         take_tasks(0);
-        if (job.commit) wait_for(0, tasks);
-        for (std::thread& helper : helpers) helper.join();
+        while (busy) {
+            watch.stopped(0, EFFORT_PER_YIELD);
+            std::this_thread::yield();
+        }
     }
 
   private:

@@ -65,14 +65,14 @@ cdef struct Walk:
     int64_t features, pitch, count
 
 
-cdef inline void walk_fixed_rows(int64_t last, bint is_long, const real** starts,
+cdef inline void walk_fixed_rows(int64_t last, bint is_wide, const real** starts,
                                  Walk walk) noexcept nogil:
     """`last` is where the last vector of a row's slopes lies.
 
     The two walks along a long row each prefetch half of a later one, so memory is never idle.
     """
     cdef int64_t j, overlap = walk.features - LANES
-    cdef int halved = is_long and walk.gradient != NULL
+    cdef int halved = is_wide and walk.gradient != NULL
     cdef int64_t lead = max(PREFETCH_DISTANCE // <int64_t>sizeof(real), halved * walk.pitch)
     cdef const real* rows[GROUP]
     cdef vec totals[GROUP]
@@ -96,7 +96,7 @@ cdef inline void walk_fixed_rows(int64_t last, bint is_long, const real** starts
                     totals[i] = totals[i] * splat(walk.weights[i])
                 walk.weights += GROUP
             for j from 0 <= j < last by LANES:
-                for i in range(GROUP if is_long else 0):
+                for i in range(GROUP if is_wide else 0):
                     prefetch(rows[i] + lead + ((walk.features + j) >> 1))
                 add_row_gradient(rows, j, load(walk.centre + j), totals, walk.gradient + j)
             add_row_gradient(rows, overlap, load(walk.centre + overlap), totals,

@@ -7,6 +7,8 @@ cdef enum:
     # A panel that is walked by columns is read twice, so it should stay in cache.
     PANEL_VALUES = 1 << 18
     STREAM_ROWS = PANEL_ROWS // GROUP
+    # Streams that were a round number of rows apart would contend for the same cache sets.
+    STAGGER_ROWS = 5
 
 cdef struct Sweep:
     const Layout* block
@@ -218,6 +220,8 @@ cdef int plan_sweep(Sweep* sweep, Job* job, Call call, const Layout* block, cons
         min(PANEL_VALUES // block.width + 1, block.rows, <int64_t>PANEL_ROWS), 2 * LINE)
     sweep.pitch = PITCH if block.row_pitch else sweep.panel_rows + LINE
     sweep.task_rows = round_up(ceil_div(task_values, block.width), sweep.panel_rows)
+    if sweep.by_rows:
+        sweep.task_rows += GROUP * STAGGER_ROWS
     sweep.worker_size = 2 * PANEL_ROWS
     if not sweep.by_rows:
         sweep.worker_size += round_up(

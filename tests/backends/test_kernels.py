@@ -21,7 +21,7 @@ REFERENCE = select_backend("numpy")
 
 
 def block_of(arrays, features, targets, weighted):
-    epsilon, units = np.zeros(features + targets), Units.plain(features, targets)
+    epsilon, units = [0.0] * (features + targets), Units.plain(features, targets)
     return Block(arrays, features, targets, weighted, epsilon, units)
 
 
@@ -58,6 +58,10 @@ def check_sweeps(block):
         true_weight, true_sums = REFERENCE.residual_sums(block, centre, theta)
         assert_allclose(weight, true_weight, rtol=1e-13)
         assert_allclose(sums, true_sums, rtol=0, atol=1e-12 * abs(true_sums).max())
+    shift, factors = centre, rng.normal(size=(2, len(centre))) * (rng.random(len(centre)) < 0.8)
+    true_sums = REFERENCE.combination_sums(block, shift, factors)
+    sums = kernels.combination_sums(block, shift, factors)
+    assert_allclose(sums, true_sums, rtol=0, atol=1e-12 * abs(true_sums).max())
     X, mean = block.arrays[0], rng.normal(size=(2, block.features)) * [[1], [1e-17]]
     centred, true_centred = np.full((2, *X.shape), np.nan)
     kernels.centre(block, mean, centred)
@@ -95,7 +99,7 @@ def test_sums_that_are_added_up_in_slices_match_the_reference(native, precise):
 @given(
     rows=st.integers(1, 700),
     features=st.integers(1, 40),
-    targets=st.integers(1, 9),
+    targets=st.integers(1, 14),
     layout=st.sampled_from(sorted(set(LAYOUTS) - {"swapped"})),
     dtype=st.sampled_from(["f8", "f4", "i2", "i8"]),
     weighted=st.booleans(),
@@ -113,8 +117,8 @@ def test_any_shape_and_layout_matches_the_reference(
 def test_the_solve_matches_the_reference(native, features):
     block = make_block(problem(400, features)[0], 2, True)
     sums, _ = REFERENCE.sums(block, features, None, False)
-    theta, rss, smallest = select_backend(native).quick_solve(sums)
-    true_theta, true_rss, true_smallest = REFERENCE.quick_solve(sums)
+    theta, rss, *_, smallest, _ = select_backend(native).solve(sums, None, features)
+    true_theta, true_rss, *_, true_smallest, _ = REFERENCE.solve(sums, None, features)
     assert_allclose(theta, true_theta, rtol=1e-14)
     assert_allclose(rss, true_rss, rtol=1e-14)
     assert true_smallest * (1 - 1e-9) <= smallest <= 2 * true_smallest

@@ -28,7 +28,7 @@ def _members(label, cls):
             yield f"{label}.{name}", {}
     # A result is made by fastreg, so its constructor is no part of the interface.
     for name in [*dir(cls), *["__init__"] * hasattr(cls, "get_params")]:
-        member = getattr(cls, name)
+        member = getattr(cls, name, None)
         if not name.startswith("_") or (name == "__init__" and hasattr(cls, "get_params")):
             parameters = {"parameters": _parameters(member)} if callable(member) else {}
             yield f"{label}.{name}", parameters

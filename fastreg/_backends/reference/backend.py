@@ -8,10 +8,11 @@ from fastreg._backends import descent_loop
 from fastreg._backends.problems import Outcome, Plan, Position
 from fastreg._backends.protocol import Block, Blocks
 from fastreg._backends.reference.active_set import elastic_path
+from fastreg._backends.reference.normal import solve
 from fastreg._backends.reference.products import inner, precise_product, read, slabs
 from fastreg._backends.reference.scores import score_rows, score_sums
-from fastreg._backends.sums import FAST_ERROR, PRECISE_ERROR, QuickSolution, Sums
-from fastreg._base.twofold import EPSILON, Twofold
+from fastreg._backends.sums import FAST_ERROR, PRECISE_ERROR, SmallFit, Sums
+from fastreg._base.twofold import Twofold
 from fastreg._base.types import Floats
 
 # Bad values are reported by the caller, which sees them in the sums.
@@ -66,7 +67,7 @@ class Reference:
             centred_squares.parts,
             cross.parts,
             squares.hi * (PRECISE_ERROR if precise else FAST_ERROR),
-            block.epsilon,
+            np.array(block.epsilon),
             block.units,
         ), squares.hi
 
@@ -144,24 +145,19 @@ class Reference:
         for rows, values, _ in slabs(block):
             centred_out[rows] = ((values.hi[:, :n] - mean[0]) + values.lo[:, :n]) - mean[1]
 
-    def quick_solve(self, sums: Sums) -> QuickSolution:
-        n = sums.cross.shape[2]
-        cross, mean, squares = Twofold(sums.cross), Twofold(sums.mean), Twofold(sums.squares)
-        scale = 1 / np.sqrt(np.where(squares.hi[:n] > 0, squares.hi[:n], np.inf))
-        correlation = cross.hi[:n] * scale * scale[:, None]
-        np.fill_diagonal(correlation, 1)
-        eigenvalues, vectors = np.linalg.eigh(correlation)
-        slopes = Twofold.zeros(len(mean.hi) - n, n)
-        if (smallest := float(eigenvalues.min(initial=1))) <= n * EPSILON:
-            return QuickSolution(np.zeros((len(slopes.hi), n + 1)), np.zeros(len(slopes.hi)), 0.0)
-        for _ in range(6):
-            residual = (cross[n:] - self.inner(slopes, cross[:n])).hi
-            slopes += ((residual * scale) @ vectors / eigenvalues) @ vectors.T * scale
-        intercept = mean[n:] - (slopes * mean[:n]).sum()
-        rss = squares[n:] - (slopes * cross[n:]).sum()
-        theta = np.column_stack([intercept.hi, slopes.hi])
-        return QuickSolution(theta, rss.hi, smallest)
+    def fit_small(self, block: Block) -> SmallFit | None:
+        """The general path is this kernel's reference."""
+        return None
 
+    def combination_sums(self, block: Block, shift: Floats, factors: Floats) -> Floats:
+        sums = Twofold.zeros(len(factors), len(shift) + 1 + len(factors))
+        for _, values, w in slabs(block):
+            z = values - shift
+            E = inner(z, Twofold.of(factors)).hi
+            sums += (E.T * w) @ np.column_stack([z.hi, np.ones(len(w)), E])
+        return sums.hi
+
+    solve = staticmethod(solve)
     inner = staticmethod(inner)
     score_sums = staticmethod(score_sums)
     score_rows = staticmethod(score_rows)

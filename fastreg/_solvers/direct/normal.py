@@ -1,31 +1,27 @@
 """The normal equation, with or without a ridge: quickly where that is safe, else carefully."""
 
-from typing import NamedTuple
-
 import numpy as np
 
+from fastreg._backends.problems import Solution
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
 from fastreg._base.twofold import ROUNDOFF, Twofold
 from fastreg._base.types import Floats
 from fastreg._moments.algebra import about_origin, in_units
-from fastreg._moments.precision import PROMISE, quick_error, quick_solve
 from fastreg._solvers.direct.dependence import analyse, least_norm_slopes
 
 
-class Solution(NamedTuple):
-    theta: Floats  # (targets, n + 1), in the caller's units
-    rss: Floats  # in the sums' units
-    rank: int
-    non_unique: list[int]  # features whose slopes are not unique
-    error: float  # estimated, on the scale of PROMISE
-    smallest: float  # eigenvalue of the correlation matrix; zero if the careful path was needed
-
-
 def solve(sums: Sums, fit_intercept: bool, backend: Backend) -> Solution:
+    """Its theta is in the caller's units."""
     if not fit_intercept:
         sums = about_origin(sums)
-    return _solve(sums, sums.n_rows - fit_intercept, backend)
+    max_rank = sums.n_rows - fit_intercept
+    if sums.solved is not None and sums.solved[0] is sums.cross:
+        # A copy, since the caller may hand theta to the user.
+        return _in_callers_units(sums.solved[1], sums.solved[1].theta.copy(), sums)
+    if isinstance(found := backend.solve(sums, None, max_rank), Solution):
+        return _in_callers_units(found, found.theta, sums)
+    return _solve_carefully(sums, max_rank, backend)
 
 
 def solve_ridge(sums: Sums, alpha: float, fit_intercept: bool, backend: Backend) -> Solution:
@@ -35,33 +31,19 @@ def solve_ridge(sums: Sums, alpha: float, fit_intercept: bool, backend: Backend)
     if not fit_intercept:
         sums = about_origin(sums)
     n, sums = sums.features, in_units(sums, sums.units.with_room_for_ridge(alpha))
+    ridge = sums.units.ridge_in(alpha)
+    if isinstance(found := backend.solve(sums, ridge, n), Solution):
+        return _in_callers_units(found, found.theta, sums)
     squares, cross = Twofold(sums.squares).copy(), Twofold(sums.cross).copy()
-    squares[:n] += sums.units.ridge_in(alpha)
+    squares[:n] += ridge
     cross[np.diag_indices(n)] = squares[:n]
     # The penalty makes the solution unique, whatever the rounding of the stored values.
-    return _solve(
-        sums._replace(squares=squares.parts, cross=cross.parts, epsilon=0 * sums.epsilon),
-        n,
-        backend,
-    )
+    sums = sums._replace(squares=squares.parts, cross=cross.parts, epsilon=0 * sums.epsilon)
+    return _solve_carefully(sums, n, backend)
 
 
-def _solve(sums: Sums, max_rank: int, backend: Backend) -> Solution:
-    n = sums.features
-    if max_rank >= n and min(sums.squares[0, :n].tolist(), default=1) > 0:
-        theta, rss, smallest = quick_solve(sums, backend)
-        error = quick_error(sums, smallest)
-        if error <= PROMISE and smallest > 4 * _relative_rounding(sums):
-            return Solution(sums.units.theta_out(theta), rss, n, [], error, smallest)
-    return _solve_carefully(sums, max_rank, backend)
-
-
-def _relative_rounding(sums: Sums) -> float:
-    """Σ (ε‖x‖ / ‖x − mean‖)². An eigenvalue above this rules out any dependence."""
-    weight = sums.weight[0]
-    squares = sums.squares[0, : sums.features].tolist()
-    columns = zip(sums.epsilon.tolist(), sums.mean[0].tolist(), squares, strict=False)
-    return sum(eps * eps * (1 + weight * mean * mean / spread) for eps, mean, spread in columns)
+def _in_callers_units(solution: Solution, theta: Floats, sums: Sums) -> Solution:
+    return Solution(sums.units.theta_out(theta), *solution[1:])
 
 
 def _solve_carefully(sums: Sums, max_rank: int, backend: Backend) -> Solution:

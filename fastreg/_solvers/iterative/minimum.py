@@ -7,13 +7,12 @@ import math
 import numpy as np
 
 from fastreg._backends.protocol import Backend
-from fastreg._backends.sums import Sums
+from fastreg._backends.sums import PROMISE, Sums
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Floats
 from fastreg._inputs.rows import Rows
 from fastreg._moments.algebra import about_origin
-from fastreg._moments.precision import PROMISE
-from fastreg._moments.summing import MAX_FEATURES, sum_rows
+from fastreg._moments.summing import MAX_FEATURES, Need, sum_rows
 from fastreg._solvers.direct.normal import solve
 
 # Multiply-adds that nobody waits for, and those that take as long as reading one value.
@@ -45,7 +44,7 @@ class Minimum:
             budget = FREE_PRODUCTS + 2 * (steps + 16) * PRODUCTS_PER_READ * m * n
             if products > budget or n > MAX_FEATURES:
                 return None
-            sums = sum_rows(rows, backend)
+            sums = sum_rows(rows, backend, Need.SOLVING)
         return Minimum(sums, fit_intercept, backend)
 
     def distance(self, slopes: Floats) -> float:

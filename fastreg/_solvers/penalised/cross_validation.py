@@ -7,14 +7,17 @@ import numpy as np
 
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
-from fastreg._base.types import Floats
-from fastreg._moments.algebra import merge_all
-from fastreg._solvers.direct.normal import solve_ridge
+from fastreg._base.types import Array, Floats
+from fastreg._moments.algebra import about_origin, merge_all
+from fastreg._solvers.direct.normal import solve, solve_ridge
 from fastreg._solvers.predictor import Predictor, far_mean
-from fastreg._solvers.scores import score_sums
+from fastreg._solvers.scores import r2_from_sums
 
 GRID_POINTS_PER_DECADE = 4
 MAX_GRID_POINTS = 100
+# Eigenvalues are good to a rounding of the largest. These keep six digits in what is unexplained.
+SPECTRAL_CONDITION = 1e-6
+LEAST_UNEXPLAINED = 1e-7
 
 
 def contiguous_folds(count: int, folds: int) -> list[range]:
@@ -52,20 +55,52 @@ def default_grid(sums: Sums) -> Floats:
     return np.logspace(low, high, min(GRID_POINTS_PER_DECADE * (high - low) + 1, MAX_GRID_POINTS))
 
 
-def mean_scores(
-    splits: Iterable[tuple[Sums, Sums]],
-    alphas: Floats,
-    fit_intercept: bool,
-    backend: Backend,
+def _spectral_scores(
+    train: Sums, test: Sums, alphas: Floats, fit_intercept: bool
+) -> tuple[Floats, Array]:
+    """R² for each alpha and target from one eigendecomposition, and the alphas it is good for."""
+    n, inside = train.features, train if fit_intercept else about_origin(train)
+    values, vectors = np.linalg.eigh(inside.cross[0, :n])
+    shrunk = values + alphas[:, None]
+    is_good = shrunk[:, 0] > SPECTRAL_CONDITION * values[-1]
+    shrink = 1 / np.where(is_good[:, None], shrunk, np.inf)
+    # In the eigenvectors' coordinates, with axes of alpha, target and eigenvector.
+    slopes = (inside.cross[0, n:] @ vectors) * shrink[:, None]
+    moved = (test.mean[0] - inside.mean[0]) + (test.mean[1] - inside.mean[1])
+    curvature, right = vectors.T @ test.cross[0, :n] @ vectors, test.cross[0, n:] @ vectors
+    curved = (slopes.reshape(-1, n) @ curvature).reshape(slopes.shape)
+    bias, total = slopes @ (moved[:n] @ vectors) - moved[n:], test.squares[0, n:]
+    rss = total + ((curved - 2 * right) * slopes).sum(axis=2) + test.weight[0] * bias**2
+    is_good &= (rss > LEAST_UNEXPLAINED * total).all(axis=1) & total.all()
+    return 1 - rss / np.where(total > 0, total, 1), is_good
+
+
+def ridge_scores(
+    train: Sums, test: Sums, alphas: Floats, fit_intercept: bool, backend: Backend
 ) -> Floats:
-    scores = []
+    """R² on the test rows, for each alpha and target."""
+    scores = np.empty((len(alphas), len(train.error) - train.features))
+    is_good = np.zeros(len(alphas), bool)
+    if train.units.are_plain and test.units.are_plain and len(alphas) > 1:
+        scores, is_good = _spectral_scores(train, test, alphas, fit_intercept)
+    if not is_good.all():
+        inside = train if fit_intercept else about_origin(train)
+        fits = [
+            solve_ridge(inside, alpha, True, backend)
+            if alpha
+            else solve(train, fit_intercept, backend)
+            for alpha in alphas[~is_good]
+        ]
+        predictor = Predictor.through(far_mean(train), np.array([fit.theta for fit in fits]))
+        scores[~is_good] = r2_from_sums(test, predictor, backend)
+    return scores
+
+
+def weighted_splits(splits: Iterable[tuple[Sums, Sums]]) -> Iterator[tuple[Sums, Sums]]:
+    found = False
     for train, test in splits:
         if train.n_rows and test.n_rows:
-            mean = far_mean(train)
-            fits = (solve_ridge(train, alpha, fit_intercept, backend).theta for alpha in alphas)
-            scores.append(
-                [score_sums(test, Predictor.through(mean, theta), backend) for theta in fits]
-            )
-    if not scores:
+            found = True
+            yield train, test
+    if not found:
         raise ValueError("no split in cv has rows with weight on both of its sides")
-    return np.mean(scores, axis=0)

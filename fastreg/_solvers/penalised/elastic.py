@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._backends.problems import ElasticProblem
+from fastreg._backends.problems import ElasticPath, ElasticProblem
 from fastreg._backends.protocol import Backend
-from fastreg._backends.sums import Sums
+from fastreg._backends.sums import PROMISE, Sums
 from fastreg._base.twofold import ROUNDOFF, Twofold
 from fastreg._base.types import Array, Floats
-from fastreg._moments.precision import relative_error
+from fastreg._moments.algebra import of_features
+from fastreg._solvers.direct.normal import solve_ridge
 
 
 class Penalty(NamedTuple):
@@ -37,7 +38,7 @@ def elastic_problem(sums: Sums, target: int, penalty: Penalty) -> ElasticProblem
     return ElasticProblem(
         matrix=sums.cross[0, :n],
         matrix_low=sums.cross[1, :n],
-        precise=bool((relative_error(sums)[sums.differs()] < ROUNDOFF).any()),
+        precise=bool((sums.relative_error()[sums.differs()] < ROUNDOFF).any()),
         right=np.ascontiguousarray(sums.cross[:, n + target]),
         right_size=math.sqrt(max(sums.squares[0, n + target], 0)),
         l1=np.where((sums.differs() if is_penalised else sums.varies())[:n], l1, 1e300),
@@ -65,9 +66,19 @@ def solve_elastic(
     path = backend.elastic_path(problem, alphas / largest, np.zeros(n) if start is None else start)
     mean = Twofold(sums.mean)
     intercept = mean[n + target] - backend.inner(Twofold.of(path.slopes), mean[None, :n])[:, 0]
-    relative = relative_error(sums)
+    theta = sums.units.of_target(target).theta_out(np.column_stack([intercept.hi, path.slopes]))
+    return Shrunk(theta, path.steps, _error(sums, target, path, alphas * penalty.l2, backend))
+
+
+def _error(sums: Sums, target: int, path: ElasticPath, l2: Floats, backend: Backend) -> float:
+    n, relative = sums.features, sums.relative_error()
     disturbance = math.sqrt(relative[:n].max() * max(relative[:n].max(), relative[n + target]))
     with np.errstate(divide="ignore", invalid="ignore"):
-        error = disturbance * np.sqrt(np.count_nonzero(path.slopes, axis=1)) / path.smallest
-    theta = sums.units.of_target(target).theta_out(np.column_stack([intercept.hi, path.slopes]))
-    return Shrunk(theta, path.steps, float(np.where(path.smallest == 0, np.inf, error).max()))
+        errors = disturbance * np.sqrt(np.count_nonzero(path.slopes, axis=1)) / path.smallest
+    # That bound lets the worst column's error fall on the weakest direction, as it seldom does.
+    for k in np.flatnonzero((errors > PROMISE) & (path.smallest > 0)):
+        active = of_features(sums, np.flatnonzero(path.slopes[k]).tolist())
+        ridge = float(sums.units.weight_out(l2[k] * sums.weight[0]))
+        if not (refitted := solve_ridge(active, ridge, True, backend)).non_unique:
+            errors[k] = refitted.error
+    return float(np.where(path.smallest == 0, np.inf, errors).max())

@@ -1,0 +1,123 @@
+# The sweep for many targets, as matrix products on a panel: R = level + Z Bᵀ − Y, and then Zᵀ W R.
+#
+# Needs: rows/passes, gram/products, sweep/residuals
+
+cdef enum:
+    # A tile is this many targets by two vectors of rows. From here on it beats a sweep for each.
+    TILE_TARGETS = 2 * TILE
+    MANY_TARGETS = 5
+    # Features in a tile: their two vectors stay in L1 while every target passes by.
+    TILE_FEATURES = 128
+
+cdef struct ManySweep:
+    Pass read
+    const double* centre
+    const double* levels
+    const double* slopes  # by tile of targets, then by feature, then by target
+    double* predictions  # NULL if sums are wanted
+    int64_t targets, padded, stride
+
+
+cdef inline void add_tile(const double* slopes, const double* values, int64_t features,
+                          double* out) noexcept nogil:
+    cdef vec totals[TILE_TARGETS][2]
+    cdef vec first, second, slope
+    cdef int i
+    for i in range(TILE_TARGETS):
+        totals[i][0], totals[i][1] = load(out + i * PITCH), load(out + i * PITCH + LANES)
+    for _ in range(features):
+        first, second = load(values), load(values + LANES)
+        for i in range(TILE_TARGETS):
+            slope = in_register(splat(slopes[i]))
+            totals[i][0] = muladd(slope, first, totals[i][0])
+            totals[i][1] = muladd(slope, second, totals[i][1])
+        values += PITCH
+        slopes += TILE_TARGETS
+    for i in range(TILE_TARGETS):
+        store(out + i * PITCH, totals[i][0])
+        store(out + i * PITCH + LANES, totals[i][1])
+
+
+cdef void multiply_panel(const ManySweep* job, const double* panel, Visit* visit,
+                         double* out) noexcept nogil:
+    """A tile may run a vector past the rows, into the spare line of each column."""
+    cdef int64_t start, row, target, n = job.read.block.features
+    for start from 0 <= start < n by TILE_FEATURES:
+        for row from 0 <= row < visit.length by 2 * LANES:
+            for target from 0 <= target < job.padded by TILE_TARGETS:
+                add_tile(job.slopes + target * n + start * TILE_TARGETS,
+                         panel + start * PITCH + row, min(n - start, <int64_t>TILE_FEATURES),
+                         out + target * PITCH + row)
+
+
+cdef void write_predictions(const ManySweep* job, const double* fitted,
+                            const Visit* visit) noexcept nogil:
+    cdef double* out = job.predictions + visit.start * job.targets
+    cdef int64_t row, target, i
+    cdef vec total = splat(0)
+    for row from 0 <= row < visit.count by LINE:
+        for i in range(row, min(row + LINE, visit.count)):
+            for target in range(job.targets):
+                out[i * job.targets + target] = fitted[target * PITCH + i]
+    for target in range(job.targets):
+        for row from 0 <= row < visit.length by LANES:
+            total = total + load(fitted + target * PITCH + row)
+    visit.run[TOTAL] += lane_sum(total)
+
+
+cdef void many_panel(const void* context, Visit* visit) noexcept nogil:
+    cdef const ManySweep* job = <const ManySweep*>context
+    cdef const Layout* block = job.read.block
+    cdef int64_t target, j, n = block.features, count = visit.count
+    cdef double* weights = visit.workspace
+    cdef double* residuals = weights + PITCH
+    cdef double* panel = residuals + round_up(job.padded, GROUP) * PITCH
+    cdef double* column
+    cdef Fetch fetch = no_fetch(panel)
+    cdef int others
+    if visit.is_first:
+        memset(residuals, 0, (round_up(job.padded, GROUP) + n) * PITCH * sizeof(double))
+    pack_features(block, visit.start, count, job.centre, panel, fetch)
+    for target in range(job.padded):
+        column = residuals + target * PITCH
+        fill(column, count, job.levels[target])
+        if target < job.targets and not job.predictions:
+            pack_column(block.columns + n + target, visit.start, count, job.centre[n + target],
+                        weights)
+            subtract_multiple(column, 1, weights, count)
+    multiply_panel(job, panel, visit, residuals)
+    if job.predictions:
+        write_predictions(job, residuals, visit)
+        return
+    fill(weights, count, 1)
+    if block.weights:
+        pack_column(block.weights, visit.start, count, 0, weights)
+    for target in range(job.targets):
+        add_totals(residuals + target * PITCH, weights, visit.length, visit.run + target * GROUP)
+    for target from 0 <= target < job.targets by GROUP:
+        j = 0
+        while j < n:
+            others = tile_width(n - j)
+            tile(others, residuals + target * PITCH, panel + j * PITCH, PITCH, visit.length, fetch,
+                 fetch, visit.run + job.stride + target * n + GROUP * j)
+            j += others
+
+
+cdef int sweep_many(ManySweep* job, Call call, const Layout* block, const double* centre,
+                    const double[:, ::1] theta, int threads) except -1:
+    """The totals hold a group of sums for each target, and from `stride` on the gradients."""
+    cdef int64_t target, j, n = block.features
+    job.targets, job.padded = theta.shape[0], round_up(theta.shape[0], TILE_TARGETS)
+    cdef double* levels = call.scratch(job.padded * (n + 1), True)
+    cdef double* slopes = levels + job.padded
+    for target in range(job.targets):
+        levels[target] = theta[target, 0]
+        for j in range(n):
+            slopes[(target - target % TILE_TARGETS) * n + j * TILE_TARGETS
+                   + target % TILE_TARGETS] = theta[target, j + 1]
+    job.centre, job.levels, job.slopes, job.stride = centre, levels, slopes, GROUP * job.targets
+    job.read.block, job.read.on_panel, job.read.has_low_parts = block, many_panel, False
+    job.read.size = LINE if job.predictions else job.stride + round_up(job.targets, GROUP) * n
+    job.read.workspace_size = (1 + round_up(job.padded, GROUP) + n) * PITCH
+    job.read.products_per_row = job.read.prefetching_effort = (n + GROUP) * job.padded
+    return run_pass(&job.read, call, threads)
