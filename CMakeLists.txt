@@ -10,12 +10,12 @@ file(GLOB_RECURSE KERNEL_SOURCES CONFIGURE_DEPENDS src/*.pyx src/*.pxi src/*.pxd
 
 # Each ISA is a module of its own. In one module, the linker could let a wide copy of a shared
 # inline function replace the baseline one.
-function(add_kernels isa)
-  set(name ${isa})
+function(add_kernels name source)
   add_custom_command(
     OUTPUT ${name}.cpp
-    COMMAND Python::Interpreter -m cython --cplus --module-name fastreg._backends.kernels.${name}
-            ${CMAKE_CURRENT_SOURCE_DIR}/src/kernels.pyx -o ${name}.cpp
+    COMMAND Python::Interpreter -m cython --cplus -I ${CMAKE_CURRENT_SOURCE_DIR}/src
+            --module-name fastreg._backends.kernels.${name}
+            ${CMAKE_CURRENT_SOURCE_DIR}/src/${source}.pyx -o ${name}.cpp
     DEPENDS ${KERNEL_SOURCES}
     VERBATIM)
   if(SKBUILD_SABI_COMPONENT)
@@ -42,7 +42,8 @@ function(add_kernels isa)
   install(TARGETS ${name} LIBRARY DESTINATION fastreg/_backends/kernels)
 endfunction()
 
-add_kernels(baseline)
+add_kernels(common common)
+add_kernels(baseline kernels)
 target_compile_definitions(baseline PRIVATE ${FASTREG_BASELINE_DEFINES})
 
 # Ask the compiler, not the host: the two differ in a cross build.
@@ -53,10 +54,10 @@ check_cxx_source_compiles("
   #endif
   int main() {}" TARGET_IS_X86_64)
 if(TARGET_IS_X86_64 AND MSVC)
-  add_kernels(avx2 /arch:AVX2)
-  add_kernels(avx512 /arch:AVX512)
+  add_kernels(avx2 kernels /arch:AVX2)
+  add_kernels(avx512 kernels /arch:AVX512)
 elseif(TARGET_IS_X86_64)
   # Generic tuning in older GCCs splits each unaligned 256-bit access in two.
-  add_kernels(avx2 -mavx2 -mfma -mtune=skylake)
-  add_kernels(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma -mtune=skylake-avx512)
+  add_kernels(avx2 kernels -mavx2 -mfma -mtune=skylake)
+  add_kernels(avx512 kernels -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma -mtune=skylake-avx512)
 endif()

@@ -45,7 +45,12 @@ def race(benchmark):
             error = abs(np.subtract(answer, expected)).max() / np.abs(expected).max()
             assert error <= tolerance or not entrant.startswith("fastreg")
             benchmark.extra_info.update(error=float(error), right=bool(error <= tolerance))
-        del trials, answer
+        del trials
+        if taken > BUDGET and not entrant.startswith("fastreg"):  # Another run would add minutes.
+            benchmark.extra_info.update(seconds=taken, extra_mb=float("nan"))
+            benchmark.pedantic(lambda: None)
+            return answer
+        del answer
         iterations, resident = int(ROUND / taken) + 1, memory.reset_peak()
         rounds = max(int(BUDGET / taken / iterations), 1 if QUICK else rounds)
         result = benchmark.pedantic(call, rounds=rounds, iterations=iterations)

@@ -10,13 +10,17 @@ Entry = dict[str, Any]
 PACKAGES = "numpy scikit-learn scikit-learn-intelex polars-ds glum statsmodels numba pandas dask-ml"
 
 
+def _seconds(result: Entry) -> float:
+    return result["extra_info"].get("seconds", result["stats"]["min"])
+
+
 def best_of(passes: list[dict[str, Any]]) -> dict[str, Any]:
     """A shared machine has slow spells that outlast one entrant's turn."""
     timings: dict[str, list[Entry]] = {}
     for results in passes:
         for result in results["benchmarks"]:
             timings.setdefault(result["fullname"], []).append(result)
-    best = [min(results, key=lambda result: result["stats"]["min"]) for results in timings.values()]
+    best = [min(results, key=_seconds) for results in timings.values()]
     return {**passes[0], "benchmarks": best}
 
 
@@ -24,7 +28,7 @@ def contests(results: dict[str, Any]) -> dict[str, list[Entry]]:
     grouped: dict[str, list[Entry]] = {}
     for result in results["benchmarks"]:
         entry = result["extra_info"]
-        entry["ms"] = 1000 * result["stats"]["min"] / entry.get("per", 1)
+        entry["ms"] = 1000 * _seconds(result) / entry.get("per", 1)
         entry["file"] = Path(result["fullname"].partition("::")[0]).stem
         grouped.setdefault(result["group"], []).append(entry)
     return grouped

@@ -17,8 +17,10 @@ __all__ = [
     "ConvergenceWarning",
     "DivergenceError",
     "ElasticNet",
+    "ElasticNetCV",
     "GradientDescent",
     "Lasso",
+    "LassoCV",
     "LinearRegression",
     "Moments",
     "RankWarning",
@@ -31,16 +33,27 @@ __all__ = [
     "fit",
     "gradient",
     "info",
+    "lasso_path",
     "load",
     "predict",
     "standardize",
 ]
 
 # Imported on first use, which keeps `import fastreg` quick.
-_HOMES = {"Summary": "_summary", "load": "_loading", "TableModel": "tables", "fit_table": "tables"}
+_HOMES = {
+    "ElasticNetCV": "_estimators.elastic_cv",
+    "LassoCV": "_estimators.elastic_cv",
+    "lasso_path": "_estimators.paths",
+    "Summary": "_summary",
+    "load": "_loading",
+    "TableModel": "tables",
+    "fit_table": "tables",
+}
 
 if TYPE_CHECKING:
     from fastreg import plot as plot
+    from fastreg._estimators.elastic_cv import ElasticNetCV, LassoCV
+    from fastreg._estimators.paths import lasso_path
     from fastreg._loading import load
     from fastreg._summary import Summary
 

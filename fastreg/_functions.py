@@ -16,7 +16,7 @@ from fastreg._estimators.linear import LinearRegression
 from fastreg._inputs.checks import to_features, to_rows, to_theta
 from fastreg._inputs.opening import to_feature_source, to_source
 from fastreg._inputs.rows import Rows
-from fastreg._inputs.schema import feature_names
+from fastreg._inputs.schema import Schema
 from fastreg._moments.summing import sum_columns
 from fastreg._solvers.predictor import Predictor
 from fastreg._solvers.residuals import mean_residuals, predictions
@@ -121,7 +121,7 @@ def standardize(X: Any, *, by: str = "std", ddof: int = 0) -> tuple[Floats, Any,
     if not rows.features:
         raise ValueError("X has no columns")
     sums = sum_columns(rows, backend := select_backend())
-    warn_of_lost_spread(feature_names(rows.X), sums, "become zero")
+    warn_of_lost_spread(Schema.of(rows), sums, "become zero")
     Z, mean, scale = standardized(rows, sums, by_range, ddof, backend)
     if not math.isfinite(scale.max()):
         raise ValueError("the spread of a column of X is beyond the range of float64")

@@ -52,6 +52,7 @@ cdef extern from "simd/twofold.h" nogil:
     ddvec exact_product(vec a, vec b)
     ddvec biased_step(vec total, vec a, vec b)
     ddvec twofold_root(vec a)
+    dd exact_difference(double a, double b)
     dd twofold_sqrt(dd a)
     dd twofold_sum(ddvec a)
 

@@ -8,24 +8,8 @@ names the parts that it needs, and may use what those need in turn.
 A double-double array has a leading axis of two: hi, then lo.
 Strided loops say `for i from ... by`, because `range` is a C loop only with a literal step.
 """
-cimport cython
-from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
-from cpython.exc cimport PyErr_CheckSignals
-from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, NAN, copysign, fabs, hypot, isfinite, sqrt
-from libc.stdint cimport (
-    int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
-)
-from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memcpy, memset
-from libcpp cimport bool as cpp_bool
-from libcpp.algorithm cimport max_element, nth_element
-from libcpp.vector cimport vector
+include "runtime/imports.pxi"
 
-from headers cimport *
-
-# Raise this, and its twin in fastreg/_backends/selection.py, when a signature or layout changes.
-INTERFACE_VERSION = 2
 ISA = BUILT_FOR.decode()
 
 
@@ -39,6 +23,7 @@ include "runtime/call.pxi"
 # Arithmetic on vectors and in double-double.
 include "simd/vectors.pxi"
 include "simd/twofold.pxi"
+include "simd/inner.pxi"
 # Reading the caller's rows.
 include "rows/block.pxi"
 include "rows/lookahead.pxi"
@@ -59,6 +44,7 @@ include "sweep/many.pxi"
 include "sweep/gradient.pxi"
 include "sweep/combinations.pxi"
 # From sums or sweeps to coefficients.
+include "solve/steps.pxi"
 include "solve/descent.pxi"
 include "solve/cholesky.pxi"
 include "solve/regressions.pxi"

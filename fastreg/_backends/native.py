@@ -1,6 +1,7 @@
 """The backend that calls the Cython kernels. It allocates; they compute."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from fastreg._backends.problems import (
     WeakColumns,
 )
 from fastreg._backends.protocol import READABLE, Block, Blocks
+from fastreg._backends.sparse import SparseBlock
 from fastreg._backends.sums import FAST_ERROR, PRECISE_ERROR, SmallFit, Sums
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
@@ -35,6 +37,16 @@ def _blank_arrays(width: int, crossed: int) -> tuple[Floats, Floats, Floats]:
 def _contiguous_rows(matrix: Twofold) -> Floats:
     parts = matrix.parts
     return parts if parts.strides[2] == parts.itemsize else np.ascontiguousarray(parts)
+
+
+def _common() -> Any:
+    """The kernels that are built once. A dense fit never loads them."""
+    return import_module("fastreg._backends.kernels.common")
+
+
+def _common_view(block: Block) -> Any:
+    kinds = [READABLE[array.dtype] for array in block.arrays]
+    return _common().BlockView(block.arrays, kinds, block.features, block.weighted)
 
 
 class Native:
@@ -68,22 +80,31 @@ class Native:
         return Sums(n_rows, weight, *out, first.error + second.error, epsilon, first.units)
 
     def residual_sums(
-        self, block: Block, centre: Floats | None, theta: Floats
+        self, block: Block | SparseBlock, centre: Floats | None, theta: Floats
     ) -> tuple[float, Floats]:
         sums = np.empty((block.targets, block.features + 2))
+        if isinstance(block, SparseBlock):
+            dense = _common_view(block.dense)
+            return _common().residual_sums(block, dense, centre, theta, self.threads, sums), sums
         weight = self._kernels.residual_sums(self._view(block), centre, theta, self.threads, sums)
         return weight, sums
 
     def predict(
-        self, block: Block, centre: Floats | None, theta: Floats, predictions_out: Floats
+        self,
+        block: Block | SparseBlock,
+        centre: Floats | None,
+        theta: Floats,
+        predictions_out: Floats,
     ) -> bool:
+        if isinstance(block, SparseBlock):
+            return _common().predict(block, centre, theta, self.threads, predictions_out)
         return self._kernels.predict(
             self._view(block), centre, theta, self.threads, predictions_out
         )
 
     def descend(
         self,
-        source: Block | Blocks | Sums,
+        source: Block | SparseBlock | Blocks | Sums,
         plan: Plan,
         position: Position,
         costs_out: Floats,
@@ -93,10 +114,12 @@ class Native:
         if callable(source):
             evaluate = descent_loop.on_blocks(self, source, plan.mean)
             return descent_loop.descend(evaluate, plan, position, costs_out, path_out, on_poll)
-        data = self._view(source) if isinstance(source, Block) else source
-        steps, outcome = self._kernels.descend(
-            data, plan, position, self.threads, costs_out, path_out, on_poll
-        )
+        run = plan, position, self.threads, costs_out, path_out, on_poll
+        if isinstance(source, SparseBlock):
+            steps, outcome = _common().descend(source, _common_view(source.dense), *run)
+        else:
+            data = self._view(source) if isinstance(source, Block) else source
+            steps, outcome = self._kernels.descend(data, *run)
         return steps, Outcome(outcome)
 
     def centre(self, block: Block, mean: Floats, centred_out: Floats) -> None:
@@ -125,7 +148,7 @@ class Native:
         if found is None:
             return None
         theta = packed[: targets * (n + 1)].reshape(targets, n + 1)
-        return SmallFit(theta, *found, len(block.arrays[0]), block.epsilon, packed)
+        return SmallFit(theta, *found, block.n_rows, block.epsilon, packed)
 
     def combination_sums(self, block: Block, shift: Floats, factors: Floats) -> Floats:
         sums = np.empty((len(factors), len(shift) + 1 + len(factors)))
@@ -148,7 +171,7 @@ class Native:
     def score_rows(
         self, block: Block, model: ScoreModel, white_out: Floats | None
     ) -> tuple[Floats, Floats]:
-        leverage, scores = np.empty((2, len(block.arrays[0])))
+        leverage, scores = np.empty((2, block.n_rows))
         self._kernels.score_rows(
             self._view(block), model, self.threads, leverage, scores, white_out
         )
@@ -163,3 +186,31 @@ class Native:
         )
         self._kernels.elastic_path(problem, strengths, start, *path)
         return path
+
+    def has_repeats(self, block: SparseBlock) -> bool:
+        return _common().has_repeats(block, max(block.n_rows, block.features))
+
+    def stored_sums(self, block: SparseBlock, shift: Floats | None) -> Floats:
+        sums = np.zeros((block.features, 3))
+        _common().column_sums(block, _common_view(block.dense), shift, self.threads, sums)
+        return sums.T
+
+    def sparse_products(
+        self, bands: Iterable[SparseBlock], shift: Floats, targets: Sums
+    ) -> tuple[Twofold, Twofold]:
+        n, p = len(shift), len(shift) + len(targets.error)
+        cross, totals, is_exact = Twofold.zeros(p, n), Twofold.zeros(p), not shift.any()
+        for band in bands:
+            is_exact = _common().add_sparse_products(
+                band,
+                _common_view(band.dense),
+                np.r_[shift, targets.mean[0]],
+                is_exact and not band.dense.weighted,
+                self.threads,
+                cross.parts,
+                totals.parts,
+            )
+        totals[n:] = Twofold(targets.weight) * targets.mean[1]
+        means = totals / Twofold(targets.weight)
+        _common().centre_products(cross.parts, totals.parts, means.parts, self.threads)
+        return cross, totals[:n]

@@ -16,6 +16,7 @@ from fastreg._backends.problems import (
     Solution,
     WeakColumns,
 )
+from fastreg._backends.sparse import SparseBlock
 from fastreg._backends.sums import SmallFit, Sums
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
@@ -40,9 +41,13 @@ class Block(NamedTuple):
     epsilon: list[float]  # of the features' and targets' stored types
     units: Units  # what the values have been divided by
 
+    @property
+    def n_rows(self) -> int:
+        return len(self.arrays[0])
+
 
 # Serves the same rows each time that it is called, for those that cannot be one block.
-Blocks = Callable[[], Iterable[Block]]
+Blocks = Callable[[], Iterable[Block | SparseBlock]]
 
 
 class Backend(Protocol):
@@ -64,18 +69,22 @@ class Backend(Protocol):
     def merge(self, first: Sums, second: Sums) -> Sums: ...
 
     def residual_sums(
-        self, block: Block, centre: Floats | None, theta: Floats
+        self, block: Block | SparseBlock, centre: Floats | None, theta: Floats
     ) -> tuple[float, Floats]:
         """Σw, and for each target Σwr², Σwr and Σwr(x − c), with r = level + β(x − c) − (y − c)."""
 
     def predict(
-        self, block: Block, centre: Floats | None, theta: Floats, predictions_out: Floats
+        self,
+        block: Block | SparseBlock,
+        centre: Floats | None,
+        theta: Floats,
+        predictions_out: Floats,
     ) -> bool:
         """level + β(x − c). Returns True if every value was certainly finite."""
 
     def descend(
         self,
-        source: Block | Blocks | Sums,
+        source: Block | SparseBlock | Blocks | Sums,
         plan: Plan,
         position: Position,
         costs_out: Floats,
@@ -116,3 +125,16 @@ class Backend(Protocol):
         self, problem: ElasticProblem, strengths: Floats, start: Floats
     ) -> ElasticPath:
         """The minimum at each strength, to the precision of the matrix."""
+
+    def has_repeats(self, block: SparseBlock) -> bool:
+        """Whether some line has an index twice, which every other method rules out."""
+
+    def stored_sums(self, block: SparseBlock, shift: Floats | None) -> Floats:
+        """For each column: Σw, Σwz and Σwz² over its stored entries, with z = x − shift."""
+
+    def sparse_products(
+        self, bands: Iterable[SparseBlock], shift: Floats, targets: Sums
+    ) -> tuple[Twofold, Twofold]:
+        """The centred cross-products of bands of CSR rows, and Σw(x − shift), in double-double.
+
+        Only full columns may have a shift. `targets` are the sums of the bands' dense parts."""

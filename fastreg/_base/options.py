@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from fastreg._base.types import Floats
+
 
 def flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
@@ -37,3 +39,11 @@ def number(name: str, value: Any, *, most: float = math.inf, strict: bool = Fals
         limit = "finite" if most == math.inf else f"{'below' if strict else 'at most'} {most:g}"
         raise ValueError(f"{name} must be {least} and {limit}, not {value}")
     return result
+
+
+def numbers(name: str, values: Any, *, most: float = math.inf) -> Floats:
+    """One number, or a list of them."""
+    if np.ndim(values) > 1 or not np.size(values):
+        raise ValueError(f"{name} must be a number or a non-empty list of numbers")
+    each = values if np.ndim(values) else [values[()] if isinstance(values, np.ndarray) else values]
+    return np.array([number(name, value, most=most) for value in each])

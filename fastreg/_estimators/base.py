@@ -4,30 +4,28 @@ from __future__ import annotations
 
 import os
 from _thread import allocate_lock
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from fastreg._backends.protocol import Backend
 from fastreg._backends.selection import select_backend
-from fastreg._backends.sums import SmallFit, Sums
+from fastreg._backends.sums import Sums
 from fastreg._base.types import Array, Floats
 from fastreg._estimators import saved
 from fastreg._estimators.conventions import Conventions
+from fastreg._estimators.fitted import Fit
 from fastreg._estimators.moments import read_moments, unpack
 from fastreg._exceptions import NotFittedError, sklearn_class
 from fastreg._inputs.opening import to_feature_source, to_source
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
 from fastreg._inputs.source import NumberedSource
-from fastreg._solvers.predictor import Predictor, far_mean
+from fastreg._solvers.predictor import Predictor
 from fastreg._solvers.residuals import NO_WEIGHT, predictions
-from fastreg._solvers.scores import r2_from_sums, score_rows
+from fastreg._solvers.scores import r2_from_rows, r2_from_sums
 from fastreg._storage.state import State, check_stamp, shaped, stamped
-
-if TYPE_CHECKING:
-    from fastreg._inference.bread import Bread
 
 Attributes = dict[str, Any]
 
@@ -40,34 +38,6 @@ if hasattr(os, "register_at_fork"):
         after_in_parent=_swapping.release,
         after_in_child=_swapping.release,
     )
-
-
-class Fit:
-    """What a fit leaves besides its public attributes. `options` are those it was made with."""
-
-    bread: Bread | None = None
-
-    def __init__(self, options: dict[str, Any], schema: Schema, sums: Sums | None) -> None:
-        self.options, self.schema, self.sums = options, schema, sums
-
-    @cached_property
-    def far_mean(self) -> Floats | None:
-        return self.sums and far_mean(self.sums)
-
-    def without_sums(self) -> Fit:
-        """For an estimator that cannot go on from them."""
-        fit = Fit(self.options, self.schema, None)
-        fit.far_mean = self.far_mean
-        return fit
-
-
-class PackedFit(Fit):
-    def __init__(self, options: dict[str, Any], schema: Schema, small: SmallFit) -> None:
-        self.options, self.schema, self.small = options, schema, small
-
-    @cached_property
-    def sums(self) -> Sums:  # type: ignore[override]
-        return self.small.sums()
 
 
 def coefficients(theta: Floats, schema: Schema) -> Attributes:
@@ -203,7 +173,7 @@ class Estimator(Conventions):
         self._like_the_fit(source)
         if isinstance(source, Rows):
             schema.joined(Schema.of(source), owner)
-            return score_rows(source, predictor, self._backend())
+            return float(r2_from_rows(source, predictor, self._backend()).mean())
         given, sums = unpack(read_moments(source, source.backend(self.backend, self.n_jobs)))
         schema.joined(given, owner)
         return float(r2_from_sums(sums, predictor, self._backend()).mean())
@@ -233,7 +203,7 @@ class Estimator(Conventions):
             "options": dict(fit.options),
             "columns": saved.schema_state(fit.schema),
             "moments": fit.sums and saved.sums_state(fit.sums),
-            "mean": None if fit.sums else fit.far_mean,
+            "mean": fit.far_mean,
             "attributes": attributes,
         }
         kind = type(self).__name__

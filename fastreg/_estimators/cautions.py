@@ -3,23 +3,36 @@
 import math
 
 from fastreg._backends.sums import PROMISE, Sums
-from fastreg._estimators.base import Fit
-from fastreg._exceptions import AccuracyWarning, RankWarning, warn
-from fastreg._inputs.schema import list_names
+from fastreg._estimators.fitted import Fit
+from fastreg._exceptions import AccuracyWarning, ConvergenceWarning, RankWarning, warn
+from fastreg._inputs.schema import MAX_LISTED, Schema, list_names
+from fastreg._solvers.penalised.elastic import Penalty
 
 
-def warn_of_dependence(rank: int, non_unique: list[int], fit: Fit) -> None:
-    assert fit.sums is not None
-    names, squares, mean = fit.schema.names(), fit.sums.squares[0], fit.sums.mean[0]
+def warn_of_dependence(rank: int, non_unique: list[int], fit: Fit, sums: Sums) -> None:
+    """A rank of −1 comes from the iterative solver, which cannot tell it."""
+    n, squares, mean = fit.schema.features, sums.squares[0], sums.mean[0]
+    shown = [fit.schema.name(j) for j in non_unique[:MAX_LISTED]]
     remedy = "drop the redundant columns to avoid this"
-    if fit.options["fit_intercept"] and any(mean[j] and not squares[j] for j in non_unique):
+    if fit.options["fit_intercept"] and mean[non_unique][squares[non_unique] == 0].any():
         remedy += ", or use fit_intercept=False if a constant column is meant as the intercept"
+    choice = "the ones of least norm" + " in standardized units" * (rank < 0)
     warn(
-        f"X has rank {rank} but {len(names)} columns. These are constant or linearly "
-        f"dependent: {list_names([names[j] for j in non_unique])}. Their slopes are "
-        f"not unique, and are the ones of least norm; {remedy}",
+        f"X has rank {rank if rank >= 0 else f'below {n}'} but {n} columns. These are constant or "
+        f"linearly dependent: {list_names(shown, len(non_unique))}. Their slopes are not unique, "
+        f"and are {'one choice of many' if fit.options.get('positive') else choice}; {remedy}",
         RankWarning,
     )
+
+
+def warn_of_shortfall(error: float, penalty: Penalty) -> None:
+    """For the elastic net, whose error is NaN if it ran out of steps."""
+    if math.isnan(error):
+        warn(
+            f"the solver did not reach the minimum in {penalty.max_steps:,} sweeps; raise max_iter",
+            ConvergenceWarning,
+        )
+    warn_of_inaccuracy(error)
 
 
 def warn_of_inaccuracy(error: float) -> None:
@@ -32,12 +45,13 @@ def warn_of_inaccuracy(error: float) -> None:
         )
 
 
-def warn_of_lost_spread(names: list[str], sums: Sums, outcome: str) -> None:
+def warn_of_lost_spread(schema: Schema, sums: Sums, outcome: str) -> None:
     """For columns that are not constant, but whose dtype is too coarse to show how they vary."""
-    lost = (sums.differs() & ~sums.varies())[: len(names)].nonzero()[0]
+    lost = (sums.differs() & ~sums.varies())[: schema.features].nonzero()[0]
     if len(lost):
+        names = list_names([schema.name(j) for j in lost[:MAX_LISTED].tolist()], len(lost))
         warn(
-            f"{list_names([names[j] for j in lost])} vary no more than the rounding of their "
+            f"{names} vary no more than the rounding of their "
             f"dtype, so they count as constant and {outcome}; subtract their offset before they "
             "are rounded, or store them in a wider dtype",
             RankWarning,

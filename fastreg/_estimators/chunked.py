@@ -2,34 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
-from fastreg._backends.problems import Solution
 from fastreg._backends.protocol import Backend
-from fastreg._backends.sums import PROMISE, Sums
 from fastreg._base import options
-from fastreg._estimators.base import Attributes, Estimator, Fit
-from fastreg._estimators.cautions import warn_of_dependence, warn_of_inaccuracy
+from fastreg._estimators.base import Attributes, Estimator, coefficients
+from fastreg._estimators.fitted import Fit, RowsFit
 from fastreg._estimators.moments import Moments, join, moments_of, read_moments, unpack
+from fastreg._estimators.solving import (
+    Objective,
+    Reread,
+    Solved,
+    operator_for,
+    read_precisely,
+    solve_rows,
+    solve_sums,
+)
 from fastreg._inputs.opening import to_source
+from fastreg._inputs.schema import Schema
 from fastreg._inputs.source import NumberedSource
 from fastreg._moments.summing import Need
-
-# Reads the rows again in double-double, while they are still in hand.
-Reread = Callable[[], Sums] | None
-
-
-def solve_and_warn(solve: Callable[[Sums], Solution], fit: Fit, again: Reread) -> Solution:
-    assert fit.sums is not None
-    solution = solve(fit.sums)
-    if solution.error > PROMISE and again:
-        fit.sums = again()
-        solution = solve(fit.sums)
-    if solution.non_unique:
-        warn_of_dependence(solution.rank, solution.non_unique, fit)
-    warn_of_inaccuracy(solution.error)
-    return solution
 
 
 class _Deferred:
@@ -53,21 +46,33 @@ class ChunkedEstimator(Estimator):
         for name in vars(cls).get("_solved", ()):
             setattr(cls, name, _Deferred(name))
 
+    positive = False
+
     def _check_options(self) -> None:
         options.flag("fit_intercept", self.fit_intercept)
+        options.flag("positive", self.positive)
+
+    def _objective(self, targets: int) -> Objective:
+        raise NotImplementedError
+
+    def _attributes(self, solved: Solved, schema: Schema) -> Attributes:
+        return coefficients(solved.theta, schema)
 
     def _solve(self, fit: Fit, backend: Backend, again: Reread = None) -> Attributes:
-        raise NotImplementedError
+        objective = self._objective(fit.schema.targets)
+        return self._attributes(solve_sums(fit, objective, backend, again), fit.schema)
 
     def _fit_source(self, source: NumberedSource) -> None:
         self._check_options()
         reader = source.backend(self.backend, self.n_jobs)
+        if operator := operator_for(source, bool(self.fit_intercept), reader):
+            fit: Fit = RowsFit(self.get_params(), operator)
+            solved = solve_rows(fit, operator, self._objective(fit.schema.targets))
+            return self._commit(fit, self._attributes(solved, fit.schema))
         fit = Fit(self.get_params(), *unpack(read_moments(source, reader, Need.SOLVING)))
-
-        def again() -> Sums:
-            return unpack(read_moments(source, reader, Need.PRECISE))[1]
-
-        self._commit(fit, self._solve(fit, self._backend(), again))
+        self._commit(
+            fit, self._solve(fit, self._backend(), partial(read_precisely, source, reader))
+        )
 
     def fit_moments(self, moments: Moments) -> Self:
         """Fit afresh, to the rows that `moments` was computed from."""
@@ -85,10 +90,12 @@ class ChunkedEstimator(Estimator):
         source = to_source(X, y, sample_weight, allow_empty=True)
         self._like_the_fit(source)
         moments = read_moments(source, source.backend(self.backend, self.n_jobs))
+        if moments._schema is not None:
+            self._objective(moments._schema.targets)
         while moments._sums is not None:
             fit, backend, joined = self._fit, self._backend(), moments
-            if fit and fit.sums:
-                so_far = moments_of(fit.schema, fit.sums, backend)
+            if fit:
+                so_far = moments_of(fit.schema, fit.required_sums(), backend)
                 joined = join(so_far, moments, backend, type(self).__name__)
             if self._commit_unless_changed(fit, Fit(self.get_params(), *unpack(joined))):
                 break

@@ -41,11 +41,12 @@ class Conventions:
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import RegressorTags, Tags, TargetTags
+        from sklearn.utils import InputTags, RegressorTags, Tags, TargetTags
 
         return Tags(
             estimator_type="regressor",
             target_tags=TargetTags(required=True, multi_output=self._takes_many_targets),
+            input_tags=InputTags(sparse=True),
             regressor_tags=RegressorTags(),
         )
 

@@ -10,8 +10,9 @@ from fastreg._backends.problems import Outcome
 from fastreg._backends.sums import Sums
 from fastreg._base import options
 from fastreg._base.types import Floats
-from fastreg._estimators.base import Estimator, Fit, coefficients, require_weight
+from fastreg._estimators.base import Estimator, coefficients, require_weight
 from fastreg._estimators.cautions import warn_of_lost_spread
+from fastreg._estimators.fitted import Fit
 from fastreg._estimators.moments import Moments, read_moments, unpack
 from fastreg._estimators.progress import descent_bar
 from fastreg._exceptions import ConvergenceWarning, DivergenceError, sklearn_class, warn
@@ -139,7 +140,7 @@ class GradientDescent(Estimator):
         schema, precompute = Schema.of(source), self.precompute
         settings = self._with_start(settings, schema)
         if isinstance(precompute, str):
-            precompute = sums_are_cheaper(source.count, source.features, settings.max_steps)
+            precompute = sums_are_cheaper(source, settings.max_steps)
         sums = require_weight((sum_rows if precompute else sum_columns)(source, backend))
         self._descend(schema, sums, source.in_units(sums.units), settings)
 
@@ -151,7 +152,7 @@ class GradientDescent(Estimator):
             raise _divergence(descent, run)
         steps, converged = len(run.costs) - 1, run.outcome == Outcome.CONVERGED
         if settings.fit_intercept:
-            warn_of_lost_spread(schema.names(), sums, "their slopes mean nothing")
+            warn_of_lost_spread(schema, sums, "their slopes mean nothing")
         if run.distance:
             warn(
                 f"descent stopped in a flat valley after {steps:,} steps: its gradient is small, "

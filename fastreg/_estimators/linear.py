@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from fastreg._backends.protocol import Backend
+import numpy as np
+
 from fastreg._backends.selection import select_backend
 from fastreg._base import options
-from fastreg._estimators.base import Attributes, Fit, PackedFit, coefficients, shaped_like_y
+from fastreg._estimators.base import Attributes, coefficients, shaped_like_y
 from fastreg._estimators.cautions import warn_of_dependence, warn_of_inaccuracy
-from fastreg._estimators.chunked import ChunkedEstimator, Reread, solve_and_warn
+from fastreg._estimators.chunked import ChunkedEstimator
+from fastreg._estimators.fitted import PackedFit
+from fastreg._estimators.solving import Objective, Solved
 from fastreg._inputs.checks import to_features
 from fastreg._inputs.opening import to_source
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
 from fastreg._inputs.source import NumberedSource
 from fastreg._moments.summing import is_small
-from fastreg._solvers.direct.normal import solve
+from fastreg._solvers.penalised.elastic import Penalty
 from fastreg._solvers.residuals import predictions
 
 if TYPE_CHECKING:
@@ -28,17 +31,23 @@ class LinearRegression(ChunkedEstimator):
     """Minimise Σ w (θ₀ + x·β − y)², from one read of the rows.
 
     Dependent columns get the slopes of least norm, and a RankWarning. `rank_` is the rank of the
-    centred features.
+    centred features, or None if a solver that needs no matrix could not tell it.
     """
 
     __module__ = "fastreg"
     _solved = ("coef_", "intercept_", "rank_")
-    rank_: int
+    rank_: int | None
 
     def __init__(
-        self, *, fit_intercept: bool = True, n_jobs: int | None = None, backend: str = "auto"
+        self,
+        *,
+        fit_intercept: bool = True,
+        positive: bool = False,
+        n_jobs: int | None = None,
+        backend: str = "auto",
     ) -> None:
-        self.fit_intercept, self.n_jobs, self.backend = fit_intercept, n_jobs, backend
+        self.fit_intercept, self.positive = fit_intercept, positive
+        self.n_jobs, self.backend = n_jobs, backend
 
     def _fit_source(self, source: NumberedSource) -> None:
         if not (isinstance(source, Rows) and self._fit_small(source)):
@@ -46,7 +55,7 @@ class LinearRegression(ChunkedEstimator):
 
     def _fit_small(self, rows: Rows) -> bool:
         """In one call of a kernel, if the rows are few and ordinary."""
-        is_plain = self.fit_intercept is True and not rows.weights
+        is_plain = self.fit_intercept is True and self.positive is False and not rows.weights
         if not (is_plain and is_small(rows.count, rows.features + rows.targets)):
             return False
         block, n_jobs = rows.whole(), 1 if self.n_jobs is None else self.n_jobs
@@ -54,22 +63,27 @@ class LinearRegression(ChunkedEstimator):
             return False
         fit = PackedFit(self.get_params(), Schema.of(rows), small)
         if small.non_unique:
-            warn_of_dependence(small.rank, small.non_unique, fit)
+            warn_of_dependence(small.rank, small.non_unique, fit, fit.sums)
         warn_of_inaccuracy(small.error)
         self._commit(fit, coefficients(small.theta, fit.schema) | {"rank_": small.rank})
         return True
 
-    def _solve(self, fit: Fit, backend: Backend, again: Reread = None) -> Attributes:
-        intercept = bool(self.fit_intercept)
-        solution = solve_and_warn(lambda sums: solve(sums, intercept, backend), fit, again)
-        return coefficients(solution.theta, fit.schema) | {"rank_": solution.rank}
+    def _objective(self, targets: int) -> Objective:
+        return Objective(np.zeros(targets), penalty=Penalty(0, 1, bool(self.positive)))
+
+    def _attributes(self, solved: Solved, schema: Schema) -> Attributes:
+        return coefficients(solved.theta, schema) | {"rank_": solved.rank}
 
     def _bread(self) -> Bread:
         from fastreg._inference.bread import Bread
 
         fit = self._solved_state()["_fit"]  # A deferred solve gives its warnings here.
+        if fit.options["positive"]:
+            raise ValueError("a fit with positive=True has no standard errors or intervals")
         if fit.bread is None:
-            fit.bread = Bread(fit.sums, bool(fit.options["fit_intercept"]), self._backend())
+            fit.bread = Bread(
+                fit.required_sums(), bool(fit.options["fit_intercept"]), self._backend()
+            )
         return fit.bread
 
     def summary(
@@ -106,20 +120,21 @@ class LinearRegression(ChunkedEstimator):
         return summarise(bread, schema, target, level, errors)
 
     def predict_interval(
-        self, X: Any, *, level: float = 0.95, kind: str = "prediction"
+        self, X: Any, *, level: float = 0.95, kind: str = "prediction", sample_weight: Any = None
     ) -> tuple[Any, Any]:
-        """(low, high) for a new row of weight 1, or for the mean if `kind` is "confidence".
+        """(low, high) for new rows of that weight, or for the mean if `kind` is "confidence".
 
         They are NaN for a row that breaks a relation which held among the fitted columns.
         """
-        from fastreg._inference.intervals import interval_margins
+        from fastreg._inference.intervals import interval_margins, own_variances
 
         level = options.number("level", level, most=1, strict=True)
         new_row = options.choice("kind", kind, ("prediction", "confidence")) == "prediction"
         schema, rows = self._fitted().schema, Rows(to_features(X))
         self._like_the_fit(rows)
         schema.check_features(rows.X, type(self).__name__)
+        own = new_row * own_variances(sample_weight, rows.count)
         middle = predictions(rows, self._predictor(), self._backend())
-        margins = interval_margins(self._bread(), rows, level, new_row, self._backend())
+        margins = interval_margins(self._bread(), rows, level, own, self._backend())
         low, high = middle - margins, middle + margins
         return shaped_like_y(low, schema, rows), shaped_like_y(high, schema, rows)

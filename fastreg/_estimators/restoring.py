@@ -3,12 +3,22 @@
 from typing import Any
 
 from fastreg._estimators.descent import GradientDescent
+from fastreg._estimators.elastic_cv import ElasticNetCV, LassoCV
 from fastreg._estimators.linear import LinearRegression
 from fastreg._estimators.penalised import ElasticNet, Lasso, Ridge
 from fastreg._estimators.ridge_cv import RidgeCV
 from fastreg._storage.state import State, check_stamp
 
-ESTIMATORS = (LinearRegression, GradientDescent, Ridge, RidgeCV, Lasso, ElasticNet)
+ESTIMATORS = (
+    LinearRegression,
+    GradientDescent,
+    Ridge,
+    RidgeCV,
+    Lasso,
+    ElasticNet,
+    LassoCV,
+    ElasticNetCV,
+)
 
 
 def restore(state: State, classes: tuple[type[Any], ...] = ESTIMATORS) -> Any:

@@ -1,65 +1,46 @@
 """Ridge, with its penalty chosen by cross-validation."""
 
-from collections.abc import Iterable
-from functools import partial
-from numbers import Integral
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
 from fastreg._base import options
-from fastreg._base.types import Array, Floats
-from fastreg._estimators.base import Estimator, Fit, require_weight
-from fastreg._estimators.moments import Moments, join, read_part, unpack
-from fastreg._estimators.penalised import ridge_coefficients
+from fastreg._base.types import Floats
+from fastreg._estimators.base import coefficients
+from fastreg._estimators.fitted import Fit, RowsFit
+from fastreg._estimators.folds import CrossValidated, Split
+from fastreg._estimators.moments import read_moments, unpack
+from fastreg._estimators.solving import (
+    Objective,
+    needs_iterating,
+    operator_for,
+    read_precisely,
+    solve_rows,
+    solve_sums,
+)
 from fastreg._exceptions import warn
+from fastreg._inputs.argument import Argument
 from fastreg._inputs.rows import Rows
-from fastreg._inputs.schema import Schema
 from fastreg._inputs.source import NumberedSource
-from fastreg._moments.algebra import merge_all
-from fastreg._moments.summing import sum_rows
-from fastreg._solvers.penalised import cross_validation
-from fastreg._storage.state import State
-
-# The columns, the sums of all the rows, and the training and test sums of each split.
-Folded = tuple[Schema, Sums, Iterable[tuple[Sums, Sums]]]
+from fastreg._solvers.iterative.operator import Operator
+from fastreg._solvers.penalised.cross_validation import default_grid, ridge_scores
 
 
-def _row_numbers(indexes: Any, count: int) -> Array:
-    indexes = np.asarray(indexes)
-    if indexes.ndim != 1 or not indexes.size or indexes.dtype.kind not in "iub":
-        raise ValueError("each side of a split in cv must be a non-empty list of row numbers")
-    if indexes.dtype == bool and len(indexes) == count:
-        return _row_numbers(np.flatnonzero(indexes), count)
-    if indexes.dtype == bool or indexes.min() < -count or indexes.max() >= count:
-        raise ValueError(f"a split in cv does not fit X's {count} rows")
-    return indexes.astype(np.int64) % count
-
-
-def _is_partition(parts: Iterable[Array], count: int) -> bool:
-    return bool((np.bincount(np.concatenate(list(parts)), minlength=count) == 1).all())
-
-
-def _from_folds(schema: Schema, folds: list[Sums], backend: Backend) -> Folded:
-    folds = [fold for fold in folds if fold.n_rows] or folds
-    splits = cross_validation.leave_each_out(folds, backend) if len(folds) > 1 else ()
-    return schema, require_weight(merge_all(folds, backend)), splits
-
-
-class RidgeCV(Estimator):
-    """Ridge at the alpha with the best mean R² over folds.
+class RidgeCV(CrossValidated):
+    """Ridge at the alpha with the best mean R² over folds, or the least leave-one-out error.
 
     `alphas` of None is a wide grid, scaled to the data. `cv` is a count of contiguous folds, a
-    splitter, or a list of (train, test) row numbers. `alphas_` and `cv_scores_` hold the grid
-    and its scores, and `alpha_` and `best_score_` the winner.
+    splitter, a list of (train, test) row numbers, or None to leave out each row in turn; the score
+    is then the negated mean squared error. `alphas_` and `cv_scores_` hold the grid and its
+    scores, and `alpha_` and `best_score_` the winner, or one for each target.
     """
 
     __module__ = "fastreg"
     _solved = ("coef_", "intercept_", "alpha_", "best_score_", "alphas_", "cv_scores_")
-    alpha_: float
-    best_score_: float
+    _least_test_rows = 2
+    alpha_: Any
+    best_score_: Any
     alphas_: Floats
     cv_scores_: Floats
 
@@ -68,86 +49,109 @@ class RidgeCV(Estimator):
         alphas: Any = None,
         *,
         cv: Any = 5,
+        alpha_per_target: bool = False,
         fit_intercept: bool = True,
         n_jobs: int | None = None,
         backend: str = "auto",
     ) -> None:
-        self.alphas, self.cv = alphas, cv
+        self.alphas, self.cv, self.alpha_per_target = alphas, cv, alpha_per_target
         self.fit_intercept, self.n_jobs, self.backend = fit_intercept, n_jobs, backend
 
-    def fit_moments(self, moments: Moments) -> NoReturn:
-        """Always refused: folds need the rows."""
-        raise ValueError("RidgeCV needs the rows, to make folds; Ridge can fit moments")
+    def _grid(self, sums: Sums) -> Floats:
+        if self.cv is None and sums.n_rows < 2:
+            raise ValueError(f"cv=None needs two rows, but X has n_samples={sums.n_rows}")
+        return default_grid(sums) if self.alphas is None else options.numbers("alphas", self.alphas)
 
-    def _fit_source(self, source: NumberedSource) -> None:
+    def _fit_splits(self, source: NumberedSource, splits: list[Split] | None) -> None:
         intercept, backend = options.flag("fit_intercept", self.fit_intercept), self._backend()
-        alphas = self._given_alphas()
-        if isinstance(source, Rows) and not isinstance(self.cv, Integral):
-            schema, whole, splits = self._split(source, backend)
+        per_target = options.flag("alpha_per_target", self.alpha_per_target)
+        options.numbers("alphas", 1 if self.alphas is None else self.alphas)
+        if operator := operator_for(source, intercept, backend):
+            fit: Fit = RowsFit(self.get_params(), operator, keep=False)
+            alphas = self._grid(operator.sums)
+            scores = self._wide_scores(operator, splits, alphas)
+        elif self.cv is None:
+            fit = Fit(
+                self.get_params(),
+                *unpack(read_moments(source, source.backend(self.backend, self.n_jobs))),
+            )
+            alphas = self._grid(fit.required_sums())
+            scores = -self._leave_one_out(source, fit.required_sums(), alphas, None)
         else:
-            schema, whole, splits = self._fold(source, backend)
-        alphas = cross_validation.default_grid(whole) if alphas is None else alphas
-        scored = [
-            cross_validation.ridge_scores(train, test, alphas, intercept, backend)
-            for train, test in cross_validation.weighted_splits(splits)
-        ]
-        scores = np.mean(scored, axis=(0, 2))
-        best = float(alphas[scores.argmax()])
-        if best > 0 and alphas.min() < alphas.max() and best in (alphas.min(), alphas.max()):
-            side = "smaller" if best == alphas.min() else "larger"
-            warn(
-                f"the best alpha, {best:g}, is at the edge of the grid; a {side} one may do better",
-                UserWarning,
-            )
-        fit = Fit(self.get_params(), schema, whole)
-        attributes = ridge_coefficients(fit, best, backend, None)
-        attributes.update(alpha_=best, best_score_=float(scores.max()))
-        self._commit(fit.without_sums(), attributes | {"alphas_": alphas, "cv_scores_": scores})
-
-    def _given_alphas(self) -> Floats | None:
-        if self.alphas is None:
-            return None
-        if np.ndim(self.alphas) > 1 or not np.size(self.alphas):
-            raise ValueError("alphas must be None or a non-empty list of numbers")
-        return np.array([options.number("each of alphas", a) for a in np.ravel(self.alphas)])
-
-    def _split(self, rows: Rows, backend: Backend) -> Folded:
-        def read(selection: range | Array) -> Sums:
-            return sum_rows(rows.select(selection), backend)
-
-        schema, count = Schema.of(rows), rows.count
-        if isinstance(self.cv, str) or not (hasattr(self.cv, "split") or np.iterable(self.cv)):
-            raise TypeError(
-                f"cv must be a count of folds, a splitter or a list of splits, not {self.cv!r}"
-            )
-        pairs = (
-            self.cv.split(rows.X.given, rows.y and rows.y.given)
-            if hasattr(self.cv, "split")
-            else self.cv
+            schema, whole, pairs, _ = self._fold(source, splits)
+            fit, alphas = Fit(self.get_params(), schema, whole), self._grid(whole)
+            scores = np.mean([ridge_scores(*pair, alphas, intercept, backend) for pair in pairs], 0)
+        is_plural = per_target and not fit.schema.flat_target
+        scores = scores if is_plural else scores.mean(axis=1)
+        best = alphas[scores.argmax(axis=0)]
+        _warn_at_the_edge(alphas, np.ravel(best).tolist())
+        objective = Objective(np.resize(best, fit.schema.targets))
+        solved = (
+            solve_rows(fit, operator, objective)
+            if operator
+            else solve_sums(fit, objective, backend, None)
         )
-        splits = [(_row_numbers(train, count), _row_numbers(test, count)) for train, test in pairs]
-        tests = [test for _, test in splits]
-        if min(map(len, tests), default=0) < 2:
-            raise ValueError("cv needs at least one split, with two test rows in each to score it")
-        if all(_is_partition(parts, count) for parts in (tests, *splits)):
-            return _from_folds(schema, list(map(read, tests)), backend)
-        whole = require_weight(sum_rows(rows, backend))
-        return schema, whole, ((read(train), read(test)) for train, test in splits)
+        attributes = coefficients(solved.theta, fit.schema) | {
+            "alphas_": alphas,
+            "cv_scores_": scores,
+        }
+        for name, value in (("alpha_", best), ("best_score_", scores.max(axis=0))):
+            attributes[name] = value if is_plural else float(value)
+        self._commit(fit.without_sums(), attributes)
 
-    def _fold(self, source: NumberedSource, backend: Backend) -> Folded:
-        count = options.integer("cv", self.cv, 2)
-        reader = source.backend(self.backend, self.n_jobs)
-        folds = source.reduce_ranges(
-            partial(read_part, backend=reader),
-            partial(join, backend=reader),
-            partial(cross_validation.contiguous_folds, folds=count),
+    def _leave_one_out(
+        self, source: NumberedSource, sums: Sums | None, alphas: Floats, errors: Floats | None
+    ) -> Floats:
+        """Fills in whatever `errors` lacks."""
+        from fastreg._inference.deletion import precise_errors
+        from fastreg._solvers.penalised.leave_one_out import tall_errors
+
+        intercept, reader = bool(self.fit_intercept), source.backend(self.backend, self.n_jobs)
+        if errors is None:
+            assert sums is not None
+            errors = tall_errors(source, sums, alphas, intercept, reader)
+        if len(unknown := np.flatnonzero(np.isnan(errors).any(axis=1))):
+            sums = read_precisely(source, reader)
+            errors[unknown] = [
+                precise_errors(source, sums, alphas[k], intercept, reader) for k in unknown
+            ]
+        return errors
+
+    def _wide_scores(
+        self, operator: Operator, splits: list[Split] | None, alphas: Floats
+    ) -> Floats:
+        from fastreg._solvers.direct.wide_precise import equivalent_features
+        from fastreg._solvers.penalised.iterated_folds import iterated_scores
+        from fastreg._solvers.penalised.leave_one_out import wide_errors
+
+        rows, errors = operator.rows, None
+        if needs_iterating(rows):
+            if self.cv is None:
+                raise ValueError(
+                    "X has too many rows and features to leave one out; give cv a count"
+                )
+            return iterated_scores(operator, self._row_splits(rows, splits), alphas)
+        if self.cv is None:
+            errors = wide_errors(operator, alphas)
+            if not np.isnan(errors).any():
+                return -errors
+        features = equivalent_features(operator)
+        rows = Rows(Argument("X", [features], [0.0] * features.shape[1], 2), rows.y, rows.weights)
+        if self.cv is None:
+            return -self._leave_one_out(rows, None, alphas, errors)
+        pairs = self._fold(rows, splits).splits
+        return np.mean(
+            [ridge_scores(*p, alphas, operator.centred, operator.backend) for p in pairs], 0
         )
-        folds = [fold for fold in folds if fold._sums] or folds
-        return _from_folds(unpack(folds[0])[0], [unpack(fold)[1] for fold in folds], backend)
 
-    def _portable_state(self) -> State:
-        state = super()._portable_state()
-        for saved in (state["options"], state["fit"]["options"]):
-            if not isinstance(saved["cv"], Integral):
-                saved["cv"] = None  # A splitter is code, and a list of splits is as long as X.
-        return state
+
+def _warn_at_the_edge(alphas: Floats, chosen: list[float]) -> None:
+    low, high = alphas.min(), alphas.max()
+    for best in [alpha for alpha in chosen if alpha > 0 and low < high and alpha in (low, high)][
+        :1
+    ]:
+        side = "smaller" if best == low else "larger"
+        warn(
+            f"the best alpha, {best:g}, is at the edge of the grid; a {side} one may do better",
+            UserWarning,
+        )

@@ -70,7 +70,7 @@ def _sum_part(
         return meat
     schema.joined(Schema.of(rows), "the model")
     for start, block in rows.in_units(units).blocks():
-        marks = np.empty(len(block.arrays[0]), np.uint8) if model.precise and model.power else None
+        marks = np.empty(block.n_rows, np.uint8) if model.precise and model.power else None
         found, full = backend.score_sums(block, model, marks), None
         if not np.isfinite(found.n_rows + found.rss):
             rows.refuse_bad_values()
@@ -85,7 +85,7 @@ def _unit_rows(rows: Rows, model: ScoreModel, backend: Backend) -> Floats:
     """A full row has a leverage of 1, so √w·Tz is Tz at unit length."""
     parts = []
     for _, block in rows.blocks():
-        parts.append(np.empty((2, len(model.regressors), len(block.arrays[0]))))
+        parts.append(np.empty((2, len(model.regressors), block.n_rows)))
         backend.score_rows(block, model, parts[-1])
     white = Twofold(np.concatenate(parts, 2))
     return (white * (1 / np.linalg.norm(white.hi, axis=0))).parts

@@ -1,5 +1,7 @@
 """Intervals around predictions."""
 
+from typing import Any
+
 import numpy as np
 
 from fastreg._backends.protocol import Backend
@@ -7,6 +9,7 @@ from fastreg._base.types import Floats
 from fastreg._base.units import Units
 from fastreg._inference.bread import Bread
 from fastreg._inference.statistics import critical_t
+from fastreg._inputs.checks import to_weights
 from fastreg._inputs.rows import Rows
 
 # Up to this variance inflation, a float64 leverage has ten digits.
@@ -28,11 +31,23 @@ def leverages(bread: Bread, rows: Rows, backend: Backend) -> Floats:
     return np.concatenate(parts)
 
 
+def own_variances(sample_weight: Any, count: int) -> Floats | float:
+    if sample_weight is None:
+        return 1.0
+    rows = Rows(to_weights(sample_weight, count))
+    weights = np.concatenate([values[:, 0] for _, values in rows.matrices()])
+    if len(weights) != count or not ((weights > 0) & (weights < np.inf)).all():
+        raise ValueError(
+            f"sample_weight must be above zero and finite for each of the {count} rows"
+        )
+    return 1 / weights
+
+
 def interval_margins(
-    bread: Bread, rows: Rows, level: float, new_row: bool, backend: Backend
+    bread: Bread, rows: Rows, level: float, own: Floats | float, backend: Backend
 ) -> Floats:
-    """Half the width of each interval. A new row has a residual of its own, at a weight of 1."""
+    """Half the width of each interval. `own` is the variance of each row's own residual: 1/w."""
     units = bread.sums.units
     spread = units.targets_out(np.sqrt(bread.residual_variance))
-    reach = np.hypot(np.sqrt(leverages(bread, rows, backend)), units.root_weight_out(1.0 * new_row))
+    reach = np.hypot(np.sqrt(leverages(bread, rows, backend)), units.root_weight_out(np.sqrt(own)))
     return np.outer(reach, spread * critical_t(bread.df_residual, level))

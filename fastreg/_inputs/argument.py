@@ -32,16 +32,30 @@ class Pieces:
         return views[0] if len(views) == 1 else np.concatenate(views)
 
 
+class Compressed:
+    """A sparse matrix, which `sparse.py` implements. Indexing it gives a few dense rows."""
+
+    shape: tuple[int, int]
+    dtype: Any
+
+    def __getitem__(self, rows: slice | Array) -> Array:
+        raise NotImplementedError
+
+
 class Argument(NamedTuple):
     """One of X, y and sample_weight, as 2-D parts that stand side by side."""
 
     name: str
-    parts: list[Array | Pieces]
+    parts: list[Array | Pieces | Compressed]
     epsilon: list[float]  # of each column's stored type
     ndim: int
     labels: tuple[Any, ...] | None = None
     row_labels: Any = None  # a pandas index
-    given: Any = None  # what the caller passed, for a splitter to look at
+
+    def column(self, index: int) -> "Argument":
+        parts = self.parts
+        part = parts[index] if len(parts) > 1 else np.asarray(parts[0])[:, index : index + 1]
+        return Argument(self.name, [part], [self.epsilon[index]], 1)
 
     def locate(self, row: int, column: int) -> str:
         if self.ndim < 2:

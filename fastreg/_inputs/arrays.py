@@ -25,15 +25,13 @@ def from_array(name: str, value: Any) -> Argument:
     matrix = array if ndim == 2 else array.reshape(-1, 1)
     epsilon = _EPSILON.get(array.dtype.char)
     if epsilon is not None:
-        return Argument(name, [matrix], [epsilon] * matrix.shape[1], ndim, None, None, array)
-    argument = Argument(name, [matrix], [], ndim, given=array)
+        return Argument(name, [matrix], [epsilon] * matrix.shape[1], ndim)
+    argument = Argument(name, [matrix], [], ndim)
     epsilons = [column_epsilon(argument, j, column) for j, column in enumerate(matrix.T)]
     return argument._replace(epsilon=epsilons)
 
 
 def _to_array(name: str, value: Any) -> Array:
-    if hasattr(value, "nnz"):
-        raise TypeError(f"{name} is sparse, but dense data is required; try {name}.toarray()")
     is_list = isinstance(value, list | tuple)
     kinds = set(map(type, value)) if is_list else {type(value)}
     if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):

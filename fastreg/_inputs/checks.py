@@ -23,12 +23,16 @@ def to_argument(name: str, value: Any) -> Argument:
             raise ValueError(f"this requires {name} to be passed, but the target {name} is None")
         if is_dask(value):
             raise TypeError(f"{name} is a Dask collection, but this needs it in memory")
+        if hasattr(type(value), "nnz"):
+            from fastreg._inputs.sparse import from_sparse
+
+            return from_sparse(name, value)
         if type(value).__module__.startswith("pandas") and (argument := from_pandas(name, value)):
             return argument
         from fastreg._inputs.frames import from_frame
 
         if argument := from_frame(name, value):
-            return argument._replace(given=value)
+            return argument
     return from_array(name, value)
 
 

@@ -130,7 +130,7 @@ class Pairing:
     def find_edges(self) -> dict[int, list[int]]:
         """Where each argument's blocks begin, and where its last one ends."""
         lengths = {
-            i: known_lengths(self.data[i]) or [dask.delayed(len)(block) for block in blocks]
+            i: known_lengths(self.data[i]) or [block.shape[0] for block in blocks]
             for i, blocks in self.blocks.items()
         }
         (lengths,) = dask.compute(lengths)

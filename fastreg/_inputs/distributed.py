@@ -35,7 +35,7 @@ def _read_block(
     per_part: Callable[[Rows], T], needs_unique_index: bool, index: int, cuts: Any, *blocks: Any
 ) -> T:
     data = list(map(take_rows, blocks, cuts))
-    if len({len(part) for part in data if hasattr(part, "__len__")}) > 1:
+    if len({part.shape[0] for part in data if getattr(part, "shape", None)}) > 1:
         raise _CutDifferently
     if needs_unique_index and not blocks[0].index.is_unique:
         raise ValueError(unpaired("y"))
@@ -57,7 +57,7 @@ def _tree(merge: Callable[[T, T], T], parts: Sequence[Any]) -> Any:
 
 
 def _map_block(per_part: Callable[[Rows], Any], trailing: tuple[int, ...], block: Any) -> Any:
-    return per_part(Rows(to_features(block))) if len(block) else np.empty((0, *trailing))
+    return per_part(Rows(to_features(block))) if block.shape[0] else np.empty((0, *trailing))
 
 
 class DaskSource(NumberedSource):

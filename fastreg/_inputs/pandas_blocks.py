@@ -25,7 +25,7 @@ def from_pandas(name: str, value: Any) -> Argument | None:
             return None
     else:
         return None
-    return Argument(*from_array(name, value.to_numpy())[:4], labels, value.index, value)
+    return Argument(*from_array(name, value.to_numpy())[:4], labels, value.index)
 
 
 def _is_one_block(frame: Any) -> bool:

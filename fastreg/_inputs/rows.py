@@ -5,16 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastreg._backends.protocol import READABLE, SPLIT, Block
+from fastreg._backends.sparse import SparseBlock
 from fastreg._base.types import Array, Floats
 from fastreg._base.units import Units, exponent_of
-from fastreg._inputs.argument import Argument, Pieces
+from fastreg._inputs.argument import Argument, Compressed, Pieces
 from fastreg._inputs.conversion import as_floats, to_readable, to_split
 from fastreg._inputs.source import NumberedSource, T
+
+if TYPE_CHECKING:
+    from fastreg._inputs.sparse import SparsePart
 
 # Values in a block that has to be converted or gathered.
 BLOCK_VALUES = 1 << 19
@@ -22,8 +26,17 @@ BLOCK_VALUES = 1 << 19
 MIN_PIECE_ROWS = 2048
 
 
+def _side_by_side(arrays: list[Array], columns: Array | None) -> Array:
+    if len({array.dtype for array in arrays}) > 1:
+        arrays = [array if array.dtype == SPLIT else to_split(array) for array in arrays]
+    matrix = arrays[0] if len(arrays) == 1 else np.hstack(arrays)
+    return matrix if columns is None else matrix[:, columns]
+
+
 class Rows(NumberedSource):
     """X, y and sample_weight, of one length. Their values are checked only when a sum fails."""
+
+    _sparse_block: SparseBlock | None = None
 
     def __init__(
         self,
@@ -78,6 +91,53 @@ class Rows(NumberedSource):
         # Even, so that √w scales exactly.
         return Units(exponents[:n], exponents[n : n + self.targets], weight + weight % 2)
 
+    @property
+    def sparse(self) -> SparsePart | None:
+        part: Any = self.X.parts[0]
+        return part if isinstance(part, Compressed) else None  # type: ignore[return-value]
+
+    def without_features(self) -> Rows:
+        nothing = Argument("X", [np.empty((self.X.parts[0].shape[0], 0))], [], 2)
+        return Rows(nothing, self.y, self.weights, selection=self.selection)
+
+    def dense_part(self) -> Block:
+        """The targets and weights, in one block."""
+        rows = self.without_features()
+        blocks = [block.arrays for _, block in rows.blocks()]
+        joined = blocks[0] if len(blocks) == 1 else map(np.concatenate, zip(*blocks, strict=True))
+        return rows._block(list(joined))
+
+    def sparse_block(self) -> SparseBlock | None:
+        """All the rows, if X is sparse and the sparse kernels can read it."""
+        if not (self.sparse and self.units.are_plain):
+            return None
+        if self._sparse_block is None:
+            self._sparse_block = self.sparse.block(self.selection, self.dense_part())
+        return self._sparse_block
+
+    def swept_blocks(self) -> Iterator[tuple[int, Block | SparseBlock]]:
+        """`blocks`, for the kernels that have a sparse form."""
+        if block := self.sparse_block():
+            yield 0, block
+        else:
+            yield from self.blocks()
+
+    def copy(self, columns: Array | None = None) -> Rows:
+        """The selected rows in memory of their own, with all of X's columns or only these."""
+        copies = []
+        for argument in self.arguments:
+            kept = columns if argument is self.X else None
+            part: Any = argument.parts[0]
+            if isinstance(part, Compressed) and self.sparse:
+                part = self.sparse.take(self.selection, kept)
+                part = part.copy() if kept is None else part
+            else:
+                blocks = Rows(argument, selection=self.selection).blocks()
+                part = np.concatenate([_side_by_side(block.arrays, kept) for _, block in blocks])
+            epsilon = argument.epsilon if kept is None else [argument.epsilon[j] for j in kept]
+            copies.append(Argument(argument.name, [part], epsilon, 2))
+        return Rows(*copies)
+
     def _block(self, arrays: list[Array]) -> Block:
         epsilon = self.X.epsilon + self.y.epsilon if self.y else self.X.epsilon
         weighted = self.weights is not None
@@ -86,6 +146,7 @@ class Rows(NumberedSource):
     def _is_in_place(self) -> bool:
         return (
             self.units.are_plain
+            and not self.sparse
             and isinstance(self.selection, range)
             and all(part.dtype in READABLE for part in self.parts)
         )
@@ -94,7 +155,7 @@ class Rows(NumberedSource):
         """All the rows as one block, if that needs no copy."""
         arrays: list[Any] = self.parts
         for part in arrays:
-            if type(part) is Pieces or part.dtype not in READABLE:
+            if not isinstance(part, np.ndarray) or part.dtype not in READABLE:
                 return None
         if not (self.units.are_plain and type(self.selection) is range):
             return None
@@ -151,6 +212,13 @@ class Rows(NumberedSource):
 
     def extremes(self) -> tuple[Floats, Floats]:
         """Each column's least and greatest value, over the rows that have weight."""
+        if self.sparse and self.units.are_plain:
+            rest, present = self.without_features(), self.selection
+            if self.weights:
+                weights = np.concatenate([values[:, -1] for _, values in rest.matrices()])
+                present = np.asarray(present)[weights > 0]
+            low, high = np.hstack([self.sparse.take(present).extremes(), rest.extremes()])
+            return low, high
         width = self.features + self.targets + bool(self.weights)
         low, high = np.full(width, np.inf), np.full(width, -np.inf)
         for _, values in self.matrices():
@@ -161,7 +229,9 @@ class Rows(NumberedSource):
 
     def refuse_bad_values(self) -> None:
         """Raise for the first NaN, infinity or negative weight, if there is one."""
-        for argument in self.arguments:
+        if self.sparse and (bad_entry := self.sparse.first_bad_value()):
+            raise ValueError(_describe_value("X", bad_entry[2], self.X.locate(*bad_entry[:2])))
+        for argument in self.arguments[bool(self.sparse) :]:
             for start, values in Rows(argument, selection=self.selection).matrices():
                 bad = ~np.isfinite(values)
                 if argument is self.weights:

@@ -13,9 +13,10 @@ MAX_LISTED = 12
 Labels = tuple[str | int, ...]
 
 
-def list_names(names: Any) -> str:
-    shown = ", ".join(map(repr, names[:MAX_LISTED]))
-    return shown + (f" and {len(names) - MAX_LISTED:,} more" if len(names) > MAX_LISTED else "")
+def list_names(names: Any, count: int | None = None) -> str:
+    """`count` is that of all the names, if only the first are given."""
+    more = (len(names) if count is None else count) - MAX_LISTED
+    return ", ".join(map(repr, names[:MAX_LISTED])) + f" and {more:,} more" * (more > 0)
 
 
 def _labels(argument: Argument) -> Labels | None:
@@ -46,14 +47,18 @@ class Schema(NamedTuple):
 
     @staticmethod
     def of(rows: Rows) -> Schema:
-        X, y = rows.X, rows.y
-        assert y is not None
+        X, y = rows.X, rows.y or rows.X
         return Schema(rows.features, rows.targets, _labels(X), _labels(y), X.ndim < 2, y.ndim < 2)
 
     def names(self) -> list[str]:
         if self.labels and any(isinstance(label, str) for label in self.labels):
             return list(map(str, self.labels))
         return [f"x{label}" for label in self.labels or range(self.features)]
+
+    def name(self, j: int) -> str:
+        label = self.labels[j] if self.labels else j
+        is_named = self.labels and any(isinstance(each, str) for each in self.labels)
+        return str(label) if is_named else f"x{label}"
 
     def _check_width(self, features: int, owner: str) -> None:
         if features != self.features:
@@ -79,7 +84,3 @@ class Schema(NamedTuple):
             labels=self.labels or other.labels,
             target_labels=self.target_labels or other.target_labels,
         )
-
-
-def feature_names(X: Argument) -> list[str]:
-    return Schema(len(X.epsilon), 0, _labels(X), None, False, False).names()

@@ -8,6 +8,7 @@ import numpy as np
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
 from fastreg._base.twofold import ROUNDOFF, Twofold
+from fastreg._base.types import Array
 from fastreg._base.units import Units
 
 # Entries of a double-double matrix to update at a time, which bounds the temporaries.
@@ -39,6 +40,29 @@ def of_features(sums: Sums, features: list[int]) -> Sums:
         epsilon=sums.epsilon[kept],
         units=Units(units.features[features], units.targets, units.weight),
     )
+
+
+def of_targets(sums: Sums, targets: Array) -> Sums:
+    n, units = sums.features, sums.units
+    if len(targets) == len(units.targets):
+        return sums
+    kept: Array = np.r_[:n, n + targets]
+    return sums._replace(
+        mean=sums.mean.take(kept, 1),
+        squares=sums.squares.take(kept, 1),
+        cross=sums.cross.take(kept, 1),
+        error=sums.error[kept],
+        epsilon=sums.epsilon[kept],
+        units=Units(units.features, units.targets[targets], units.weight),
+    )
+
+
+def with_ridge(sums: Sums, alpha: float) -> Sums:
+    """With the penalty on the diagonal, where it outweighs the rounding of the stored values."""
+    n, squares, cross = sums.features, Twofold(sums.squares).copy(), Twofold(sums.cross).copy()
+    squares[:n] += sums.units.ridge_in(alpha)
+    cross[np.diag_indices(n)] = squares[:n]
+    return sums._replace(squares=squares.parts, cross=cross.parts, epsilon=0 * sums.epsilon)
 
 
 def about_origin(sums: Sums) -> Sums:

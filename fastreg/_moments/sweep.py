@@ -11,7 +11,7 @@ def sweep(
     rows: Rows, centre: Floats | None, theta: Floats, backend: Backend
 ) -> tuple[float, Floats]:
     """Backend.residual_sums, over every block."""
-    blocks = rows.blocks()
+    blocks = rows.swept_blocks()
     weight, sums = backend.residual_sums(next(blocks)[1], centre, theta)
     for _, block in blocks:
         more_weight, more_sums = backend.residual_sums(block, centre, theta)

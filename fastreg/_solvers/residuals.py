@@ -39,8 +39,8 @@ def predictions(rows: Rows, predictor: Predictor, backend: Backend) -> Floats:
     if not rows.features:
         return np.tile(theta[:, 0], (rows.count, 1))
     predicted, finite = np.empty((rows.count, len(theta))), True
-    for start, block in rows.blocks():
-        out = predicted[start : start + len(block.arrays[0])]
+    for start, block in rows.swept_blocks():
+        out = predicted[start : start + block.n_rows]
         finite &= backend.predict(block, centre, theta, out)
     if not finite:
         rows.refuse_bad_values()

@@ -15,7 +15,7 @@ def standardized(
     mean, units, varies = sums.mean, sums.units, sums.varies()
     Z = np.empty((rows.count, rows.features))
     for start, block in rows.in_units(units).blocks():
-        backend.centre(block, mean, Z[start : start + len(block.arrays[0])])
+        backend.centre(block, mean, Z[start : start + block.n_rows])
     scale = np.ptp(Z, axis=0) if by_range else np.sqrt(abs(sums.squares[0]) / (rows.count - ddof))
     Z /= np.where(varies, scale, np.inf)
     return Z, units.features_out(mean[0]), np.where(varies, units.features_out(scale), 1.0)

@@ -1,4 +1,4 @@
-"""R² as scikit-learn defines it: about the mean, and averaged over the targets."""
+"""R² as scikit-learn defines it: about the mean."""
 
 import numpy as np
 
@@ -18,9 +18,9 @@ def _r2(unexplained: Floats, total: Floats) -> Floats:
     return 1 - np.divide(unexplained, total, out=1.0 * (unexplained > 0), where=total > 0)
 
 
-def score_rows(rows: Rows, predictor: Predictor, backend: Backend) -> float:
+def r2_from_rows(rows: Rows, predictor: Predictor, backend: Backend) -> Floats:
     assert rows.y is not None
-    targets = sum_columns(Rows(rows.y, None, rows.weights), backend)
+    targets = sum_columns(Rows(rows.y, None, rows.weights, selection=rows.selection), backend)
     if not targets.n_rows:
         raise ValueError(NO_WEIGHT)
     units = Units(rows.units.features, targets.units.features, targets.units.weight)
@@ -28,8 +28,8 @@ def score_rows(rows: Rows, predictor: Predictor, backend: Backend) -> float:
     centre = None if centre is None else units.columns_in(centre)
     unexplained = mean_residuals(rows.in_units(units), theta, backend, centre)[:, 0]
     if rows.count < 2:
-        return np.nan
-    return float(_r2(unexplained, targets.squares[0] / targets.weight[0]).mean())
+        return np.full(rows.targets, np.nan)
+    return _r2(unexplained, targets.squares[0] / targets.weight[0])
 
 
 def rss_from_sums(sums: Sums, predictor: Predictor, backend: Backend) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastreg._base.types import Array
 
-FORMAT, VERSION = "fastreg", 1
+FORMAT, VERSION = "fastreg", 2
 
 State = dict[str, Any]
 

@@ -2,5 +2,14 @@
 
 from fastreg.plot._cost import cost_contour, cost_history, cost_surface
 from fastreg.plot._data import fit_line, residuals
+from fastreg.plot._paths import cv_curve, path
 
-__all__ = ["cost_contour", "cost_history", "cost_surface", "fit_line", "residuals"]
+__all__ = [
+    "cost_contour",
+    "cost_history",
+    "cost_surface",
+    "cv_curve",
+    "fit_line",
+    "path",
+    "residuals",
+]

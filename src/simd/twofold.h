@@ -79,6 +79,8 @@ VERB ddvec twofold_root(vec a) {
     return {hi, where_positive(hi, ((a - square.hi) - square.lo) / (hi + hi))};
 }
 
+VERB dd exact_difference(double a, double b) { return exact_sum(a, -b); }
+
 VERB dd twofold_sqrt(dd a) {
     const double hi = std::sqrt(a.hi);
     return renormalised(hi, (a - exact_product(hi, hi)).hi / (hi + hi));

@@ -3,7 +3,7 @@
 #
 # Needs: solve/normal
 
-# As in fastreg/_moments/summing.py, where whatever fails these is dealt with.
+# As in fastreg/_moments/reading.py, where whatever fails these is dealt with.
 cdef double POOR_SHIFT = 16, SAFE_RANGE = 2.0 ** 300
 
 

@@ -42,7 +42,7 @@ def round_trip(request, tmp_path):
     return through_file if request.param == "file" else lambda m: pickle.loads(pickle.dumps(m))
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*NAMES, "LassoCV", "ElasticNetCV"])
 def test_a_loaded_model_is_the_same_to_the_bit(round_trip, name):
     X, y = problem(60, 4, noise=3)
     X = pd.DataFrame(X, columns=["größe", 'a"b', "dtype", "shape"])
@@ -142,7 +142,7 @@ def test_bad_files_are_refused(tmp_path):
         (pickle.dumps(print), "not a fastreg model"),
         (b'{"weights": [1]}', "not a fastreg model"),
         (b"[1]", "not a fastreg model"),
-        (edited(state, version=2), "format version 2, from a newer fastreg"),
+        (edited(state, version=3), "format version 3, from a newer fastreg"),
         (edited(state, kind="os.system"), "'os.system', which this fastreg does not know"),
         (edited(state, fit={"columns": 1}), "damaged"),
         (edited(state, fit=wider), "mean is damaged"),

@@ -13,6 +13,7 @@ from samples import problem
 pytestmark = pytest.mark.unsanitized
 
 NAMES = ["LinearRegression", "GradientDescent", "Ridge", "RidgeCV", "Lasso", "ElasticNet"]
+NAMES += ["LassoCV", "ElasticNetCV"]
 
 
 # The checks' tiny random problems are often dependent, or have no best alpha.

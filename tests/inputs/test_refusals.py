@@ -36,7 +36,7 @@ BAD_ROWS = {
     "column 'day' on, holds dates": (pl.DataFrame({"day": DAYS}), Y0),
     "y.* durations": (X0, DAYS - DAYS[0]),
     "Complex data": (X0 + 0j, Y0),
-    "X is sparse": (scipy.sparse.csr_array(X0), Y0),
+    "y is sparse": (X0, scipy.sparse.csr_array(X0)),
     "X is a lazy frame": (pl.LazyFrame({"a": Y0}), Y0),
     "share a name": (pd.DataFrame(np.c_[X0, Y0], columns=["a", "a"]), Y0),
     "unequal length": ([[0], [1, 2], [2], [3]], Y0),
@@ -92,7 +92,7 @@ def test_nothing_to_fit(backend, method):
         (fastreg.GradientDescent, "initial_theta", [[1], [1, 2, 3], [0, np.nan], np.ones((2, 2))]),
         (fastreg.Ridge, "alpha", [-1, np.nan, [1, 2]]),
         (fastreg.RidgeCV, "alphas", [[], [-1], [[1]]]),
-        (fastreg.RidgeCV, "cv", [1, 3, "loo", None, [([0, 9], [1, 2])]]),
+        (fastreg.RidgeCV, "cv", [1, 3, "loo", [([0, 9], [1, 2])]]),
         (fastreg.Lasso, "max_iter", [0]),
         (fastreg.ElasticNet, "l1_ratio", [-0.1, 1.1]),
     ],
@@ -127,9 +127,8 @@ def test_columns_must_match_the_fit(frame):
         model.predict(X0)
 
 
-@pytest.mark.parametrize("estimator", [fastreg.LinearRegression, fastreg.RidgeCV, fastreg.Lasso])
-def test_too_many_features_are_refused_before_any_read(estimator):
+@pytest.mark.parametrize("read", [fastreg.Moments.from_arrays, fastreg.Lasso().partial_fit])
+def test_too_many_features_for_a_matrix_are_refused_before_any_read(read):
     rows = 10**9
-    X, y = np.broadcast_to(1.0, (rows, 10_001)), np.broadcast_to(1.0, rows)
-    with pytest.raises(ValueError, match=r"10,000; GradientDescent\(precompute=False\)"):
-        estimator().fit(X, y)
+    with pytest.raises(ValueError, match="limit is 10,000 for whatever needs an n × n matrix"):
+        read(np.broadcast_to(1.0, (rows, 10_001)), np.broadcast_to(1.0, rows))

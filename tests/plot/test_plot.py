@@ -113,3 +113,20 @@ def test_the_preview_of_a_stream_is_bounded_and_even():
     assert 100_000 <= len(x) <= 200_000
     assert_array_equal(y, -x)
     assert_allclose(x.mean(), 500_000, rtol=0.01)
+
+
+def test_a_path_and_its_cross_validation(ax):
+    X, y = problem(80, 12, noise=3)
+    alphas, coef, _ = fastreg.lasso_path(X, y, alphas=9)
+    plot.path(alphas, coef, names=["$a$", *"_bcdefghijk"], ax=ax)
+    assert sorted(line.get_ydata()[-1] for line in ax.lines) == sorted(
+        coef[:, -1][coef.any(axis=1)]
+    )
+    assert not any(text.get_parse_math() for text in ax.get_legend().get_texts())
+    for model in (
+        fastreg.ElasticNetCV(l1_ratio=[0.5, 1]).fit(X, y),
+        fastreg.RidgeCV(cv=None).fit(X, y),
+    ):
+        ax.clear()
+        alphas, errors = plot.cv_curve(model, ax=ax).lines[0].get_data()
+        assert alphas[errors.argmin()] == model.alpha_

@@ -7,10 +7,12 @@ import numpy as np
 from fastreg._backends import descent_loop
 from fastreg._backends.problems import Outcome, Plan, Position
 from fastreg._backends.protocol import Block, Blocks
+from fastreg._backends.reference import sparse
 from fastreg._backends.reference.active_set import elastic_path
 from fastreg._backends.reference.normal import solve
 from fastreg._backends.reference.products import inner, precise_product, read, slabs
 from fastreg._backends.reference.scores import score_rows, score_sums
+from fastreg._backends.sparse import SparseBlock
 from fastreg._backends.sums import FAST_ERROR, PRECISE_ERROR, SmallFit, Sums
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Floats
@@ -21,7 +23,7 @@ _quietly = np.errstate(over="ignore", invalid="ignore", divide="ignore")
 
 def _sampled_median(block: Block) -> Floats:
     golden_steps = np.arange(1, 16) * 0.6180339887498949 % 1
-    values, weights = read(block, (golden_steps * len(block.arrays[0])).astype(np.int64))
+    values, weights = read(block, (golden_steps * block.n_rows).astype(np.int64))
     sample = np.sort(values.hi[weights > 0], axis=0)
     return sample[len(sample) // 2] if len(sample) else np.zeros(sample.shape[1])
 
@@ -91,8 +93,10 @@ class Reference:
 
     @_quietly
     def residual_sums(
-        self, block: Block, centre: Floats | None, theta: Floats
+        self, block: Block | SparseBlock, centre: Floats | None, theta: Floats
     ) -> tuple[float, Floats]:
+        if isinstance(block, SparseBlock):
+            return sparse.residual_sums(block, centre, theta)
         n = block.features
         weight, sums = Twofold.zeros(), Twofold.zeros(block.targets, n + 2)
         for _, values, w in slabs(block):
@@ -105,8 +109,15 @@ class Reference:
 
     @_quietly
     def predict(
-        self, block: Block, centre: Floats | None, theta: Floats, predictions_out: Floats
+        self,
+        block: Block | SparseBlock,
+        centre: Floats | None,
+        theta: Floats,
+        predictions_out: Floats,
     ) -> bool:
+        if isinstance(block, SparseBlock):
+            predictions_out[:] = sparse.predictions(block, centre, theta)
+            return bool(np.isfinite(predictions_out).all())
         finite = True
         for rows, X, _ in slabs(block):
             predictions_out[rows] = theta[:, 0] + _centred(X, centre) @ theta[:, 1:].T
@@ -115,7 +126,7 @@ class Reference:
 
     def descend(
         self,
-        source: Block | Blocks | Sums,
+        source: Block | SparseBlock | Blocks | Sums,
         plan: Plan,
         position: Position,
         costs_out: Floats,
@@ -157,6 +168,9 @@ class Reference:
             sums += (E.T * w) @ np.column_stack([z.hi, np.ones(len(w)), E])
         return sums.hi
 
+    has_repeats = staticmethod(sparse.has_repeats)
+    stored_sums = staticmethod(sparse.stored_sums)
+    sparse_products = sparse.sparse_products
     solve = staticmethod(solve)
     inner = staticmethod(inner)
     score_sums = staticmethod(score_sums)

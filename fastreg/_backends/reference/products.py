@@ -35,7 +35,7 @@ def read(block: Block, rows: slice | Array) -> tuple[Twofold, Floats]:
 
 
 def slabs(block: Block) -> Iterator[tuple[slice, Twofold, Floats]]:
-    for start in range(0, len(block.arrays[0]), SLAB_ROWS):
+    for start in range(0, block.n_rows, SLAB_ROWS):
         rows = slice(start, start + SLAB_ROWS)
         yield rows, *read(block, rows)
 

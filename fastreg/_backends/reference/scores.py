@@ -40,7 +40,7 @@ def score_sums(block: Block, model: ScoreModel, full_out: Array | None) -> Score
 
 @np.errstate(all="ignore")
 def score_rows(block: Block, model: ScoreModel, white_out: Floats | None) -> tuple[Floats, Floats]:
-    leverage, scores = np.empty((2, len(block.arrays[0])))
+    leverage, scores = np.empty((2, block.n_rows))
     for rows, white, (_, h, _, s), _ in _scored(block, model):
         leverage[rows], scores[rows] = h, s
         if white_out is not None:

@@ -7,7 +7,7 @@ from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
 from fastreg._base.twofold import ROUNDOFF, Twofold
 from fastreg._base.types import Floats
-from fastreg._moments.algebra import about_origin, in_units
+from fastreg._moments.algebra import about_origin, in_units, with_ridge
 from fastreg._solvers.direct.dependence import analyse, least_norm_slopes
 
 
@@ -34,12 +34,7 @@ def solve_ridge(sums: Sums, alpha: float, fit_intercept: bool, backend: Backend)
     ridge = sums.units.ridge_in(alpha)
     if isinstance(found := backend.solve(sums, ridge, n), Solution):
         return _in_callers_units(found, found.theta, sums)
-    squares, cross = Twofold(sums.squares).copy(), Twofold(sums.cross).copy()
-    squares[:n] += ridge
-    cross[np.diag_indices(n)] = squares[:n]
-    # The penalty makes the solution unique, whatever the rounding of the stored values.
-    sums = sums._replace(squares=squares.parts, cross=cross.parts, epsilon=0 * sums.epsilon)
-    return _solve_carefully(sums, n, backend)
+    return _solve_carefully(with_ridge(sums, alpha), n, backend)
 
 
 def _in_callers_units(solution: Solution, theta: Floats, sums: Sums) -> Solution:

@@ -57,7 +57,7 @@ def factorise(
         lower[[i, j], :rank] = lower[[j, i], :rank]
 
     while rank < min(candidates, max_rank):
-        clearance = left.hi[rank:candidates] / floor[order[rank:candidates]] ** 2
+        clearance = np.sqrt(left.hi[rank:candidates].clip(0)) / floor[order[rank:candidates]]
         if clearance.max() <= 1:
             break
         swap(rank, rank + int(clearance.argmax()))

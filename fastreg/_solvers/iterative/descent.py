@@ -1,21 +1,22 @@
 """Setting up a batch descent, and running it in batches of steps."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from fastreg._backends.problems import Outcome, Plan, Position
 from fastreg._backends.protocol import Backend, Block, Blocks
+from fastreg._backends.sparse import SparseBlock
 from fastreg._backends.sums import Sums
 from fastreg._base.twofold import EPSILON, Twofold
 from fastreg._base.types import Floats
-from fastreg._inputs.argument import Argument
 from fastreg._inputs.rows import Rows
 from fastreg._moments.summing import MAX_FEATURES
-from fastreg._moments.sweep import sweep
 from fastreg._solvers.iterative.curvature import eigenvalue_range
 from fastreg._solvers.iterative.minimum import Minimum, allowed_distance
+from fastreg._solvers.iterative.operator import Operator
 
 # Histories are allocated a batch at a time, so that a huge max_iter costs nothing until it is used.
 BATCH_STEPS = 1 << 16
@@ -26,6 +27,8 @@ CURVATURE_STEPS = 16
 MAX_RATE = 1.7
 # Beyond this, an unscaled column's curvature overflows.
 LARGEST_UNIT = 2.0**500
+# A sparse entry takes as long as this many dense ones.
+SPARSE_SLOWDOWN = 8
 # A run that meets its tolerance this many times too far from the minimum would need far more steps.
 FLAT_VALLEY = 1000
 
@@ -49,9 +52,13 @@ class Run(NamedTuple):
     distance: float = 0.0  # from the true minimum, if it stopped short of that
 
 
-def sums_are_cheaper(count: int, features: int, steps: int) -> bool:
-    """The sums cost about n/16 reads of the rows, and a step on them n/m of a read."""
-    return features <= MAX_FEATURES and features * (count / 16 + steps) <= (steps + 2) * count
+def sums_are_cheaper(rows: Rows, steps: int) -> bool:
+    """With k entries in a row the sums cost about k/16 reads, and a step on them n²/mk of one."""
+    m, n = rows.count, rows.features
+    if n > MAX_FEATURES or not rows.sparse:
+        return n <= MAX_FEATURES and n * (m / 16 + steps) <= (steps + 2) * m
+    entries = rows.sparse.matrix.nnz + m
+    return entries**2 / m + n * n * (steps / SPARSE_SLOWDOWN + 1) <= (steps + 2) * entries
 
 
 class Descent:
@@ -92,13 +99,12 @@ class Descent:
         sums = self.sums
         if self.sums.features:
             return sums.cross[0, :-1] @ slopes / sums.weight[0]
-        rows = self.rows
-        assert rows is not None
-        zeros = Argument("y", [np.broadcast_to(0.0, (rows.count, 1))], [0.0], 1)
-        rows = Rows(rows.X, zeros, rows.weights, units=rows.units)
-        theta = np.r_[-slopes @ sums.mean[1, :-1], slopes][None]
-        weight, totals = sweep(rows, np.r_[self.mean, 0], theta, self.backend)
-        return totals[0, 2:] / weight
+        return self._operator.gram_times(slopes) / sums.weight[0]
+
+    @cached_property
+    def _operator(self) -> Operator:
+        assert self.rows is not None
+        return Operator(self.rows, self.sums, True, self.backend)
 
     @np.errstate(over="ignore", invalid="ignore")
     def curvature(self, steps: int) -> tuple[float, float]:
@@ -144,12 +150,14 @@ class Descent:
         reach = abs(position.level[0]) + abs(position.slopes) @ self.spread[:-1]
         return EPSILON * float(reach + abs(self.sums.mean[0, -1]))
 
-    def _data(self) -> Block | Blocks | Sums:
+    def _data(self) -> Block | SparseBlock | Blocks | Sums:
         rows = self.rows
         if self.sums.features:
             return self.sums
         assert rows is not None
-        return rows.whole() or (lambda: (block for _, block in rows.blocks()))
+        return (
+            rows.whole() or rows.sparse_block() or (lambda: (block for _, block in rows.blocks()))
+        )
 
     def _distance(self, position: Position, steps: int) -> float:
         """From the true minimum, or zero if finding that would cost far more than the descent."""

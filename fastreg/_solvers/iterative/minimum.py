@@ -41,7 +41,10 @@ class Minimum:
         if not sums.features and rows is not None:
             m, n = rows.count, rows.features
             products = min(m, n) * n * (max(m, n) / 2 + n / 6) * (PRECISE_SLOWDOWN if m <= n else 1)
-            budget = FREE_PRODUCTS + 2 * (steps + 16) * PRODUCTS_PER_READ * m * n
+            values = rows.sparse.matrix.nnz if rows.sparse else m * n
+            if rows.sparse and m > n:
+                products = PRECISE_SLOWDOWN * values**2 / m + n**3 / 6
+            budget = FREE_PRODUCTS + 2 * (steps + 16) * PRODUCTS_PER_READ * values
             if products > budget or n > MAX_FEATURES:
                 return None
             sums = sum_rows(rows, backend, Need.SOLVING)

@@ -20,11 +20,11 @@ SPECTRAL_CONDITION = 1e-6
 LEAST_UNEXPLAINED = 1e-7
 
 
-def contiguous_folds(count: int, folds: int) -> list[range]:
+def contiguous_folds(count: int, folds: int, least: int) -> list[range]:
     """As scikit-learn's KFold: the first folds take the odd rows."""
-    if count < 2 * folds:
+    if count < least * folds:
         raise ValueError(
-            f"cv={folds} needs two rows in each fold to score it, but X has n_samples={count}"
+            f"cv={folds} needs {least} row(s) in each fold to score it, but X has n_samples={count}"
         )
     edges = [fold * (count // folds) + min(fold, count % folds) for fold in range(folds + 1)]
     return [range(edges[fold], edges[fold + 1]) for fold in range(folds)]
@@ -46,7 +46,7 @@ def leave_each_out(
 
 def default_grid(sums: Sums) -> Floats:
     """From far below the smallest column's squares to far above the largest's."""
-    n = sums.features
+    n = len(sums.units.features)
     varies = sums.differs()[:n]
     if not varies.any():
         return np.ones(1)
@@ -61,6 +61,9 @@ def _spectral_scores(
     """R² for each alpha and target from one eigendecomposition, and the alphas it is good for."""
     n, inside = train.features, train if fit_intercept else about_origin(train)
     values, vectors = np.linalg.eigh(inside.cross[0, :n])
+    # Too few rows leave directions that the data, and so the slopes, have nothing along.
+    kept = slice(-max(min(train.n_rows - fit_intercept, n), 1), None)
+    values, vectors = values[kept], vectors[:, kept]
     shrunk = values + alphas[:, None]
     is_good = shrunk[:, 0] > SPECTRAL_CONDITION * values[-1]
     shrink = 1 / np.where(is_good[:, None], shrunk, np.inf)
@@ -68,7 +71,7 @@ def _spectral_scores(
     slopes = (inside.cross[0, n:] @ vectors) * shrink[:, None]
     moved = (test.mean[0] - inside.mean[0]) + (test.mean[1] - inside.mean[1])
     curvature, right = vectors.T @ test.cross[0, :n] @ vectors, test.cross[0, n:] @ vectors
-    curved = (slopes.reshape(-1, n) @ curvature).reshape(slopes.shape)
+    curved = (slopes.reshape(-1, len(values)) @ curvature).reshape(slopes.shape)
     bias, total = slopes @ (moved[:n] @ vectors) - moved[n:], test.squares[0, n:]
     rss = total + ((curved - 2 * right) * slopes).sum(axis=2) + test.weight[0] * bias**2
     is_good &= (rss > LEAST_UNEXPLAINED * total).all(axis=1) & total.all()

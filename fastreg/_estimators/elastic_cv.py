@@ -1,0 +1,188 @@
+"""The lasso and the elastic net, with their penalties chosen by cross-validation."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastreg._backends.protocol import Backend
+from fastreg._backends.sums import Sums
+from fastreg._base import options
+from fastreg._base.types import Floats
+from fastreg._estimators.base import coefficients
+from fastreg._estimators.cautions import warn_of_shortfall
+from fastreg._estimators.fitted import Fit, RowsFit
+from fastreg._estimators.folds import CrossValidated, Split
+from fastreg._estimators.paths import alpha_grid, covariances, require_one_target, solve_path
+from fastreg._estimators.progress import counting_bar
+from fastreg._estimators.solving import Objective, operator_for, solve_rows, solve_sums
+from fastreg._exceptions import sklearn_class, warn
+from fastreg._inputs.rows import Rows
+from fastreg._inputs.source import NumberedSource
+from fastreg._moments.summing import MAX_FEATURES, sum_columns, sum_rows
+from fastreg._solvers.iterative.operator import Operator
+from fastreg._solvers.penalised.elastic import Penalty
+from fastreg._solvers.predictor import Predictor, far_mean
+from fastreg._solvers.residuals import predictions
+from fastreg._solvers.scores import rss_from_sums
+
+Pairs = Iterator[tuple[Sums | Operator, Sums | Rows]]
+
+
+def _wide_pairs(whole: Operator, splits: list[Split]) -> Pairs:
+    for train, test in splits:
+        rows, held_out = whole.rows.select(train).copy(), whole.rows.select(test)
+        sums = sum_columns(rows, whole.backend)
+        if sums.n_rows and sum_columns(held_out.without_features(), whole.backend).n_rows:
+            yield Operator(rows, sums, whole.centred, whole.backend), held_out
+
+
+def _mean_squared_errors(test: Sums | Rows, theta: Floats, backend: Backend) -> Floats:
+    if isinstance(test, Rows):
+        used = np.flatnonzero(np.r_[True, theta[:, 2:].any(axis=0)])
+        test, theta = test.copy(used), theta.take(np.append(0, 1 + used), 1)
+        if test.count < len(used) or len(used) > MAX_FEATURES:
+            rest = np.concatenate([values for _, values in test.without_features().matrices()])
+            missed = predictions(Rows(test.X), Predictor(theta), backend) - rest[:, :1]
+            return np.average(missed**2, 0, rest[:, 1] if test.weights else None)
+        test = sum_rows(test, backend)
+    rss = rss_from_sums(test, Predictor.through(far_mean(test), theta[:, None]), backend)
+    return test.units.cost_out(rss[:, 0] / test.weight[0])
+
+
+class _ElasticCV(CrossValidated):
+    _takes_many_targets = False
+    _solved = (
+        *("coef_", "intercept_", "n_iter_", "alpha_", "alpha_1se_"),
+        *("l1_ratio_", "alphas_", "mse_path_"),
+    )
+    l1_ratio: Any
+    alphas: Any
+    eps: float
+    positive: bool
+    progress: bool
+    n_iter_: int
+    alpha_: float
+    alpha_1se_: float
+    l1_ratio_: float
+    alphas_: Floats
+    mse_path_: Floats
+
+    def _fit_splits(self, source: NumberedSource, splits: list[Split] | None) -> None:
+        intercept, backend = options.flag("fit_intercept", self.fit_intercept), self._backend()
+        positive, ratios = (
+            options.flag("positive", self.positive),
+            options.numbers("l1_ratio", self.l1_ratio, most=1),
+        )
+        penalties = [Penalty(ratio, 1 - ratio, positive) for ratio in ratios.tolist()]
+        pairs: Pairs
+        if operator := operator_for(source, intercept, backend):
+            fit: Fit = RowsFit(self.get_params(), operator, keep=False)
+            splits = self._row_splits(operator.rows, splits)
+            pairs, count = _wide_pairs(operator, splits), len(splits)
+        else:
+            schema, whole, sums, count = self._fold(source, splits)
+            fit, pairs = Fit(self.get_params(), schema, whole), iter(sums)
+        require_one_target(type(self).__name__, fit.schema.targets)
+        if not fit.schema.flat_target:
+            warn(
+                "A column-vector y was passed when a 1d array was expected; use y.ravel()",
+                sklearn_class("DataConversionWarning", UserWarning),
+            )
+            fit.schema = fit.schema._replace(flat_target=True)
+        covariance = covariances(operator or fit.required_sums(), intercept)
+        grids = np.array(
+            [alpha_grid(self.alphas, self.eps, each, covariance) for each in penalties]
+        )
+        errors = self._errors(pairs, count, penalties, grids)
+
+        means = errors.mean(axis=2)
+        which, best = np.unravel_index(means.argmin(), means.shape)
+        folds = errors[which, best]
+        margin = folds.std(ddof=1) / len(folds) ** 0.5 if len(folds) > 1 else 0
+        objective = Objective(None, float(grids[which, best]), penalties[which])
+        solved = (
+            solve_rows(fit, operator, objective)
+            if operator
+            else solve_sums(fit, objective, backend, None)
+        )
+        attributes = coefficients(solved.theta, fit.schema) | {
+            "n_iter_": solved.steps[0],
+            "alpha_": objective.alpha,
+            "alpha_1se_": float(grids[which][means[which] <= means[which, best] + margin].max()),
+            "l1_ratio_": float(ratios[which]),
+            "alphas_": grids if len(ratios) > 1 and np.ndim(self.alphas) == 0 else grids[0],
+            "mse_path_": errors if len(ratios) > 1 else errors[0],
+        }
+        self._commit(fit.without_sums(), attributes)
+
+    def _errors(self, pairs: Pairs, count: int, penalties: list[Penalty], grids: Floats) -> Floats:
+        """Mean squared errors, with axes of l1_ratio, alpha and split."""
+        shown, backend, errors, shortfalls = (
+            options.flag("progress", self.progress),
+            self._backend(),
+            [],
+            [],
+        )
+        with counting_bar(shown, count * grids.size, "folds", "fit") as report:
+            for train, test in pairs:
+                paths = [
+                    solve_path(train, bool(self.fit_intercept), penalty, grid, backend, report)
+                    for penalty, grid in zip(penalties, grids, strict=True)
+                ]
+                errors.append([_mean_squared_errors(test, path.theta, backend) for path in paths])
+                shortfalls += [path.error for path in paths if np.isnan(path.error)]
+        if not errors:
+            raise ValueError("no split in cv has rows with weight on both of its sides")
+        warn_of_shortfall(sum(shortfalls), penalties[0])
+        return np.moveaxis(np.array(errors), 0, 2)
+
+
+class LassoCV(_ElasticCV):
+    """Lasso at the alpha with the least mean squared error over folds.
+
+    `alphas` is a list, or a count of them down to `eps` times the largest that matters.
+    `alpha_1se_` is the largest within one standard error of the best.
+    """
+
+    __module__ = "fastreg"
+    l1_ratio = 1.0
+
+    def __init__(
+        self,
+        *,
+        alphas: Any = 100,
+        eps: float = 1e-3,
+        cv: Any = 5,
+        fit_intercept: bool = True,
+        positive: bool = False,
+        progress: bool = False,
+        n_jobs: int | None = None,
+        backend: str = "auto",
+    ) -> None:
+        self.alphas, self.eps, self.cv, self.progress = alphas, eps, cv, progress
+        self.fit_intercept, self.positive = fit_intercept, positive
+        self.n_jobs, self.backend = n_jobs, backend
+
+
+class ElasticNetCV(_ElasticCV):
+    """As LassoCV, for the elastic net. `l1_ratio` may be a list to choose from."""
+
+    __module__ = "fastreg"
+
+    def __init__(
+        self,
+        *,
+        l1_ratio: Any = 0.5,
+        alphas: Any = 100,
+        eps: float = 1e-3,
+        cv: Any = 5,
+        fit_intercept: bool = True,
+        positive: bool = False,
+        progress: bool = False,
+        n_jobs: int | None = None,
+        backend: str = "auto",
+    ) -> None:
+        self.l1_ratio, self.alphas, self.eps, self.cv = l1_ratio, alphas, eps, cv
+        self.fit_intercept, self.positive, self.progress = fit_intercept, positive, progress
+        self.n_jobs, self.backend = n_jobs, backend

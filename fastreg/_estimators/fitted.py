@@ -1,0 +1,62 @@
+"""What a fit leaves besides its public attributes."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from fastreg._backends.sums import SmallFit, Sums
+from fastreg._base.types import Floats
+from fastreg._inputs.schema import Schema
+from fastreg._moments.summing import MAX_FEATURES, require_room, sum_rows
+from fastreg._solvers.iterative.operator import Operator
+from fastreg._solvers.predictor import far_mean
+
+if TYPE_CHECKING:
+    from fastreg._inference.bread import Bread
+
+
+class Fit:
+    """`options` are those that it was made with."""
+
+    bread: Bread | None = None
+
+    def __init__(self, options: dict[str, Any], schema: Schema, sums: Sums | None) -> None:
+        self.options, self.schema, self.sums = options, schema, sums
+
+    @cached_property
+    def far_mean(self) -> Floats | None:
+        return self.sums and far_mean(self.sums)
+
+    def required_sums(self) -> Sums:
+        require_room(self.schema.features)
+        assert self.sums is not None
+        return self.sums
+
+    def without_sums(self) -> Fit:
+        """For an estimator that cannot go on from them."""
+        fit = Fit(self.options, self.schema, None)
+        fit.far_mean = self.far_mean
+        return fit
+
+
+class PackedFit(Fit):
+    def __init__(self, options: dict[str, Any], schema: Schema, small: SmallFit) -> None:
+        self.options, self.schema, self.small = options, schema, small
+
+    @cached_property
+    def sums(self) -> Sums:  # type: ignore[override]
+        return self.small.sums()
+
+
+class RowsFit(Fit):
+    """Of more columns than rows. A copy of the rows stands in for their larger sums."""
+
+    def __init__(self, options: dict[str, Any], operator: Operator, keep: bool = True) -> None:
+        self.options, self.schema = options, Schema.of(operator.rows)
+        self.far_mean, self.backend = far_mean(operator.sums), operator.backend
+        self.rows = operator.rows.copy() if keep and operator.features <= MAX_FEATURES else None
+
+    @cached_property
+    def sums(self) -> Sums | None:  # type: ignore[override]
+        return sum_rows(self.rows, self.backend) if self.rows else None

@@ -1,0 +1,163 @@
+"""What the cross-validating estimators share: from `cv` to the rows or the sums of each split."""
+
+from collections.abc import Iterable
+from functools import partial
+from numbers import Integral
+from typing import Any, NamedTuple, NoReturn, Self
+
+import numpy as np
+
+from fastreg._backends.protocol import Backend
+from fastreg._backends.sums import Sums
+from fastreg._base import options
+from fastreg._base.types import Array
+from fastreg._estimators.base import Estimator, require_weight
+from fastreg._estimators.moments import Moments, join, read_part, unpack
+from fastreg._inputs.opening import to_source
+from fastreg._inputs.rows import Rows
+from fastreg._inputs.schema import Schema
+from fastreg._inputs.source import NumberedSource
+from fastreg._moments.algebra import merge_all
+from fastreg._moments.summing import sum_rows
+from fastreg._solvers.penalised.cross_validation import (
+    contiguous_folds,
+    leave_each_out,
+    weighted_splits,
+)
+from fastreg._storage.state import State
+
+# A splitter is code, and a list of splits is as long as X, so a saved file has this in their place.
+UNSAVED = "not saved"
+
+Split = tuple[Array, Array]
+
+
+class Folded(NamedTuple):
+    schema: Schema
+    whole: Sums
+    splits: Iterable[tuple[Sums, Sums]]  # to train on, and to test on
+    n_splits: int
+
+
+def _row_numbers(indexes: Any, count: int) -> Array:
+    indexes = np.asarray(indexes)
+    if indexes.ndim != 1 or not indexes.size or indexes.dtype.kind not in "iub":
+        raise ValueError("each side of a split in cv must be a non-empty list of row numbers")
+    if indexes.dtype == bool and len(indexes) == count:
+        return _row_numbers(np.flatnonzero(indexes), count)
+    if indexes.dtype == bool or indexes.min() < -count or indexes.max() >= count:
+        raise ValueError(f"a split in cv does not fit X's {count} rows")
+    return indexes.astype(np.int64) % count
+
+
+def _is_partition(parts: Iterable[Array], count: int) -> bool:
+    return bool((np.bincount(np.concatenate(list(parts)), minlength=count) == 1).all())
+
+
+def _from_folds(schema: Schema, folds: list[Sums], backend: Backend) -> Folded:
+    folds = [fold for fold in folds if fold.n_rows] or folds
+    splits = leave_each_out(folds, backend) if len(folds) > 1 else ()
+    whole = require_weight(merge_all(folds, backend))
+    return Folded(schema, whole, weighted_splits(splits), len(folds))
+
+
+class CrossValidated(Estimator):
+    cv: Any
+    _least_test_rows = 1
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit afresh. `groups` has a label for each row, and is for a splitter in `cv`."""
+        source = to_source(X, y, sample_weight)
+        source.require_matrix()
+        if isinstance(self.cv, str) and self.cv == UNSAVED:
+            raise ValueError("this model's splitter was not saved with it; set cv to fit it again")
+        if groups is not None and not hasattr(self.cv, "split"):
+            raise ValueError("groups needs a splitter in cv, such as scikit-learn's GroupKFold")
+        self._fit_splits(source, self._given_splits(source, X, y, groups))
+        return self
+
+    def _fit_splits(self, source: NumberedSource, splits: list[Split] | None) -> None:
+        raise NotImplementedError
+
+    def fit_moments(self, moments: Moments) -> NoReturn:
+        """Always refused: folds need the rows."""
+        name = type(self).__name__
+        raise ValueError(f"{name} needs the rows, to make folds; {name[:-2]} can fit moments")
+
+    def _given_splits(
+        self, source: NumberedSource, X: Any, y: Any, groups: Any
+    ) -> list[Split] | None:
+        """None if `cv` is a count, or None itself."""
+        cv = self.cv
+        if cv is None or isinstance(cv, Integral):
+            return None
+        if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
+            raise TypeError(
+                f"cv must be a count of folds, a splitter or a list of splits, not {cv!r}"
+            )
+        if not isinstance(source, Rows):
+            raise TypeError("cv must be a count of folds, unless the rows are in memory")
+        pairs = cv.split(X, y, *[groups] * (groups is not None)) if hasattr(cv, "split") else cv
+        splits = [
+            (_row_numbers(train, source.count), _row_numbers(test, source.count))
+            for train, test in pairs
+        ]
+        if min((len(test) for _, test in splits), default=0) < self._least_test_rows:
+            raise ValueError(
+                f"cv needs at least one split, with {self._least_test_rows} test row(s) in each"
+            )
+        return splits
+
+    def _cut(self, count: int) -> list[range]:
+        folds = options.integer("cv", 5 if self.cv is None else self.cv, 2)
+        return contiguous_folds(count, folds, self._least_test_rows)
+
+    def _row_splits(self, rows: Rows, splits: list[Split] | None) -> list[Split]:
+        if splits is not None:
+            return splits
+        return [(np.r_[: t.start, t.stop : rows.count], np.array(t)) for t in self._cut(rows.count)]
+
+    def _fold(self, source: NumberedSource, splits: list[Split] | None) -> Folded:
+        """Folds that partition the rows take one read in all."""
+        backend, reader = self._backend(), source.backend(self.backend, self.n_jobs)
+        if splits is None:
+            read, merge = partial(read_part, backend=reader), partial(join, backend=reader)
+            folds = source.reduce_ranges(read, merge, self._cut)
+            folds = [fold for fold in folds if fold._sums] or folds
+            return _from_folds(unpack(folds[0])[0], [unpack(fold)[1] for fold in folds], backend)
+        assert isinstance(source, Rows)
+        schema, tests = Schema.of(source), [test for _, test in splits]
+        if all(_is_partition(parts, source.count) for parts in (tests, *splits)):
+            return _from_folds(
+                schema, [sum_rows(source.select(test), backend) for test in tests], backend
+            )
+        pairs = (
+            (sum_rows(source.select(a), backend), sum_rows(source.select(b), backend))
+            for a, b in splits
+        )
+        return Folded(
+            schema, require_weight(sum_rows(source, backend)), weighted_splits(pairs), len(splits)
+        )
+
+    def get_metadata_routing(self) -> Any:
+        """For scikit-learn's metadata routing. Groups are requested if the splitter uses them."""
+        request, routing = (
+            super().get_metadata_routing(),
+            getattr(self.cv, "get_metadata_routing", None),
+        )
+        if routing and routing().consumes("split", ["groups"]):
+            request.fit.add_request(param="groups", alias=True)
+        return request
+
+    def _portable_state(self) -> State:
+        state = super()._portable_state()
+        for saved in (state["options"], state["fit"]["options"]):
+            if not isinstance(saved["cv"], Integral | None):
+                saved["cv"] = UNSAVED
+        return state
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(state)
+        if state["version"] == 1 and self._fit and self._fit.options["cv"] is None:
+            self._fit.options["cv"] = UNSAVED
+            self.cv = UNSAVED if self.cv is None else self.cv

@@ -1,0 +1,142 @@
+"""More columns than rows: β = Zᵀa with (ZZᵀ + alpha) a = y, in O(m²n) and with no n × n matrix.
+
+Z is the centred rows times √w. Its rows add up to zero, so one of them is redundant.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastreg._backends.problems import Solution
+from fastreg._backends.sums import PROMISE, Sums
+from fastreg._base.twofold import EPSILON, Twofold
+from fastreg._base.types import Array, Floats
+from fastreg._base.units import Units
+from fastreg._inputs.argument import Argument
+from fastreg._inputs.rows import Rows
+from fastreg._solvers.iterative.operator import Operator
+
+# Values of Z at a time: enough for BLAS's full rate, and few enough to stay in cache.
+CHUNK_VALUES = 1 << 20
+# A column is unique if the rows fix it alone, and so its leverage among the columns is 1.
+# float64 cannot tell whether one above this is.
+FULL_LEVERAGE = 1 - 1e-6
+
+
+def weights_of(rows: Rows) -> Floats:
+    if not rows.weights:
+        return np.ones(rows.count)
+    return np.concatenate(
+        [v[:, 0] for _, v in Rows(rows.weights, selection=rows.selection).matrices()]
+    )
+
+
+def _centred(operator: Operator, argument: Argument, mean: Floats) -> Floats:
+    rows = Rows(argument, selection=operator.rows.selection)
+    centred = np.empty((rows.count, rows.features))
+    for start, block in rows.blocks():
+        operator.backend.centre(block, mean, centred[start : start + block.n_rows])
+    if operator.rows.weights:
+        centred *= np.sqrt(weights_of(operator.rows))[:, None]
+    return centred
+
+
+def weighted_targets(operator: Operator) -> Floats:
+    assert operator.rows.y is not None
+    return _centred(operator, operator.rows.y, operator.mean[:, operator.features :])
+
+
+def weighted_copy(operator: Operator) -> tuple[Floats, Floats]:
+    Z = _centred(operator, operator.rows.X, operator.mean[:, : operator.features])
+    return Z, weighted_targets(operator)
+
+
+def column_chunks(rows: Rows) -> Iterator[tuple[slice, Argument]]:
+    step, parts = max(CHUNK_VALUES // rows.count, 256), rows.X.parts
+    for start in range(0, rows.features, step):
+        chosen = slice(start, min(start + step, rows.features))
+        some: list[Any]
+        if rows.sparse:
+            some = [rows.sparse.take(range(parts[0].shape[0]), np.arange(rows.features)[chosen])]
+        else:
+            some = parts[chosen] if len(parts) > 1 else [np.asarray(parts[0])[:, chosen]]
+        yield chosen, Argument("X", list(some), rows.X.epsilon[chosen], 2)
+
+
+def row_products(operator: Operator) -> Floats:
+    """ZZᵀ in float64."""
+    rows, m = operator.rows, operator.rows.count
+    if rows.sparse and not is_far(operator):
+        X, mean = (
+            rows.sparse.take(rows.selection).matrix.astype(float),
+            operator.mean[0, : rows.features],
+        )
+        along, roots = X @ mean - mean @ mean / 2, np.sqrt(weights_of(rows))
+        return ((X @ X.T).toarray() - along - along[:, None]) * roots * roots[:, None]
+    products = np.zeros((m, m))
+    for chosen, X in column_chunks(rows):
+        Z = _centred(operator, X, operator.mean[:, chosen])
+        products += Z @ Z.T
+    return products
+
+
+def is_far(operator: Operator) -> bool:
+    """Whether centring after a product would cost it more than a digit."""
+    mean, squares = (values[: operator.features] for values in (operator.mean[0], operator.squares))
+    return bool(operator.weight * (mean @ mean) > 10 * squares.sum())
+
+
+def as_sums(matrix: Twofold, right: Twofold, error: Floats) -> Sums:
+    """A system of equations in the form that the normal equation's solvers take."""
+    m, targets = len(matrix.hi), len(right.hi)
+    squares = Twofold.zeros(m + targets)
+    squares[:m] = matrix[np.diag_indices(m)]
+    squares[m:] = (right.hi**2 / np.where(squares.hi[:m] > 0, squares.hi[:m], np.inf)).sum(axis=1)
+    cross, zeros = np.concatenate([matrix.parts, right.parts], axis=1), np.zeros(m + targets)
+    errors, units = np.r_[error, zeros[m:]], Units.plain(m, targets)
+    return Sums(m + 1, (1.0, 0.0), 0 * squares.parts, squares.parts, cross, errors, zeros, units)
+
+
+def deflated(operator: Operator, products: Floats) -> tuple[Floats, Array]:
+    """The products of the rows that have weight, with the redundant direction given a typical
+    size. y has nothing along it, so the solution is the same. The rows' mask comes too."""
+    weights = weights_of(operator.rows)
+    present = weights > 0
+    products = products if present.all() else products[np.ix_(present, present)]
+    if operator.centred:
+        along = np.sqrt(weights[present] / operator.weight * np.trace(products) / len(products))
+        products = products + np.outer(along, along)
+    return products, present
+
+
+def solve_wide(operator: Operator, alphas: Floats) -> Solution | None:
+    """In float64, with an alpha for each target. None if that cannot keep the promise."""
+    backend, n, rows = operator.backend, operator.features, operator.rows
+    matrix, present = deflated(operator, row_products(operator))
+    Y, m = weighted_targets(operator).T[:, present], len(matrix)
+    duals, least = np.zeros((len(alphas), rows.count)), np.inf
+    for alpha in np.unique(alphas).tolist():
+        system = as_sums(Twofold.of(matrix), Twofold.of(Y[alphas == alpha]), np.zeros(m))
+        found = backend.solve(system, np.full(m, alpha), m)
+        if not isinstance(found, Solution) or found.rank < m:
+            return None
+        least = min(least, found.smallest * (matrix.diagonal().min() + alpha))
+        duals[np.ix_(alphas == alpha, present)] = found.theta[:, 1:]
+    error = EPSILON * (np.linalg.norm(matrix) + least) / least
+    rounding = (operator.sums.rounding()[:n] ** 2).sum()
+    if error > PROMISE or (not alphas.all() and least <= 4 * rounding):
+        return None
+    slopes = operator.transposed_times(duals * np.sqrt(weights_of(rows)))
+    rank, non_unique = m - operator.centred, []
+    if not alphas.all():
+        suspects = np.flatnonzero(operator.squares[:n] > FULL_LEVERAGE * least / 4)
+        if len(suspects):
+            few = Operator(rows.copy(suspects), operator.sums, True, backend)
+            Z = _centred(few, few.rows.X, operator.mean.take(suspects, 1))[present]
+            if (Z * np.linalg.solve(matrix, Z)).sum(axis=0).max() > FULL_LEVERAGE:
+                return None
+        non_unique = list(range(n))
+    return Solution(
+        operator.theta(slopes, slice(None)), np.zeros(len(alphas)), rank, non_unique, error, 0.0
+    )

@@ -1,0 +1,143 @@
+"""The wide problem in double-double, for dependent rows and columns in very different units."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastreg._backends.problems import Solution
+from fastreg._backends.protocol import SPLIT
+from fastreg._backends.sums import PRECISE_ERROR, Sums
+from fastreg._base.twofold import Twofold
+from fastreg._base.types import Array, Floats
+from fastreg._base.units import exponent_of
+from fastreg._inputs.argument import Argument
+from fastreg._inputs.conversion import to_split
+from fastreg._inputs.rows import Rows
+from fastreg._moments.algebra import about_origin, merge_all
+from fastreg._solvers.direct.dependence import Analysis, analyse
+from fastreg._solvers.direct.pivoted import solve_definite
+from fastreg._solvers.direct.wide import as_sums, column_chunks, weights_of
+from fastreg._solvers.iterative.operator import Operator
+
+
+def _centred(operator: Operator, argument: Argument, columns: slice) -> Twofold:
+    """A row for each of the argument's columns, with no weights."""
+    copy = Rows(argument, selection=operator.rows.selection).copy()
+    values = copy.X.parts[0][0 : copy.count]
+    values = values if values.dtype == SPLIT else to_split(values)
+    exact, weights = Twofold((values["hi"].T, values["lo"].T)), weights_of(operator.rows)
+    exact = exact - operator.mean[0, columns, None]
+    if not operator.centred:
+        return exact
+    return exact - ((exact * weights).sum() / Twofold.of(weights).sum())[:, None]
+
+
+def _chunks(operator: Operator) -> Iterator[tuple[slice, Twofold]]:
+    for chosen, X in column_chunks(operator.rows):
+        yield chosen, _centred(operator, X, chosen)
+
+
+def row_products(operator: Operator, scale: Floats) -> Twofold:
+    """Of the centred rows without their weights, with each column times its scale."""
+    backend, m = operator.backend, operator.rows.count
+    parts: list[Sums] = []
+    for chosen, columns in _chunks(operator):
+        split = np.empty(columns.hi.shape, SPLIT)
+        split["hi"], split["lo"] = columns.parts * scale[chosen, None]
+        block = Rows(Argument("X", [split], [0.0] * m, 2)).whole()
+        assert block is not None
+        parts = [merge_all([*parts, backend.sums(block, m, np.zeros(m), True)[0]], backend)]
+    return Twofold(about_origin(parts[0]).cross)
+
+
+def _analyse_rows(operator: Operator, products: Twofold, blur: float, max_rank: int) -> Analysis:
+    """Which rows depend on which, if each may have been moved by `blur`."""
+    error = PRECISE_ERROR * abs(products.hi.diagonal()) + blur**2
+    system = as_sums(products, Twofold.zeros(0, len(error)), error)
+    return analyse(system, max_rank, operator.backend)
+
+
+def _solve(operator: Operator, matrix: Twofold, right: Twofold) -> tuple[Twofold, float]:
+    """With an estimate of the relative error."""
+    size, roots = len(matrix.hi), np.sqrt(abs(matrix.hi.diagonal()))
+    probe = Twofold.of(np.cos(np.arange(size) ** 2)[None] * roots)
+    both = Twofold(np.concatenate([right.parts, probe.parts], axis=1))
+    solved = solve_definite(matrix, both, operator.backend)
+    is_singular = not solved.hi[-1].all()
+    return solved[:-1], np.inf if is_singular else PRECISE_ERROR * size * np.linalg.norm(
+        solved.hi[-1] * roots
+    )
+
+
+def _independent_rows(operator: Operator, Y: Twofold) -> tuple[Array, Twofold, list[int]]:
+    """Rows that span the others, their fitted values, and the columns that are not unique.
+
+    The rank is judged on standardized columns, so that units cannot change it.
+    """
+    n, inner, weights = operator.features, operator.backend.inner, weights_of(operator.rows)
+    is_used = operator.sums.varies()[:n] if operator.centred else operator.squares[:n] > 0
+    scale = np.ldexp(1.0 * is_used, -exponent_of(np.sqrt(operator.squares[:n])))
+    present = np.flatnonzero(weights)
+    blur = np.linalg.norm(operator.sums.rounding()[:n] * scale) / np.sqrt(operator.weight)
+    products = row_products(operator, scale)[np.ix_(present, present)]
+    analysis = _analyse_rows(operator, products, blur, len(present) - operator.centred)
+    basis, others, powers = present[analysis.basis], present[analysis.dependent], analysis.scale
+    R = analysis.factor.regressions(operator.backend)
+    R = R.scaled(powers[analysis.dependent, None] - powers[analysis.basis])
+    system = inner(R.T * weights[others], R.T) + np.diag(weights[basis])
+    right = Y[:, basis] * weights[basis] + inner(Y[:, others] * weights[others], R.T)
+    whitener = np.ldexp(analysis.factor.whitener(), -powers[analysis.basis])
+    matrix, is_unique = products[np.ix_(analysis.basis, analysis.basis)], np.zeros(n, bool)
+    for chosen, columns in _chunks(operator):
+        Z = columns[:, basis] * scale[chosen, None]
+        if len(near := np.flatnonzero(((Z.hi @ whitener.T) ** 2).sum(axis=1) > 0.99)):
+            solved, error = _solve(operator, matrix, Z[near])
+            gaps = (-(solved * Z[near]).sum() + 1.0).hi
+            is_unique[chosen][near] = gaps <= error + blur**2 * (solved.hi**2).sum(axis=1)
+    return (
+        basis,
+        solve_definite(system, right, operator.backend),
+        np.flatnonzero(~is_unique).tolist(),
+    )
+
+
+def solve_wide_precisely(operator: Operator, alphas: Floats) -> Solution:
+    assert operator.rows.y is not None
+    n, weights = operator.features, weights_of(operator.rows)
+    Y, duals = (
+        _centred(operator, operator.rows.y, slice(n, None)),
+        Twofold.zeros(len(alphas), len(weights)),
+    )
+    is_used = operator.sums.varies()[:n] | (not operator.centred) | alphas.all()
+    products, errors, rank = row_products(operator, is_used.astype(float)), [0.0], n
+    non_unique: list[int] = []
+    for alpha in np.unique(alphas).tolist():
+        targets = np.flatnonzero(alphas == alpha)
+        if alpha:
+            used = np.flatnonzero(weights)
+            matrix, right = products[np.ix_(used, used)], Y[np.ix_(targets, used)]
+            matrix[np.diag_indices(len(used))] += (
+                Twofold.of(np.full(len(used), alpha)) / weights[used]
+            )
+        else:
+            used, right, non_unique = _independent_rows(operator, Y[targets])
+            matrix, rank = products[np.ix_(used, used)], len(used)
+        if len(used):
+            duals[np.ix_(targets, used)], error = _solve(operator, matrix, right)
+            errors.append(error)
+    slopes = np.zeros((len(alphas), n))
+    for chosen, columns in _chunks(operator):
+        slopes[:, chosen] = operator.backend.inner(duals, columns).hi * is_used[chosen]
+    theta = operator.theta(slopes, slice(None))
+    return Solution(theta, np.zeros(len(alphas)), rank, non_unique, max(errors), 0.0)
+
+
+def equivalent_features(operator: Operator) -> Floats:
+    """At most m columns with the same products between rows, and so the same ridge fits."""
+    products = row_products(operator, np.ones(operator.features))
+    analysis = _analyse_rows(operator, products, 0, len(products.hi))
+    factor, features = analysis.factor, np.zeros((len(products.hi), max(analysis.factor.rank, 1)))
+    features[factor.order, : factor.rank] = factor.lower.hi * np.sqrt(
+        factor.remainder[: factor.rank]
+    )
+    return np.ldexp(features, analysis.scale[:, None])

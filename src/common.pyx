@@ -1,0 +1,14 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
+# cython: initializedcheck=False, auto_pickle=False, cpow=True
+# cython: binding=False, freethreading_compatible=True
+"""The kernels that gain nothing from the ISA, and so are built once. See kernels.pyx."""
+include "runtime/imports.pxi"
+include "runtime/call.pxi"
+include "simd/twofold.pxi"
+include "rows/block.pxi"
+include "solve/steps.pxi"
+# Compressed sparse rows and columns.
+include "sparse/matrix.pxi"
+include "sparse/lines.pxi"
+include "sparse/sweep.pxi"
+include "sparse/products.pxi"
