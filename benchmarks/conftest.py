@@ -9,7 +9,7 @@ from workloads import QUICK
 
 # Thread pools spin for up to 0.2 s after their work, which would slow whoever comes next.
 REST = 0.25
-BUDGET = 0.3 if QUICK else 2.0  # seconds of timed rounds for each entrant
+BUDGET = 0.3 if QUICK else 1.0  # seconds of timed rounds for each entrant
 # Short calls are timed in runs of at least this long.
 ROUND = 0.002
 
@@ -22,11 +22,12 @@ def _seconds(call):
 def race(benchmark):
     """Times one entrant in a contest, whose first entrant is the one that the rest are set against.
 
-    `prepare` returns a call, or several ways of which the quickest counts. Its answer may be off
-    by `tolerance` times the largest expected value. fastreg fails otherwise; a peer is marked.
+    `prepare` returns a call, or several ways of which the quickest counts. Its answer, once
+    `read`, may be off by `tolerance` times the largest expected value. fastreg fails otherwise;
+    a peer is marked.
     """
 
-    def run(contest, entrant, prepare, expected=None, tolerance=1e-7, rounds=3):
+    def run(contest, entrant, prepare, expected=None, tolerance=1e-7, rounds=3, read=np.asarray):
         benchmark.group, benchmark.extra_info["entrant"] = contest, entrant
         try:
             ways = prepare()
@@ -42,7 +43,7 @@ def race(benchmark):
             trials.append((taken if taken > BUDGET else min(taken, _seconds(way)), answer, way))
         taken, answer, call = min(trials, key=lambda trial: trial[0])
         if expected is not None:
-            error = abs(np.subtract(answer, expected)).max() / np.abs(expected).max()
+            error = abs(np.subtract(read(answer), expected)).max() / np.abs(expected).max()
             assert error <= tolerance or not entrant.startswith("fastreg")
             benchmark.extra_info.update(error=float(error), right=bool(error <= tolerance))
         del trials

@@ -18,6 +18,7 @@ __all__ = [
     "DivergenceError",
     "ElasticNet",
     "ElasticNetCV",
+    "Fits",
     "GradientDescent",
     "Lasso",
     "LassoCV",
@@ -31,6 +32,8 @@ __all__ = [
     "cost",
     "cost_and_gradient",
     "fit",
+    "fit_groups",
+    "fit_rolling",
     "gradient",
     "info",
     "lasso_path",
@@ -44,6 +47,9 @@ _HOMES = {
     "ElasticNetCV": "_estimators.elastic_cv",
     "LassoCV": "_estimators.elastic_cv",
     "lasso_path": "_estimators.paths",
+    "Fits": "_estimators.fits",
+    "fit_groups": "_estimators.many",
+    "fit_rolling": "_estimators.many",
     "Summary": "_summary",
     "load": "_loading",
     "TableModel": "tables",
@@ -53,6 +59,8 @@ _HOMES = {
 if TYPE_CHECKING:
     from fastreg import plot as plot
     from fastreg._estimators.elastic_cv import ElasticNetCV, LassoCV
+    from fastreg._estimators.fits import Fits
+    from fastreg._estimators.many import fit_groups, fit_rolling
     from fastreg._estimators.paths import lasso_path
     from fastreg._loading import load
     from fastreg._summary import Summary

@@ -48,6 +48,9 @@ class Summary:
     _level: float
     _centred: bool
     _notes: list[str]
+    # A summary from format version 1 has only the fields above.
+    _correlation: Floats | None = None
+    _df: int | None = None  # of the tests
 
     def to_dict(self) -> dict[str, Any]:
         """Plain lists and numbers, ready for JSON: NaN and infinity become None."""

@@ -12,3 +12,6 @@ include "sparse/matrix.pxi"
 include "sparse/lines.pxi"
 include "sparse/sweep.pxi"
 include "sparse/products.pxi"
+# Keys of groups and levels.
+include "groups/keys.pxi"
+include "groups/text.pxi"

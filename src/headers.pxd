@@ -45,6 +45,7 @@ cdef extern from "simd/twofold.h" nogil:
         ddvec operator+(ddvec)
         ddvec operator-(ddvec)
         ddvec operator*(ddvec)
+        ddvec operator/(ddvec)
 
     dd twofold "twofold<double>"(double hi, double lo)
     ddvec twofold_vec "twofold<vec>"(vec hi, vec lo)

@@ -39,14 +39,14 @@ def _contiguous_rows(matrix: Twofold) -> Floats:
     return parts if parts.strides[2] == parts.itemsize else np.ascontiguousarray(parts)
 
 
-def _common() -> Any:
+def common_kernels() -> Any:
     """The kernels that are built once. A dense fit never loads them."""
     return import_module("fastreg._backends.kernels.common")
 
 
-def _common_view(block: Block) -> Any:
+def view_of(kernels: Any, block: Block) -> Any:
     kinds = [READABLE[array.dtype] for array in block.arrays]
-    return _common().BlockView(block.arrays, kinds, block.features, block.weighted)
+    return kernels.BlockView(block.arrays, kinds, block.features, block.weighted)
 
 
 class Native:
@@ -59,8 +59,7 @@ class Native:
         self.isa: str | None = kernels.ISA
 
     def _view(self, block: Block) -> "baseline.BlockView":
-        kinds = [READABLE[array.dtype] for array in block.arrays]
-        return self._kernels.BlockView(block.arrays, kinds, block.features, block.weighted)
+        return view_of(self._kernels, block)
 
     def sums(
         self, block: Block, crossed: int, shift: Floats | None, precise: bool
@@ -84,8 +83,10 @@ class Native:
     ) -> tuple[float, Floats]:
         sums = np.empty((block.targets, block.features + 2))
         if isinstance(block, SparseBlock):
-            dense = _common_view(block.dense)
-            return _common().residual_sums(block, dense, centre, theta, self.threads, sums), sums
+            dense = view_of(common_kernels(), block.dense)
+            return common_kernels().residual_sums(
+                block, dense, centre, theta, self.threads, sums
+            ), sums
         weight = self._kernels.residual_sums(self._view(block), centre, theta, self.threads, sums)
         return weight, sums
 
@@ -97,7 +98,7 @@ class Native:
         predictions_out: Floats,
     ) -> bool:
         if isinstance(block, SparseBlock):
-            return _common().predict(block, centre, theta, self.threads, predictions_out)
+            return common_kernels().predict(block, centre, theta, self.threads, predictions_out)
         return self._kernels.predict(
             self._view(block), centre, theta, self.threads, predictions_out
         )
@@ -116,7 +117,9 @@ class Native:
             return descent_loop.descend(evaluate, plan, position, costs_out, path_out, on_poll)
         run = plan, position, self.threads, costs_out, path_out, on_poll
         if isinstance(source, SparseBlock):
-            steps, outcome = _common().descend(source, _common_view(source.dense), *run)
+            steps, outcome = common_kernels().descend(
+                source, view_of(common_kernels(), source.dense), *run
+            )
         else:
             data = self._view(source) if isinstance(source, Block) else source
             steps, outcome = self._kernels.descend(data, *run)
@@ -188,11 +191,13 @@ class Native:
         return path
 
     def has_repeats(self, block: SparseBlock) -> bool:
-        return _common().has_repeats(block, max(block.n_rows, block.features))
+        return common_kernels().has_repeats(block, max(block.n_rows, block.features))
 
     def stored_sums(self, block: SparseBlock, shift: Floats | None) -> Floats:
         sums = np.zeros((block.features, 3))
-        _common().column_sums(block, _common_view(block.dense), shift, self.threads, sums)
+        common_kernels().column_sums(
+            block, view_of(common_kernels(), block.dense), shift, self.threads, sums
+        )
         return sums.T
 
     def sparse_products(
@@ -201,9 +206,9 @@ class Native:
         n, p = len(shift), len(shift) + len(targets.error)
         cross, totals, is_exact = Twofold.zeros(p, n), Twofold.zeros(p), not shift.any()
         for band in bands:
-            is_exact = _common().add_sparse_products(
+            is_exact = common_kernels().add_sparse_products(
                 band,
-                _common_view(band.dense),
+                view_of(common_kernels(), band.dense),
                 np.r_[shift, targets.mean[0]],
                 is_exact and not band.dense.weighted,
                 self.threads,
@@ -212,5 +217,5 @@ class Native:
             )
         totals[n:] = Twofold(targets.weight) * targets.mean[1]
         means = totals / Twofold(targets.weight)
-        _common().centre_products(cross.parts, totals.parts, means.parts, self.threads)
+        common_kernels().centre_products(cross.parts, totals.parts, means.parts, self.threads)
         return cross, totals[:n]

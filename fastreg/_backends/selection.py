@@ -6,12 +6,15 @@ from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fastreg._backends.native import Native
 from fastreg._backends.protocol import Backend
 from fastreg._backends.threads import thread_count
 from fastreg._exceptions import warn
+
+if TYPE_CHECKING:
+    from fastreg._backends.many import ManyBackend
 
 # The twin of INTERFACE_VERSION in src/kernels.pyx.
 INTERFACE_VERSION = 2
@@ -70,3 +73,14 @@ def _travelling(native: Native) -> Any:
 
 
 copyreg.pickle(Native, _travelling)
+
+
+def many_backend(backend: Backend) -> "ManyBackend":
+    """The same backend's kernels for many fits, which a plain fit never loads."""
+    if isinstance(backend, Native):
+        from fastreg._backends.native_many import NativeMany
+
+        return NativeMany(backend._kernels, backend.threads)
+    from fastreg._backends.reference.many import ReferenceMany
+
+    return ReferenceMany()

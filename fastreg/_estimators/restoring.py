@@ -4,12 +4,13 @@ from typing import Any
 
 from fastreg._estimators.descent import GradientDescent
 from fastreg._estimators.elastic_cv import ElasticNetCV, LassoCV
+from fastreg._estimators.fits import Fits
 from fastreg._estimators.linear import LinearRegression
 from fastreg._estimators.penalised import ElasticNet, Lasso, Ridge
 from fastreg._estimators.ridge_cv import RidgeCV
 from fastreg._storage.state import State, check_stamp
 
-ESTIMATORS = (
+KINDS = (
     LinearRegression,
     GradientDescent,
     Ridge,
@@ -18,10 +19,11 @@ ESTIMATORS = (
     ElasticNet,
     LassoCV,
     ElasticNetCV,
+    Fits,
 )
 
 
-def restore(state: State, classes: tuple[type[Any], ...] = ESTIMATORS) -> Any:
+def restore(state: State, classes: tuple[type[Any], ...] = KINDS) -> Any:
     check_stamp(state)
     for cls in classes:
         if cls.__name__ == state["kind"]:

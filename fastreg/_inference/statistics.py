@@ -1,5 +1,7 @@
 """From a fit and its errors to the regression table."""
 
+from typing import Any
+
 import numpy as np
 from scipy import special
 
@@ -12,6 +14,26 @@ from fastreg._summary import Summary
 
 def critical_t(df: int, level: float) -> float:
     return float(-special.stdtrit(df, (1 - level) / 2))
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def tests_of(
+    names: list[str], coef: Floats, std_error: Floats, correlation: Floats, df: int, level: float
+) -> dict[str, Any]:
+    """The fields of a Summary that follow from the coefficients and their errors."""
+    t, margin = coef / std_error, critical_t(df, level) * std_error
+    return {
+        "names": names,
+        "coef": coef,
+        "std_error": std_error,
+        "t": t,
+        "p": 2 * special.stdtr(df, -abs(t)),
+        "ci_low": coef - margin,
+        "ci_high": coef + margin,
+        "_level": level,
+        "_correlation": correlation,
+        "_df": df,
+    }
 
 
 def _notes(bread: Bread, names: list[str], std_error: Floats) -> list[str]:
@@ -58,18 +80,11 @@ def summarise(
     )
     coef = bread.solution.theta[target, first:].copy() if coef is None else coef
     std_error = errors.std_error[first:]
-    t, margin = coef / std_error, critical_t(errors.df, level) * std_error
     names = ["intercept", *schema.names()][first:]
     of_target = f" of {schema.target_labels[target]}" if schema.target_labels else ""
     residual_sd = units.targets_out(np.sqrt(bread.residual_variance))[target]
     return Summary(
-        names=names,
-        coef=coef,
-        std_error=std_error,
-        t=t,
-        p=2 * special.stdtr(errors.df, -abs(t)),
-        ci_low=coef - margin,
-        ci_high=coef + margin,
+        **tests_of(names, coef, std_error, errors.correlation[first:, first:], errors.df, level),
         r2=float(1 - unexplained),
         adj_r2=float(1 - unexplained * (df + df_model) / df) if df > 0 else np.nan,
         f=float(errors.f),
@@ -79,7 +94,6 @@ def summarise(
         df_residual=df,
         condition_number=bread.condition_number(),
         _title=f"Linear regression{of_target}, with {errors.name} standard errors",
-        _level=level,
         _centred=bread.spans_constant,
         _notes=_notes(bread, names, std_error),
     )

@@ -68,7 +68,7 @@ def to_weights(sample_weight: Any, count: int) -> Argument:
     return weights
 
 
-def _are_equal(index: Any, other: Any) -> bool:
+def are_equal(index: Any, other: Any) -> bool:
     """pandas also compares the dtypes of some indexes."""
     return index.equals(other) or index.astype(object).equals(other.astype(object))
 
@@ -83,7 +83,7 @@ def check_alignment(rows: Rows) -> None:
             )
         if argument.row_labels is not None:
             indexed = indexed or argument
-            if not _are_equal(indexed.row_labels, argument.row_labels):
+            if not are_equal(indexed.row_labels, argument.row_labels):
                 raise ValueError(
                     f"the indexes of {indexed.name} and {argument.name} differ, so their rows may "
                     "not match; align them, or call .to_numpy() to pair them by position"
@@ -109,3 +109,13 @@ def to_theta(name: str, theta: Any, features: int, fit_intercept: bool) -> Float
     full = np.zeros((len(values), features + 1))
     full[:, features + 1 - size :] = values
     return full
+
+
+def check_index(name: str, index: Any, rows: Rows) -> None:
+    """For labels that are given beside the rows."""
+    for argument in rows.arguments if index is not None else ():
+        if argument.row_labels is not None and not are_equal(argument.row_labels, index):
+            raise ValueError(
+                f"the indexes of {argument.name} and {name} differ, so their rows may not match; "
+                "align them, or call .to_numpy() to pair them by position"
+            )

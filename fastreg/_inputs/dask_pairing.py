@@ -17,7 +17,7 @@ from dask.optimization import cull
 
 from fastreg._inputs.checks import is_dask
 
-NAMES = ("X", "y", "sample_weight")
+NAMES = ("X", "y", "sample_weight", "the labels")
 # The tasks that end a data frame's shuffle. Those of an array keep a stated order.
 _SHUFFLE = re.compile(r"(disk|task|simple|p2p)shuffle-|hashjoinp2p-|broadcastjoin-")
 
@@ -109,7 +109,7 @@ class Pairing:
         X, other = self.data[0], self.data[i]
         is_sorted = [getattr(each, "known_divisions", hasattr(each, "iloc")) for each in (X, other)]
         if not all(is_sorted):
-            raise ValueError(unpaired(NAMES[i]))
+            raise ValueError(unpaired(NAMES[min(i, 3)]))
         self.needs_unique_index = True
 
     def on_trust(self) -> list[list[Piece]] | None:
@@ -142,7 +142,7 @@ class Pairing:
             if edges[i][-1] != edges[0][-1]:
                 raise ValueError(
                     f"inconsistent numbers of samples: X has {edges[0][-1]} rows, "
-                    f"but {NAMES[i]} has {edges[i][-1]}"
+                    f"but {NAMES[min(i, 3)]} has {edges[i][-1]}"
                 )
         return edges
 

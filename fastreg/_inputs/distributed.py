@@ -40,7 +40,9 @@ def _read_block(
     if needs_unique_index and not blocks[0].index.is_unique:
         raise ValueError(unpaired("y"))
     try:
-        return per_part(to_rows(*data, allow_empty=True))
+        rows = to_rows(*data[:3], allow_empty=True)
+        rows.labels = data[3:]
+        return per_part(rows)
     except (ValueError, TypeError) as error:
         raise type(error)(f"in Dask block {index}, counting from its first row: {error}") from None
 
@@ -61,10 +63,11 @@ def _map_block(per_part: Callable[[Rows], Any], trailing: tuple[int, ...], block
 
 
 class DaskSource(NumberedSource):
-    def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def __init__(self, X: Any, y: Any, sample_weight: Any, labels: Sequence[Any] = ()) -> None:
         if not 1 <= X.ndim <= 2:
             raise ValueError(f"X must be 2-D, but it is {X.ndim}-D")
         self.X, self.y, self.sample_weight, self.is_flat = X, y, sample_weight, X.ndim == 1
+        self.labels = labels
 
     def backend(self, name: str, n_jobs: int | None) -> Backend:
         """Dask already runs a task on each core."""
@@ -77,7 +80,7 @@ class DaskSource(NumberedSource):
 
     @cached_property
     def _pairing(self) -> Pairing:
-        return Pairing(self.X, self.y, self.sample_weight)
+        return Pairing(self.X, self.y, self.sample_weight, *self.labels)
 
     def _task(
         self, per_part: Callable[[Rows], T], merge: Callable[[T, T], T], parts: list[list[Piece]]

@@ -10,18 +10,24 @@ from fastreg._inputs.argument import Argument, Pieces
 from fastreg._inputs.arrays import CATEGORIES, DATES, TEXT, column_epsilon
 
 
-def from_frame(name: str, value: Any) -> Argument | None:
-    """None if `value` is no frame or series."""
+def as_narwhals(name: str, value: Any) -> Any:
+    """A narwhals frame or series, or else `value` as it is."""
     if type(value).__module__.startswith("pyarrow"):
         value = _as_arrow_table_or_column(value)
     elif type(value).__module__.startswith("narwhals"):  # perhaps of another of its versions
-        return from_frame(name, value.to_native())
+        value = value.to_native()
     try:
         data = nw.from_native(value, allow_series=True, pass_through=True)
     except nw.exceptions.DuplicateError as error:
         raise ValueError(f"{name} has columns that share a name: {error}") from None
     if isinstance(data, nw.LazyFrame):
         raise TypeError(f"{name} is a lazy frame; collect it first")
+    return data
+
+
+def from_frame(name: str, value: Any) -> Argument | None:
+    """None if `value` is no frame or series."""
+    data = as_narwhals(name, value)
     columns: list[Any]
     labels: tuple[Any, ...] | None
     if isinstance(data, nw.DataFrame):

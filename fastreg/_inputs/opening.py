@@ -7,12 +7,19 @@ from fastreg._inputs.rows import Rows
 from fastreg._inputs.source import NumberedSource
 
 
-def to_source(X: Any, y: Any, sample_weight: Any, *, allow_empty: bool = False) -> NumberedSource:
+def to_source(
+    X: Any, y: Any, sample_weight: Any, *labels: Any, allow_empty: bool = False
+) -> NumberedSource:
+    """Each part's `labels` are its own rows of those that are given here, which may be None."""
     if not is_dask(X):
-        return to_rows(X, y, sample_weight, allow_empty=allow_empty)
+        if any(map(is_dask, labels)):
+            raise TypeError("the labels are a Dask collection, but X is in memory")
+        rows = to_rows(X, y, sample_weight, allow_empty=allow_empty)
+        rows.labels = labels
+        return rows
     from fastreg._inputs.distributed import DaskSource
 
-    return DaskSource(X, y, sample_weight)
+    return DaskSource(X, y, sample_weight, labels)
 
 
 def to_feature_source(X: Any) -> NumberedSource:

@@ -37,6 +37,7 @@ class Rows(NumberedSource):
     """X, y and sample_weight, of one length. Their values are checked only when a sum fails."""
 
     _sparse_block: SparseBlock | None = None
+    labels: Any = None  # what a distributed source was given to keep beside each part's rows
 
     def __init__(
         self,
@@ -227,13 +228,13 @@ class Rows(NumberedSource):
             high = np.maximum(high, present.max(axis=0, initial=-np.inf))
         return low, high
 
-    def refuse_bad_values(self) -> None:
+    def refuse_bad_values(self, allow_missing: bool = False) -> None:
         """Raise for the first NaN, infinity or negative weight, if there is one."""
         if self.sparse and (bad_entry := self.sparse.first_bad_value()):
             raise ValueError(_describe_value("X", bad_entry[2], self.X.locate(*bad_entry[:2])))
         for argument in self.arguments[bool(self.sparse) :]:
             for start, values in Rows(argument, selection=self.selection).matrices():
-                bad = ~np.isfinite(values)
+                bad = np.isinf(values) if allow_missing else ~np.isfinite(values)
                 if argument is self.weights:
                     bad |= values < 0
                 if bad.any():

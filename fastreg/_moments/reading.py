@@ -86,8 +86,7 @@ def _read_block(
         about_shift = squares.tolist()
         if check_range and not _is_in_range(block, sums, about_shift):
             raise _OutOfRange
-        centred = sums.squares[0].tolist()
-        if all(raw <= POOR_SHIFT * least for raw, least in zip(about_shift, centred, strict=True)):
+        if (squares <= POOR_SHIFT * sums.squares[0]).all():
             break
         shift = sums.mean[0]
     return sums

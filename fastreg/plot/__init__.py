@@ -2,6 +2,7 @@
 
 from fastreg.plot._cost import cost_contour, cost_history, cost_surface
 from fastreg.plot._data import fit_line, residuals
+from fastreg.plot._estimates import fits
 from fastreg.plot._paths import cv_curve, path
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "cost_surface",
     "cv_curve",
     "fit_line",
+    "fits",
     "path",
     "residuals",
 ]

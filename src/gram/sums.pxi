@@ -1,6 +1,6 @@
 # Centred sums in double-double, as fastreg/_backends/sums.py lays them out.
 #
-# Needs: gram/runs
+# Needs: gram/runs, gram/columns
 
 cdef enum:
     SHIFT_SAMPLES = 15
@@ -109,10 +109,21 @@ def sum_block(BlockView view, const double[::1] shift, bint precise, int threads
     cdef Sums sums = view_arrays(mean_out, squares_out, cross_out)
     cdef double* used_shift = call.scratch(sums.width)
     cdef GramJob gram
+    cdef ColumnSums wide
+    cdef int64_t j, count
+    if shift is not None:
+        memcpy(used_shift, &shift[0], sums.width * sizeof(double))
+    if not (sums.features or precise) and max(view.layout.rows, TOO_WIDE) < sums.width:
+        wide.block, wide.shift, wide.chooses_shift = &view.layout, used_shift, shift is None
+        count = sum_wide_columns(&wide, call, &sums.weight, threads)
+        for j in range(sums.width if count else 0):
+            put(sums.mean, j, get(wide.totals, j) / sums.weight)
+            put(sums.squares, j, get(wide.squares, j) - get(wide.totals, j) * get(sums.mean, j))
+            put(sums.mean, j, get(sums.mean, j) + widen(used_shift[j]))
+            about_shift_out[j] = wide.squares.hi[j]
+        return count, (sums.weight.hi, sums.weight.lo)
     if shift is None:
         choose_shift(&view.layout, used_shift)
-    else:
-        memcpy(used_shift, &shift[0], sums.width * sizeof(double))
     sum_gram(&gram, call, &view.layout, sums.features, precise, used_shift, threads)
     centre(&gram, call, &sums, threads, &about_shift_out[0])
     return <int64_t>gram.read.total.hi[gram.size], (sums.weight.hi, sums.weight.lo)

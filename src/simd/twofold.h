@@ -67,6 +67,11 @@ VERB Twofold<T> operator*(Twofold<T> a, Twofold<T> b) {
     return renormalised(product.hi, muladd(a.hi, b.lo, muladd(a.lo, b.hi, product.lo)));
 }
 
+VERB ddvec operator/(ddvec a, ddvec b) {
+    const vec first = a.hi / b.hi;
+    return renormalised(first, (a - b * ddvec{first, splat(0)}).hi / b.hi);
+}
+
 VERB dd operator/(dd a, dd b) {
     const double first = a.hi / b.hi;
     return renormalised(first, (a - b * dd{first, 0}).hi / b.hi);

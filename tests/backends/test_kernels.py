@@ -175,3 +175,16 @@ def test_no_bad_value_hides_from_the_sums(native, bad, order):
                 fastreg.cost(broken, y, np.zeros(features + 1), sample_weight=w)
             with pytest.raises(ValueError, match=place):
                 fastreg.predict(broken, np.zeros(features + 1))
+
+
+@pytest.mark.parametrize("layout", ["C", "Fortran", "strided"])
+@pytest.mark.parametrize(("dtype", "weighted"), [("f8", False), ("f4", True), ("i2", True)])
+def test_columns_of_a_wide_block_match_the_reference(native, layout, dtype, weighted):
+    block = make_block(LAYOUTS[layout](problem(70, 1539)[0].astype(dtype)), 2, weighted)
+    ours, theirs = (
+        each.sums(block, 0, None, False)[0] for each in (select_backend(native), REFERENCE)
+    )
+    assert ours.n_rows == theirs.n_rows
+    assert_allclose(
+        [ours.mean[0], ours.squares[0]], [theirs.mean[0], theirs.squares[0]], 1e-13, 1e-13
+    )

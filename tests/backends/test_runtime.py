@@ -110,6 +110,7 @@ def test_a_forked_child_can_fit():
     "endless",
     [
         "fastreg.LinearRegression().fit(tall, tall[:, 0])",
+        "fastreg.fit_rolling(tall[:10**5].repeat(5, 1), tall[:10**5, 0], 5000)",
         "fastreg.cost(tall, tall[:, 0], np.ones(41))",
         "model.set_params(precompute=False).fit(X[:, 1:], X[:, 0])",
         "model.set_params(precompute=True).fit(X[:, 1:], X[:, 0])",

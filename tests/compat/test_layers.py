@@ -37,7 +37,7 @@ def test_solvers_reach_a_backend_through_the_protocol_alone():
     for layer in ("_solvers", "_moments", "_inference"):
         for path in (PACKAGE / layer).rglob("*.py"):
             used = re.findall(r"from fastreg\._backends(\S*) ", path.read_text(encoding="utf-8"))
-            assert set(used) <= {".problems", ".protocol", ".sums"}, path
+            assert set(used) <= {".many", ".sparse", ".problems", ".protocol", ".sums"}, path
 
 
 def test_each_folder_says_its_job():

@@ -188,3 +188,17 @@ def test_parquet_is_read_by_column(tmp_path, monkeypatch):
         for part in (p.sample(frac=0.5, random_state=1), p.random_split([0.5, 0.5], 1)[0]):
             assert_allclose(fastreg.fit(part[["a", "b"]].values, part.y.values).theta_, [1, 2, 3])
             assert_allclose(fastreg.fit(part[["a", "b"]], part.y).theta_, [1, 2, 3])
+
+
+@pytest.mark.parametrize("key", ["number", "text"])
+def test_groups(key):
+    frame = FRAME.assign(
+        number=np.arange(4000) * 7 % 31 + (np.arange(4000) > 3500), a=FRAME.a + 1e9
+    )
+    frame = frame.assign(text=frame.number.astype(str))
+    ours, expected = (
+        fastreg.fit_groups(f[["a", "b"]], f.y, f[key], sample_weight=f.w, statistics=True)
+        for f in (dd.from_pandas(frame, npartitions=5), frame)
+    )
+    assert ours.groups.tolist() == expected.groups.tolist()
+    assert_allclose(ours.to_frame(), expected.to_frame(), rtol=1e-9)

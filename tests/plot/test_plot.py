@@ -130,3 +130,14 @@ def test_a_path_and_its_cross_validation(ax):
         ax.clear()
         alphas, errors = plot.cv_curve(model, ax=ax).lines[0].get_data()
         assert alphas[errors.argmin()] == model.alpha_
+
+
+def test_rolling_and_grouped_coefficients(ax):
+    X, y = problem(90, 2)
+    fits = fastreg.fit_rolling(X, y, 20, statistics=True)
+    assert_array_equal(plot.fits(fits, "x1", ax=ax).lines[0].get_ydata(), fits.coef_[:, 1])
+    assert len(ax.collections) == 1
+    ax.clear()
+    plot.fits(fastreg.fit_groups(X, y, ["$a", "b$", "$c$"] * 30, statistics=True), ax=ax)
+    assert [text.get_text() for text in ax.get_xticklabels()] == ["$a", "$c$", "b$"]
+    assert not any(text.get_parse_math() for text in ax.get_xticklabels())

@@ -95,6 +95,16 @@ class ExactElastic(Exact):
         raise AssertionError("no signs are optimal")
 
 
+def determined(X, fit_intercept=True):
+    """Whether the rows fix each coefficient: if so, leaving its column out lowers the rank."""
+    X = exact(np.c_[np.ones(len(X)), X] if fit_intercept else X)
+    ranks = [
+        _eliminate(A.T @ A, A[0] * 0)[1]
+        for A in [X, *(np.delete(X, j, 1) for j in range(X.shape[1]))]
+    ]
+    return np.array(ranks[1:]) < ranks[0]
+
+
 def inverse(matrix):
     return np.column_stack([_eliminate(matrix, column)[0] for column in exact(np.eye(len(matrix)))])
 

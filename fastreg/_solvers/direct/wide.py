@@ -130,11 +130,11 @@ def solve_wide(operator: Operator, alphas: Floats) -> Solution | None:
     slopes = operator.transposed_times(duals * np.sqrt(weights_of(rows)))
     rank, non_unique = m - operator.centred, []
     if not alphas.all():
-        suspects = np.flatnonzero(operator.squares[:n] > FULL_LEVERAGE * least / 4)
+        suspects = np.flatnonzero(operator.squares[:n] > least / 2)
         if len(suspects):
             few = Operator(rows.copy(suspects), operator.sums, True, backend)
             Z = _centred(few, few.rows.X, operator.mean.take(suspects, 1))[present]
-            if (Z * np.linalg.solve(matrix, Z)).sum(axis=0).max() > FULL_LEVERAGE:
+            if (Z * (np.linalg.inv(matrix) @ Z)).sum(axis=0).max() > FULL_LEVERAGE:
                 return None
         non_unique = list(range(n))
     return Solution(

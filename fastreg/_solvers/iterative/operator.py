@@ -63,5 +63,6 @@ class Operator:
     def theta(self, slopes: Floats, targets: int | slice) -> Floats:
         """Rows of slopes, each with its intercept in front."""
         mean, n = Twofold(self.mean), self.features
-        fitted = self.backend.inner(Twofold.of(slopes), mean[None, :n])[:, 0]
+        used = np.flatnonzero(slopes.any(axis=0))
+        fitted = self.backend.inner(Twofold.of(slopes[:, used]), mean[used][None])[:, 0]
         return np.column_stack([(mean[n:][targets] - fitted).hi, slopes])

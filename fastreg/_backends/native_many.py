@@ -1,0 +1,84 @@
+"""The native backend's many fits and keys."""
+
+from typing import Any
+
+import numpy as np
+
+from fastreg._backends.many import Grouping, ManyOptions, ManyResults, Windows
+from fastreg._backends.native import common_kernels, view_of
+from fastreg._backends.protocol import Block
+from fastreg._base.types import Array, Floats
+
+# As in src/groups/keys.pxi.
+KEY_TASK = 1 << 16
+
+
+class NativeMany:
+    def __init__(self, kernels: Any, threads: int) -> None:
+        self._kernels, self._common, self.threads = kernels, common_kernels(), threads
+
+    def fit_groups(
+        self,
+        block: Block,
+        groups: Grouping,
+        options: ManyOptions,
+        out: ManyResults,
+        sums_out: Floats | None = None,
+    ) -> bool:
+        request = self._kernels.ManyRequest(view_of(self._kernels, block), options, out)
+        return self._kernels.fit_groups(
+            request, groups.codes, groups.starts, groups.size, self.threads, sums_out
+        )
+
+    def solve_groups(self, sums: Floats, options: ManyOptions, out: ManyResults) -> None:
+        self._kernels.solve_groups(self._kernels.ManyRequest(None, options, out), sums)
+
+    def fit_windows(
+        self, block: Block, windows: Windows, options: ManyOptions, out: ManyResults
+    ) -> bool:
+        request = self._kernels.ManyRequest(view_of(self._kernels, block), options, out)
+        return self._kernels.fit_windows(request, *windows, self.threads)
+
+    def group_integers(self, keys: Array) -> tuple[Array, Grouping]:
+        common, count = self._common, len(keys)
+        extents = np.empty((-(-count // KEY_TASK), 4), np.int64)
+        common.key_extents(keys, self.threads, extents)
+        if not extents[:, 3].any():
+            offsets = np.cumsum(np.r_[1, extents[:, 2]])
+            starts = np.empty(offsets[-1] + 1, np.int64)
+            starts[0], starts[-1] = 0, count
+            common.run_starts(keys, offsets[:-1], self.threads, starts)
+            return keys[starts[:-1]], Grouping(len(starts) - 1, starts=starts)
+        least, codes = int(extents[:, 0].min()), np.empty(count, np.int32)
+        if (span := int(extents[:, 1].max()) - least + 1) <= min(count + KEY_TASK, 2**31 - 1):
+            seen = np.zeros(span, np.int32)
+            common.offset_keys(keys, least, self.threads, seen, codes)
+            distinct, table = np.flatnonzero(seen) + least, np.cumsum(seen, dtype=np.int32) - 1
+            if len(distinct) == span:
+                return distinct, Grouping(span, codes)
+        else:
+            firsts = np.empty(count, np.int64)
+            distinct = keys[firsts[: common.hash_keys(keys, codes, firsts)]]
+            order, table = np.argsort(distinct), np.empty(len(distinct), np.int32)
+            distinct, table[order] = distinct[order], np.arange(len(order))
+        return distinct, Grouping(len(distinct), self.recode(codes, table))
+
+    def code_text(self, column: Any, count: int) -> tuple[Array, Array] | None:
+        codes, firsts = np.empty(count, np.int32), np.empty(count, np.int64)
+        distinct = self._common.hash_text(column.__arrow_c_stream__(), codes, firsts)
+        return None if distinct is None else (codes, firsts[:distinct])
+
+    def recode(self, codes: Array, table: Array) -> Array:
+        self._common.recode(codes, table.astype(np.int32, copy=False), self.threads)
+        return codes
+
+    def order_by_code(self, groups: Grouping, within: Array | None) -> tuple[Array, Array]:
+        codes = groups.row_codes()
+        order, starts = np.empty(len(codes), np.int64), np.empty(groups.size + 1, np.int64)
+        self._common.order_by_code(codes, within, starts, order)
+        return order, starts
+
+    def window_lows(self, starts: Array, times: Array | None, width: int) -> Array:
+        lows = np.empty(starts[-1], np.int64)
+        self._common.window_lows(starts, times, width, lows)
+        return lows

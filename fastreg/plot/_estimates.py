@@ -1,0 +1,77 @@
+"""Pictures of coefficients with their intervals."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from fastreg._base import options
+from fastreg._estimators.fits import Fits
+from fastreg.plot._drawing import Axes, axes, label, legend
+
+# Up to this many groups are drawn as points, and are named on the axis.
+MAX_NAMED = 30
+
+
+def _chosen(names: list[str], terms: Any) -> list[int]:
+    wanted = (
+        [n for n in names if n != "intercept"] or names
+        if terms is None
+        else np.ravel(terms).tolist()
+    )
+    for term in wanted:
+        if term not in names:
+            raise ValueError(f"there is no term {term!r}; there are {', '.join(names[:12])}")
+    return [names.index(term) for term in wanted]
+
+
+def fits(
+    results: Fits, terms: Any = None, *, at: Any = None, level: float = 0.95, ax: Axes | None = None
+) -> Axes:
+    """The slopes, or these terms, of each window or group, with bands if there are statistics.
+
+    `at` places the fits along the axis, as their dates would.
+    """
+    if not isinstance(results, Fits):
+        raise TypeError(
+            f"results must come from fit_groups or fit_rolling, not be a {type(results).__name__}"
+        )
+    level, chosen = (
+        options.number("level", level, most=1, strict=True),
+        _chosen(results.names, terms),
+    )
+    keys, margins, ax, handles = results.groups, None, axes(ax), []
+    is_ordered = keys is None or keys.dtype.kind in "iufM"
+    places = (
+        np.asarray(at)
+        if at is not None
+        else keys
+        if keys is not None and is_ordered
+        else np.arange(len(results))
+    )
+    if places.shape != (len(results),):
+        raise ValueError(f"at must have a value for each of the {len(results)} fits")
+    if hasattr(results, "std_error"):
+        freedom = results.n_obs - np.isfinite(results.theta_).sum(axis=1)
+        margins = -special.stdtrit(freedom, (1 - level) / 2)[:, None] * results.std_error
+    as_points, order = (
+        keys is not None and len(results) <= MAX_NAMED,
+        np.argsort(places, kind="stable"),
+    )
+    for j in chosen:
+        x, values = places[order], results.theta_[order, j]
+        handles += ax.plot(x, values, "o" if as_points or not is_ordered else "-", markersize=4)
+        if margins is not None:
+            band, colour = (
+                (values - margins[order, j], values + margins[order, j]),
+                handles[-1].get_color(),
+            )
+            if as_points or not is_ordered:
+                ax.vlines(x, *band, colour, alpha=0.5)
+            else:
+                ax.fill_between(x, *band, color=colour, alpha=0.2, linewidth=0)
+    if as_points and keys is not None and not is_ordered and at is None:
+        ax.set_xticks(places, list(map(str, keys.tolist())), parse_math=False, usetex=False)
+    legend(ax, handles, [results.names[j] for j in chosen])
+    label(ax, ", ".join(results._key_names) or "end of the window", "coefficient")
+    return ax

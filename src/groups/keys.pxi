@@ -1,0 +1,149 @@
+# From 64-bit keys to codes, runs, orderings and the starts of windows.
+#
+# Needs: runtime/call
+
+cdef enum:
+    KEY_TASK = 1 << 16
+    KEY_EFFORT = 8
+
+cdef struct Keys:
+    const int64_t* values
+    int64_t count, least
+    int64_t* extents  # by task: its least and greatest key, and its counts of rises and falls
+    int64_t* starts
+    int32_t* table
+    int32_t* codes
+
+
+cdef void survey_keys(void* context, int64_t task, int worker, int slot) noexcept nogil:
+    cdef const Keys* job = <Keys*>context
+    cdef int64_t i, first = task * KEY_TASK, key, last = job.values[max(first - 1, <int64_t>0)]
+    cdef int64_t least = last, most = last, rises = 0, falls = 0
+    for i in range(first, min(first + KEY_TASK, job.count)):
+        key = job.values[i]
+        least, most = min(least, key), max(most, key)
+        rises, falls, last = rises + (key > last), falls + (key < last), key
+    job.extents[4 * task], job.extents[4 * task + 1] = least, most
+    job.extents[4 * task + 2], job.extents[4 * task + 3] = rises, falls
+
+
+def key_extents(const int64_t[::1] keys, int threads, int64_t[:, ::1] extents_out):
+    cdef Keys job = Keys(&keys[0], keys.shape[0], 0, &extents_out[0, 0], NULL, NULL, NULL)
+    Call().share(&job, survey_keys, extents_out.shape[0], KEY_EFFORT * KEY_TASK, threads)
+
+
+cdef void find_rises(void* context, int64_t task, int worker, int slot) noexcept nogil:
+    cdef const Keys* job = <Keys*>context
+    cdef int64_t i = max(task * KEY_TASK, <int64_t>1), stop = min((task + 1) * KEY_TASK, job.count)
+    cdef int64_t found = job.extents[task]
+    while i < stop:
+        if i + LINE <= stop and job.values[i + LINE - 1] == job.values[i - 1]:
+            i += LINE
+            continue
+        if job.values[i] != job.values[i - 1]:
+            job.starts[found], found = i, found + 1
+        i += 1
+
+
+def run_starts(const int64_t[::1] keys, int64_t[::1] offsets, int threads, int64_t[::1] starts_out):
+    """Of sorted keys. `offsets` say where each task's first start goes."""
+    cdef Keys job = Keys(&keys[0], keys.shape[0], 0, &offsets[0], &starts_out[0], NULL, NULL)
+    Call().share(&job, find_rises, offsets.shape[0], KEY_EFFORT * KEY_TASK, threads)
+
+
+cdef void mark_keys(void* context, int64_t task, int worker, int slot) noexcept nogil:
+    """Workers that race here write the same value."""
+    cdef const Keys* job = <Keys*>context
+    cdef int64_t i
+    for i in range(task * KEY_TASK, min((task + 1) * KEY_TASK, job.count)):
+        job.codes[i] = <int32_t>(job.values[i] - job.least)
+        if not job.table[job.codes[i]]:
+            job.table[job.codes[i]] = 1
+
+
+def offset_keys(const int64_t[::1] keys, int64_t least, int threads, int32_t[::1] seen_out,
+                int32_t[::1] codes_out):
+    """codes = keys − least, and `seen_out` is 1 at each code."""
+    cdef Keys job = Keys(&keys[0], keys.shape[0], least, NULL, NULL, &seen_out[0], &codes_out[0])
+    Call().share(&job, mark_keys, ceil_div(job.count, KEY_TASK), KEY_EFFORT * KEY_TASK, threads)
+
+
+cdef void look_up(void* context, int64_t task, int worker, int slot) noexcept nogil:
+    cdef const Keys* job = <Keys*>context
+    cdef int64_t i
+    for i in range(task * KEY_TASK, min((task + 1) * KEY_TASK, job.count)):
+        job.codes[i] = job.table[job.codes[i]] if job.codes[i] >= 0 else -1
+
+
+def recode(int32_t[::1] codes, int32_t[::1] table, int threads):
+    cdef Keys job = Keys(NULL, codes.shape[0], 0, NULL, NULL, &table[0], &codes[0])
+    Call().share(&job, look_up, ceil_div(job.count, KEY_TASK), KEY_EFFORT * KEY_TASK, threads)
+
+
+cdef inline uint64_t hashed(int64_t key, int bits) noexcept nogil:
+    cdef uint64_t mixed = (<uint64_t>key ^ (<uint64_t>key >> 32)) * 0x9E3779B97F4A7C15ULL
+    return ((mixed ^ (mixed >> 29)) * 0xBF58476D1CE4E5B9ULL) >> (64 - bits)
+
+
+def hash_keys(const int64_t[::1] keys, int32_t[::1] codes_out, int64_t[::1] firsts_out):
+    """Codes in the order of first appearance, and each one's first row. Returns their count."""
+    cdef Call call = Call()
+    cdef int64_t* table = NULL  # pairs of a key and its code + 1
+    cdef int64_t i = 0, count = 0, m = keys.shape[0], known, key
+    cdef int bits = 10
+    cdef uint64_t at, mask
+    while i < m:
+        bits += 2
+        table, mask, known = <int64_t*>call.scratch(2LL << bits, True), (1ULL << bits) - 1, 0
+        with nogil:
+            while i < m and 2 * count < <int64_t>mask:
+                key = keys[firsts_out[known]] if known < count else keys[i]
+                prefetch_soon(table + 2 * hashed(keys[min(i + 2 * LINE, m - 1)], bits))
+                at = hashed(key, bits)
+                while table[2 * at + 1] and table[2 * at] != key:
+                    at = (at + 1) & mask
+                if known < count:  # The table has grown, and takes the old keys first.
+                    table[2 * at], table[2 * at + 1], known = key, known + 1, known + 1
+                    continue
+                if not table[2 * at + 1]:
+                    firsts_out[count], count, known = i, count + 1, known + 1
+                    table[2 * at], table[2 * at + 1] = key, count
+                codes_out[i], i = <int32_t>table[2 * at + 1] - 1, i + 1
+                if i % KEY_TASK == 0 and call.watch.stopped(0, KEY_TASK):
+                    break
+        call.raise_if_interrupted()
+    return count
+
+
+def order_by_code(const int32_t[::1] codes, const int64_t[::1] within, int64_t[::1] starts_out,
+                  int64_t[::1] order_out):
+    """A stable counting sort of the rows, or of those in `within`. Every code is at least 0."""
+    cdef Call call = Call()
+    cdef int64_t i, row, groups = starts_out.shape[0] - 1
+    cdef int64_t* next_place = <int64_t*>call.scratch(groups + 1, True)
+    cdef bint is_plain = within is None
+    with nogil:
+        for i in range(codes.shape[0]):
+            next_place[codes[i] + 1] += 1
+        for i in range(groups):
+            next_place[i + 1] += next_place[i]
+        memcpy(&starts_out[0], next_place, (groups + 1) * sizeof(int64_t))
+        for i in range(codes.shape[0]):
+            row = i if is_plain else within[i]
+            order_out[next_place[codes[row]]] = row
+            next_place[codes[row]] += 1
+
+
+def window_lows(const int64_t[::1] starts, const int64_t[::1] times, uint64_t width,
+                int64_t[::1] lows_out):
+    """The first row of each row's run that is under `width` before it, in time or else in rows."""
+    cdef int64_t run, row, low
+    cdef bint by_rows = times is None
+    with nogil:
+        for run in range(starts.shape[0] - 1):
+            low = starts[run]
+            for row in range(starts[run], starts[run + 1]):
+                while width <= (<uint64_t>(row - low) if by_rows
+                                else <uint64_t>times[row] - <uint64_t>times[low]):
+                    low += 1
+                lows_out[row] = low

@@ -1,0 +1,248 @@
+# Many small normal equations at once, one in each lane, by LDLᵀ.
+#
+# A fit's sums are those of z = [1, x − shift, y − shift], k columns in all. vⱼ is the combination
+# of column j and those before it that comes nearest to zero; its squares are the pivot, and y's own
+# holds −θ. A pivot that is lost in rounding is skipped, and whatever its vⱼ involves is NaN. In
+# float64, a fit whose error bound breaks the promise, or whose rank is in doubt, is only flagged.
+#
+# Needs: groups/numbers, solve/normal
+
+cdef enum Status:
+    # As in fastreg/_backends/many.py.
+    FITTED = 0
+    UNDETERMINED = 1
+    INACCURATE = 2
+
+cdef enum:
+    # A running sum is added to a second one after this many rows, which bounds its rounding.
+    FLUSH_ROWS = 256
+
+cdef struct ManyFits:
+    const Layout* block
+    int64_t k, vectors, min_rows
+    bint has_intercept, drops_missing, starts_precise
+    const double* scales  # of the k − 1 columns, and then of the weights
+    const double* epsilon
+    # Results by fit. `errors` (θ's, then R² and the residual sd) and `centres` may be NULL.
+    double* theta
+    double* errors
+    double* centres  # the fitted value at the shift, and then the shift
+    int64_t* counts
+    uint8_t* status
+    Watch* watch
+
+cdef struct Batch:
+    # The fits that wait for a full set of lanes.
+    int filled
+    int64_t places[LANES]
+    double counts[LANES]
+    double* space
+
+
+cdef inline int64_t batch_numbers(int64_t k) noexcept nogil:
+    return 2 * k * k + 12 * k + 1
+
+
+cdef inline void solve_batch(const number* _type, int64_t k, const ManyFits* job,
+                             Batch* batch) noexcept nogil:
+    cdef number* sums = <number*>batch.space  # which become L
+    cdef number* v = sums + k * k
+    cdef number* shift = v + k * k
+    cdef number* inverse = shift + k  # of each pivot, or zero
+    cdef number* row = inverse + k
+    cdef vec* raw = <vec*>(row + k)
+    cdef vec* centred = raw + k
+    cdef vec* rounding = centred + k
+    cdef vec* blurs = rounding + k  # the squared error of a skipped column's vⱼ, or −1
+    cdef vec* levels = blurs + k  # vⱼ's value at the origin
+    cdef vec count = load(batch.counts), weight = high(sums[0]), zero = splat(0), one = splat(1)
+    cdef vec rank = splat(job.has_intercept), skipped = zero, doubt = zero, error = zero
+    cdef vec terms, blur, kept, unit = splat(DBL_EPSILON / 8) * (
+        count - where_positive(count - splat(FLUSH_ROWS), (count - splat(FLUSH_ROWS))
+                               * splat(1 - 1.0 / FLUSH_ROWS)) + splat(16))
+    cdef number value, pivot
+    cdef int64_t i, j, m
+    if number is ddvec:
+        unit = unit * splat(8 * DBL_EPSILON)
+    inverse[0] = where_above_zero(weight * rank, lifted(_type, one) / sums[0])
+    levels[0], blurs[0] = one, -one
+    for j in range(1, k):
+        pivot = sums[j * k + j]
+        raw[j] = high(pivot)
+        centred[j] = raw[j] - square(sums[j * k]) * high(inverse[0])
+        rounding[j] = splat(2 * job.epsilon[j - 1] ** 2) * muladd(weight, square(shift[j]), raw[j])
+        for i in range(j):
+            value = sums[j * k + i]
+            for m in range(i):
+                value = less_product(value, row[m], sums[i * k + m])
+            row[i], sums[j * k + i] = value, value * inverse[i]
+            pivot = less_product(pivot, value, sums[j * k + i])
+        terms, blur = raw[j], rounding[j]
+        for i in range(j):
+            value = lifted(_type, zero) - sums[j * k + i]
+            for m in range(i + 1, j):
+                value = less_product(value, sums[j * k + m], v[m * k + i])
+            v[j * k + i] = value
+            if i:
+                terms, blur = muladd(square(value), raw[i], terms), muladd(
+                    square(value), rounding[i], blur)
+        if j == k - 1:
+            break
+        blur = splat(j) * muladd(unit, terms, blur)
+        kept = is_positive(high(pivot) - blur) * is_positive(count - rank)
+        inverse[j] = where_above_zero(kept, lifted(_type, one) / pivot)
+        error = muladd(unit * terms, high(inverse[j]), error)
+        # A constant column, and one that is left over when the rows run out, are not in doubt.
+        doubt = doubt + (one - kept) * is_positive(raw[j]) * is_positive(count - rank)
+        rank, skipped, blurs[j] = rank + kept, skipped + (one - kept), blur * (one - kept) - kept
+    j = k - 1
+    blur = centred[j]
+    for i in range(1, j):
+        blur = muladd(square(v[j * k + i]), centred[i], blur)
+    # Positive if the error breaks the promise, or the sums overflowed or began to underflow.
+    error = is_positive(error * error * terms * splat(k) - splat(PROMISE * PROMISE) * blur)
+    error = error + one - is_positive(splat(1e300) - terms)
+    for i in range(1, k):
+        error = error + one - is_positive(splat(1e300) - raw[i]) + where_positive(
+            raw[i], is_positive(splat(1e-280) - raw[i]))
+    if number is vec:
+        error = error + doubt
+        if job.errors:
+            error = error + is_positive(count - rank) * is_positive(
+                unit * terms - splat(PROMISE) * high(pivot))
+    # Residual squares that cannot be told from zero are zero.
+    finish_batch(_type, k, job, batch, where_positive(high(pivot) - unit * terms, high(pivot)),
+                 count - rank, error, job.errors != NULL or lane_sum(skipped) > 0)
+
+
+cdef inline vec level_at_origin(const number* v, const number* shift, int64_t j) noexcept nogil:
+    cdef number level = v[0] - shift[j]
+    cdef int64_t i
+    for i in range(1, j):
+        level = less_product(level, v[i], shift[i])
+    return high(level)
+
+
+cdef vec find_unknowns(const number* _type, int64_t k, const ManyFits* job, Batch* batch,
+                       vec* variances, vec* unknown) noexcept nogil:
+    """Each coefficient's variance, and whether a relation involves it. Returns any doubt."""
+    cdef number* v = <number*>batch.space + k * k
+    cdef number* shift = v + k * k
+    cdef number* inverse = shift + k
+    cdef vec* blurs = <vec*>(inverse + 2 * k) + 3 * k
+    cdef vec* levels = blurs + k
+    cdef vec term, involved, is_skipped, doubt = splat(0)
+    cdef int64_t i, j
+    for j in range(k - 1):
+        variances[j], unknown[j] = high(inverse[j]), splat(0)
+        if j:
+            levels[j] = level_at_origin(v + j * k, shift, j)
+        for i in range(j):
+            term = square(v[j * k + i]) if i else levels[j] * levels[j]
+            variances[i] = muladd(term, high(inverse[j]), variances[i])
+    for j in range(1, k - 1):
+        is_skipped = splat(1) - is_positive(-blurs[j])
+        unknown[j] = unknown[j] + is_skipped
+        for i in range(1 - job.has_intercept, j):
+            term = square(v[j * k + i]) if i else levels[j] * levels[j]
+            involved = is_positive(term - blurs[j] * variances[i])
+            unknown[i] = unknown[i] + is_skipped * involved
+            doubt = doubt + is_skipped * is_positive(term) * (splat(1) - involved)
+    return doubt
+
+
+cdef inline void finish_batch(const number* _type, int64_t k, const ManyFits* job, Batch* batch,
+                              vec rss, vec freedom, vec error, bint is_unusual) noexcept nogil:
+    cdef number* v = <number*>batch.space + k * k + (k - 1) * k  # y's
+    cdef number* shift = v + k
+    cdef vec* centred = <vec*>(shift + 3 * k) + k
+    cdef vec* variances = centred + 4 * k
+    cdef vec* unknown = variances + k
+    cdef vec* theta = unknown + k
+    cdef vec doubt, variance
+    cdef int64_t j, place, size = k - 1
+    cdef int lane, status
+    theta[0] = splat(0) - level_at_origin(v, shift, size)
+    for j in range(1, size):
+        theta[j] = splat(0) - high(v[j])
+    theta[size] = splat(0)
+    if is_unusual:
+        doubt = find_unknowns(_type, k, job, batch, variances, unknown)
+        if number is vec:
+            error = error + doubt
+        variance = rss / freedom + (where_positive(splat(1) - freedom, splat(NAN)))
+        for j in range(size):
+            theta[size] = theta[size] + unknown[j]
+            unknown[j] = where_positive(unknown[j], splat(NAN))
+            theta[j] = theta[j] + unknown[j]
+            variances[j] = root(variances[j] * variance) + unknown[j]
+        variances[size] = splat(1) - rss / centred[size]
+        unknown[0] = root(variance)  # It follows the variances, as the last of the statistics.
+    store(<double*>(theta + k), error)
+    for lane in range(batch.filled):
+        place = batch.places[lane]
+        status = (INACCURATE * (element(theta + k, lane)[0] != 0)
+                  + UNDETERMINED * (element(theta + size, lane)[0] > 0))
+        job.counts[place] = <int64_t>batch.counts[lane]
+        job.status[place] = status
+        for j in range(size):
+            job.theta[place * size + j] = element(theta + j, lane)[0]
+        for j in range(size + 2 if job.errors else 0):
+            job.errors[place * (size + 2) + j] = element(variances + j, lane)[0]
+        if job.centres:
+            job.centres[place * size] = ((<double*>(shift + size))[lane] - (<double*>v)[lane]
+                                         + low_level(v, shift, size, lane))
+            for j in range(1, size):
+                job.centres[place * size + j] = (<double*>(shift + j))[lane]
+    batch.filled = 0
+
+
+cdef inline double low_level(const number* v, const number* shift, int64_t size,
+                             int lane) noexcept nogil:
+    """What the shifts' low parts add to the fitted value at their high ones."""
+    cdef double level = 0
+    cdef int64_t j
+    if number is ddvec:
+        level = (<double*>(shift + size))[lane + LANES]
+        for j in range(1, size):
+            level += (<double*>(v + j))[lane] * (<double*>(shift + j))[lane + LANES]
+    return level
+
+
+cdef void solve_waiting(const number* _type, const ManyFits* job, Batch* batch) noexcept nogil:
+    """The loops of the smallest fits cost more than their arithmetic, unless they are unrolled."""
+    if number is vec:
+        if job.k == 3:
+            solve_batch(_type, 3, job, batch)
+            return
+    solve_batch(_type, job.k, job, batch)
+
+
+cdef void leave_unfitted(const ManyFits* job, int64_t place, int64_t count,
+                         int status) noexcept nogil:
+    cdef int64_t j, size = job.k - 1
+    job.counts[place], job.status[place] = count, status
+    for j in range(size):
+        job.theta[place * size + j] = NAN
+        if job.centres:
+            job.centres[place * size + j] = NAN
+    for j in range(size + 2 if job.errors else 0):
+        job.errors[place * (size + 2) + j] = NAN
+
+
+cdef inline void submit(int64_t k, const ManyFits* job, Batch* batch, const number* shift,
+                        const number* sums, int64_t count, int64_t place) noexcept nogil:
+    """Put one fit's sums, whose rows lie along the lanes, into a lane of the batch."""
+    cdef number* staged = <number*>batch.space
+    cdef int64_t i, j, vectors = ceil_div(k, LANES)
+    cdef int lane = batch.filled
+    if count < job.min_rows or not count:
+        leave_unfitted(job, place, count, FITTED if count < job.min_rows else UNDETERMINED)
+        return
+    for i in range(k):
+        for j in range(i + 1):
+            copy_element(sums + i * vectors, j, staged + i * k + j, lane)
+        copy_element(shift, i, staged + 2 * k * k + i, lane)
+    batch.places[lane], batch.counts[lane], batch.filled = place, count, lane + 1
+    if batch.filled == LANES:
+        solve_waiting(sums, job, batch)

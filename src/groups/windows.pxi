@@ -1,0 +1,195 @@
+# A fit for each window of rows, without ever subtracting a row that has left.
+#
+# A stretch of consecutive windows all hold one row, the anchor, and are shifted by it. Each is a
+# sum backwards from the stretch's start plus a sum forwards from there. Backward sums are kept a
+# segment at a time, beside each segment's total, so a long window costs no more than a short one.
+#
+# Needs: groups/tally
+
+cdef enum:
+    WINDOW_TASK_ROWS = 1 << 14
+    # A task begins by summing a window, so it should have several windows' worth of rows.
+    WINDOWS_PER_TASK = 8
+
+cdef struct Windows:
+    ManyFits fits
+    const int64_t* order  # of the rows; NULL if they are in order
+    const int64_t* lows  # where each window begins, in that order; NULL for `longest` rows back
+    int64_t longest, task_rows, space_size, segments
+    double decay  # of a weight, for each row back
+    double* spaces  # by worker
+    bint has_bad_value
+
+cdef struct Stretch:
+    # Backward sums are of the rows before `start`. `segment` is the one in `suffixes`.
+    int64_t start, anchor, segment
+    double* shift
+    double* totals  # of the segments before each
+    double* suffixes
+    int64_t* total_counts
+    int64_t* suffix_counts
+    RowBuffer* buffer
+
+
+cdef inline int64_t low_of(const Windows* job, int64_t row) noexcept nogil:
+    return job.lows[row] if job.lows else max(row + 1 - job.longest, <int64_t>0)
+
+
+cdef inline void read_ordered(const number* _type, const Windows* job, int64_t start, int64_t stop,
+                              RowBuffer* buffer) noexcept nogil:
+    read_rows(_type, &job.fits, start, job.order + start if job.order else job.order, stop - start,
+              buffer)
+
+
+cdef inline void sum_segment(int64_t k, const Windows* job, Stretch* stretch, int64_t segment,
+                             int64_t low, number* spare) noexcept nogil:
+    """The sums back to each row of a segment, and the total before the next."""
+    cdef int64_t vectors = ceil_div(k, LANES), size = k * vectors, i, back
+    cdef int64_t stop = stretch.start - segment * PANEL_ROWS, start = max(stop - PANEL_ROWS, low)
+    cdef int64_t count = stretch.total_counts[segment]
+    cdef number* total = <number*>stretch.totals + segment * size
+    cdef number* running = spare + 2 * vectors
+    cdef double factor = job.decay ** (segment * PANEL_ROWS)
+    read_ordered(spare, job, start, stop, stretch.buffer)
+    clear_sums(k, running)
+    for back in range(stop - start):
+        i, factor = stop - start - 1 - back, factor * job.decay
+        if stretch.buffer.weights[i] > 0:
+            add_outer(k, <number*>stretch.buffer.rows + i * vectors, <number*>stretch.shift,
+                      stretch.buffer.weights[i] * factor, running, spare)
+            count += 1
+        add_scaled(k, total, 1, running, <number*>stretch.suffixes + back * size)
+        stretch.suffix_counts[back] = count
+    add_scaled(k, total, 1, running, total + size)
+    stretch.total_counts[segment + 1], stretch.segment = count, segment
+
+
+cdef inline void open_stretch(int64_t k, const Windows* job, Stretch* stretch, int64_t row,
+                              number* spare) noexcept nogil:
+    """Anchor it at the latest usable row of this one's window, if there is any."""
+    cdef int64_t segment, low = low_of(job, row)
+    stretch.start, stretch.anchor = row, row + 1
+    while stretch.anchor > low:
+        stretch.anchor -= 1
+        read_ordered(spare, job, stretch.anchor, stretch.anchor + 1, stretch.buffer)
+        if stretch.buffer.weights[0] > 0:
+            break
+    else:
+        stretch.anchor = -1
+        return
+    take_shift(k, &job.fits, <number*>stretch.buffer.rows, <number*>stretch.shift)
+    clear_sums(k, <number*>stretch.totals)
+    stretch.total_counts[0] = 0
+    for segment in range(ceil_div(row - low, PANEL_ROWS)):
+        sum_segment(k, job, stretch, segment, low, spare)
+
+
+cdef inline void roll(const number* _type, int64_t k, Windows* job, int64_t first, int64_t stop,
+                      int worker) noexcept nogil:
+    cdef Batch batch
+    cdef RowBuffer buffers[2]
+    cdef int64_t vectors = ceil_div(k, LANES), size = k * vectors
+    cdef number* recent = <number*>open_batch(_type, &job.fits, &batch, buffers,
+                                              job.spaces + worker * job.space_size)
+    cdef number* older = recent + size
+    cdef number* whole = older + size
+    cdef number* spare = whole + size
+    cdef number* shift = spare + 2 * vectors + size
+    cdef number* suffixes = shift + vectors
+    cdef number* totals = suffixes + PANEL_ROWS * size
+    cdef int64_t* counts = <int64_t*>(totals + job.segments * size)
+    cdef Stretch stretch = Stretch(0, -1, 0, <double*>shift, <double*>totals, <double*>suffixes,
+                                   counts + PANEL_ROWS, counts, &buffers[1])
+    cdef const number* sums
+    cdef int64_t row, low, at, back, place, count = 0, earlier
+    cdef double weight, since_start = 1, since_flush = 1
+    for row in range(first, stop):
+        at, low = (row - first) % PANEL_ROWS, low_of(job, row)
+        if not at:
+            read_ordered(_type, job, row, min(row + PANEL_ROWS, stop), buffers)
+            if job.fits.watch.stopped(worker, PANEL_ROWS * k * size):
+                return
+        weight, place = buffers[0].weights[at], job.order[row] if job.order else row
+        if low > stretch.anchor:
+            # After a window with no usable row, only a usable row can end that.
+            if weight > 0 or stretch.anchor >= 0 or row == first:
+                open_stretch(k, job, &stretch, row, spare)
+            if stretch.anchor < 0:
+                submit(k, &job.fits, &batch, shift, recent, 0, place)
+                continue
+            clear_sums(k, recent)
+            count, since_start, since_flush = 0, 1, 1
+        elif (row - stretch.start) % FLUSH_ROWS == 0:
+            if row - stretch.start == FLUSH_ROWS:
+                clear_sums(k, older)
+            add_scaled(k, recent, since_flush, older, older)
+            clear_sums(k, recent)
+            since_flush = 1
+        if job.decay < 1 and row > stretch.start:
+            clear_sums(k, whole)
+            add_scaled(k, whole, job.decay, recent, recent)
+            since_start, since_flush = since_start * job.decay, since_flush * job.decay
+        if weight > 0:
+            add_outer(k, <number*>buffers[0].rows + at * vectors, shift, weight, recent, spare)
+            count += 1
+        if number is ddvec:
+            if not (job.fits.starts_precise or job.fits.status[place] & INACCURATE):
+                continue
+        sums, earlier, back = recent, 0, stretch.start - 1 - low
+        if row - stretch.start >= FLUSH_ROWS:
+            add_scaled(k, sums, since_flush, older, whole)
+            sums = whole
+        if back >= 0:
+            if back // PANEL_ROWS != stretch.segment:
+                sum_segment(k, job, &stretch, back // PANEL_ROWS, low, spare)
+            add_scaled(k, sums, since_start, suffixes + back % PANEL_ROWS * size, whole)
+            sums, earlier = whole, counts[back % PANEL_ROWS]
+        submit(k, &job.fits, &batch, shift, sums, count + earlier, place)
+    if batch.filled:
+        solve_waiting(_type, &job.fits, &batch)
+    if buffers[0].has_bad_value:
+        job.has_bad_value = True
+
+
+cdef void windows_work(void* context, int64_t task, int worker, int slot) noexcept nogil:
+    cdef Windows* job = <Windows*>context
+    cdef int64_t k = job.fits.k, first = task * job.task_rows
+    cdef int64_t stop = min(first + job.task_rows, job.fits.block.rows)
+    if not job.fits.starts_precise:
+        if k == 3:
+            roll(<vec*>NULL, 3, job, first, stop, worker)
+        else:
+            roll(<vec*>NULL, k, job, first, stop, worker)
+        if job.fits.watch.stopped(worker, 0):
+            return
+        while first < stop and not is_flagged_at(job, first):
+            first += 1
+        while first < stop and not is_flagged_at(job, stop - 1):
+            stop -= 1
+    if first < stop:
+        roll(<ddvec*>NULL, k, job, first, stop, worker)
+
+
+cdef inline bint is_flagged_at(const Windows* job, int64_t row) noexcept nogil:
+    return job.fits.status[job.order[row] if job.order else row] & INACCURATE
+
+
+def fit_windows(ManyRequest request, const int64_t[::1] order, const int64_t[::1] lows,
+                int64_t longest, double decay, int threads):
+    """Returns whether any value was refused. No window has more than `longest` rows."""
+    cdef Windows job
+    memset(&job, 0, sizeof(job))
+    job.fits, job.longest, job.decay = request.job, longest, decay
+    if order is not None:
+        job.order = &order[0]
+    if lows is not None:
+        job.lows = &lows[0]
+    job.task_rows = max(<int64_t>WINDOW_TASK_ROWS, WINDOWS_PER_TASK * longest)
+    job.segments = longest // PANEL_ROWS + 2
+    cdef int64_t size = 2 * LANES * job.fits.k * job.fits.vectors
+    cdef int64_t tasks = ceil_div(job.fits.block.rows, job.task_rows)
+    job.space_size = common_space(&job.fits) + round_up(
+        (8 + PANEL_ROWS + job.segments) * (size + 1), LINE)
+    job.spaces = request.call.scratch(min(threads, tasks) * job.space_size)
+    request.call.share(&job, windows_work, tasks, 4 * size * job.task_rows, threads)
+    return job.has_bad_value
