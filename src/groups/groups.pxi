@@ -8,7 +8,7 @@
 cdef enum:
     RUN_TASK_ROWS = 1 << 15
     # Slots of a task, in bytes, if that takes no more than SCANS passes over the codes.
-    SLOT_BYTES = 1 << 24
+    SLOT_BYTES = 1 << 23
     SCANS = 16
     SLOTS_AHEAD = 16
     # Up to this many numbers of slots stay in L2, and need no prefetching.

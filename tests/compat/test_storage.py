@@ -12,17 +12,10 @@ from sklearn.model_selection import KFold
 import fastreg
 from fastreg import Moments
 from fastreg._storage.atomic import replacing
+from kinds import ESTIMATORS, makers, saved_rows
 from samples import X0, Y0, problem
 
-NAMES = ["LinearRegression", "GradientDescent", "Ridge", "RidgeCV", "Lasso", "ElasticNet"]
-VERSION_1 = Path(__file__).parent / "saved/v1"
-
-
-def saved_rows():
-    """The saved files were fitted to the first 30 of these."""
-    k = np.arange(40)
-    X = pd.DataFrame({"a": k % 7, "b": k * k % 11})
-    return X, 2 + 3 * X.a - X.b + k * 7 % 13
+VERSION_1, VERSION_2 = (Path(__file__).parent / f"saved/v{k}" for k in (1, 2))
 
 
 def unpickle(name):
@@ -42,7 +35,7 @@ def round_trip(request, tmp_path):
     return through_file if request.param == "file" else lambda m: pickle.loads(pickle.dumps(m))
 
 
-@pytest.mark.parametrize("name", [*NAMES, "LassoCV", "ElasticNetCV"])
+@pytest.mark.parametrize("name", [*ESTIMATORS, "LassoCV", "ElasticNetCV"])
 def test_a_loaded_model_is_the_same_to_the_bit(round_trip, name):
     X, y = problem(60, 4, noise=3)
     X = pd.DataFrame(X, columns=["größe", 'a"b', "dtype", "shape"])
@@ -82,7 +75,7 @@ def test_no_rows_are_stored(tmp_path):
     assert (tmp_path / "model.json").stat().st_size < 3000
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", ESTIMATORS)
 @pytest.mark.parametrize("suffix", ["json", "pickle"])
 def test_version_1_opens(name, suffix):
     X, y = saved_rows()
@@ -126,6 +119,18 @@ def test_a_version_1_splitter_is_asked_for_again():
 def test_version_1_pickles_of_functions_open():
     loaded = unpickle("callables")
     assert {fastreg.fit, fastreg.load, fastreg.fit_table, fastreg.plot.fit_line} < set(loaded)
+
+
+@pytest.mark.parametrize("name", makers())
+def test_version_2_opens(name):
+    make, numbers = makers()[name]
+    fresh, loaded = make(), [pickle.loads((VERSION_2 / f"{name}.pickle").read_bytes())]
+    if hasattr(fresh, "save"):
+        loaded.append(fastreg.load(VERSION_2 / f"{name}.json"))
+    for each in loaded:
+        assert type(each) is type(fresh)
+        assert fitted_attributes(each).keys() == fitted_attributes(fresh).keys()
+        assert_allclose(numbers(each), numbers(fresh), rtol=1e-7)
 
 
 def edited(state, **changes):

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import pickle
+import warnings
 from types import SimpleNamespace
 
 import numpy as np
@@ -61,13 +62,30 @@ def test_what_a_group_does_not_determine_is_nan(backend):
     assert np.isnan(fit_rolling([1, 2], [3, 4], 5, backend=backend).theta_).all()
 
 
-def check_fit(fits, place, X, y, w, fit_intercept, min_rows=1):
+def with_doubts(fit, *arguments, **options):
+    """The fits, and how many of them an AccuracyWarning counts."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", fastreg.AccuracyWarning)
+        fits = fit(*arguments, missing="drop", statistics=True, **options)
+    return fits, sum(int(str(each.message).split()[0]) for each in caught)
+
+
+def is_past_the_promise(X, fit_intercept):
+    Z = X / np.maximum(abs(X).max(axis=0), 1e-300)
+    Z = Z - fit_intercept * Z.mean(axis=0)
+    return np.linalg.cond(Z / np.maximum(abs(Z).max(axis=0), 1e-300)) > 1e9
+
+
+def check_fit(fits, place, X, y, w, fit_intercept, doubts, min_rows=1):
+    """Returns whether the fit is one that a warning may excuse."""
     usable = np.isfinite(y) & (w > 0)
     X, y, w, theta = X[usable], y[usable], w[usable], fits.theta_[place]
     assert fits.n_obs[place] == len(y)
     if len(y) < min_rows:
         assert np.isnan(theta).all()
-        return
+        return False
+    if doubts and is_past_the_promise(X, fit_intercept):
+        return True
     known = determined(X, fit_intercept)
     assert_array_equal(~np.isnan(theta), known)
     truth = Exact(X, y, w, fit_intercept=fit_intercept)
@@ -78,7 +96,7 @@ def check_fit(fits, place, X, y, w, fit_intercept, min_rows=1):
         )
         scale = float(max(truth.y_sd, *abs(truth.slopes * truth.x_sd)))
         assert all((abs(theta - expected) * sizes.astype(float))[known] <= 1e-9 * scale)
-        return
+        return False
     assert (
         truth.error(SimpleNamespace(coef_=fits.coef_[place], intercept_=fits.intercept_[place]))
         <= 1e-9
@@ -87,6 +105,7 @@ def check_fit(fits, place, X, y, w, fit_intercept, min_rows=1):
         assert_allclose(
             fits.std_error[place], exact_errors(X, y, w, fit_intercept=fit_intercept), rtol=1e-7
         )
+    return False
 
 
 @st.composite
@@ -117,12 +136,14 @@ OPTIONS = {"missing": "drop", "statistics": True}
 def test_each_group_is_exact(backend, sample, is_sorted, fit_intercept):
     X, y, w, rng = sample
     groups = (np.sort if is_sorted else np.asarray)(rng.choice([-5, 3, 3, 3, 10**12, 10**12], 16))
-    fits = fit_groups(
-        X, y, groups, sample_weight=w, fit_intercept=fit_intercept, backend=backend, **OPTIONS
+    fits, doubts = with_doubts(
+        fit_groups, X, y, groups, sample_weight=w, fit_intercept=fit_intercept, backend=backend
     )
     assert_array_equal(fits.groups, np.unique(groups))
-    for place, key in enumerate(fits.groups):
-        check_fit(fits, place, *(v[groups == key] for v in (X, y, w)), fit_intercept)
+    assert doubts <= sum(
+        check_fit(fits, place, *(v[groups == key] for v in (X, y, w)), fit_intercept, doubts)
+        for place, key in enumerate(fits.groups)
+    )
 
 
 @quiet
@@ -141,18 +162,9 @@ def test_each_window_is_exact(backend, sample, window, halflife, is_grouped, fit
         "time": days.astype("M8[D]"),
         "halflife": halflife,
     }
-    fits = fit_rolling(
-        X,
-        y,
-        window,
-        min_rows=2,
-        sample_weight=w,
-        fit_intercept=fit_intercept,
-        backend=backend,
-        **options,
-        **OPTIONS,
-    )
-    order = np.argsort(days, kind="stable")
+    options |= {"sample_weight": w, "fit_intercept": fit_intercept, "backend": backend}
+    fits, doubts = with_doubts(fit_rolling, X, y, window, min_rows=2, **options)
+    order, excused = np.argsort(days, kind="stable"), 0
     for end, place in enumerate(order):
         rows = order[: end + 1][groups[order[: end + 1]] == groups[place]]
         rows = (
@@ -161,7 +173,9 @@ def test_each_window_is_exact(backend, sample, window, halflife, is_grouped, fit
             else rows[-(window or 99) :]
         )
         decay = 0.5 ** np.arange(len(rows))[::-1] if halflife else 1
-        check_fit(fits, place, X[rows], y[rows], w[rows] * decay, fit_intercept, 2)
+        own = X[rows], y[rows], w[rows] * decay
+        excused += check_fit(fits, place, *own, fit_intercept, doubts, min_rows=2)
+    assert doubts <= excused
 
 
 @pytest.mark.parametrize("features", [1, 3, 7, 18])

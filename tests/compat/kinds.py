@@ -1,0 +1,67 @@
+"""One of every kind that can be stored. Run it to write the files of a new format version."""
+
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.model_selection import KFold
+
+import fastreg
+
+ESTIMATORS = ["LinearRegression", "GradientDescent", "Ridge", "RidgeCV", "Lasso", "ElasticNet"]
+
+
+def saved_rows():
+    """The saved files were fitted to the first 30 of these."""
+    k = np.arange(40)
+    X = pd.DataFrame({"a": k % 7, "b": k * k % 11})
+    return X, 2 + 3 * X.a - X.b + k * 7 % 13
+
+
+def makers():
+    """By the file's name: what makes the object, and what makes numbers of it."""
+    X, y = (values[:30] for values in saved_rows())
+    Y = np.c_[y, y + X.a]
+    keys = pd.DataFrame({"side": ["left", "right"] * 15, "year": 2000 + np.arange(30) // 15})
+    table = X.assign(y=y, side=keys.side)
+
+    def on_X(model):
+        return model.predict(X)
+
+    def fitted(name, **options):
+        return lambda: getattr(fastreg, name)(**options).fit(X, y), on_X
+
+    def errors(summary):
+        return np.r_[summary.coef, summary.std_error, summary.p]
+
+    return {name: fitted(name) for name in ESTIMATORS} | {
+        "LassoCV": fitted("LassoCV", alphas=5),
+        "ElasticNetCV": fitted("ElasticNetCV", alphas=5, l1_ratio=[0.5, 1]),
+        "RidgeCV-splitter": fitted("RidgeCV", cv=KFold(3)),
+        "RidgeCV-leave-one-out": fitted("RidgeCV", cv=None),
+        "LinearRegression-positive": fitted("LinearRegression", positive=True),
+        "Ridge-targets": (lambda: fastreg.Ridge([1, 9]).fit(X, Y), on_X),
+        "Ridge-sparse": (lambda: fastreg.Ridge().fit(sparse.csr_array(X), y), on_X),
+        "TableModel": (lambda: fastreg.fit_table(table, "y"), lambda m: m.predict(table)),
+        "Fits-groups": (
+            lambda: fastreg.fit_groups(X, y, keys, statistics=True),
+            lambda fits: np.r_[fits.predict(X, keys), fits.std_error.ravel()],
+        ),
+        "Fits-windows": (lambda: fastreg.fit_rolling(X.to_numpy(), y.to_numpy(), 10), on_X),
+        "Moments": (
+            lambda: fastreg.Moments.from_arrays(X, y),
+            lambda moments: fastreg.LinearRegression().fit_moments(moments).theta_,
+        ),
+        "Summary": (lambda: fastreg.fit(X, y).summary(cov="HC1", X=X, y=y), errors),
+    }
+
+
+if __name__ == "__main__":
+    for name, (make, _) in makers().items():
+        made, path = make(), Path(sys.argv[1], name)
+        path.with_suffix(".pickle").write_bytes(pickle.dumps(made, protocol=4))
+        if hasattr(made, "save"):
+            made.save(path.with_suffix(".json"))
