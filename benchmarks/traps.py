@@ -1,6 +1,8 @@
 """What each library gives on small windows and groups whose right slopes are known."""
 
 import warnings
+from collections.abc import Callable
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -14,6 +16,7 @@ import fastreg
 from test_many import slopes_of
 
 NAN = np.nan
+Slopes = Callable[[], Any]
 # x, y, and the slopes of the last windows of three rows, of which two must be present.
 WINDOWS = {
     "An outlier has left": ([1, 2, 1e9, 3, 5, 4, 7, 6], [3, 5, 0, 7, 11, 9, 15, 13], [2, 2, 2]),
@@ -24,14 +27,14 @@ WINDOWS = {
 }
 
 
-def windows(x, y):
+def windows(x: np.ndarray, y: np.ndarray) -> dict[str, Slopes]:
     frame = pl.DataFrame({"x": x, "y": y}, nan_to_null=True)
     paired = frame.with_columns(x=pl.when(pl.col("y").is_not_null()).then("x"))
     few, known = {"window_size": 3, "min_samples": 2}, pd.Series(x + 0 * y).rolling(3, 2)
     rolling = polars_ols.RollingKwargs(window_size=3, min_periods=2, null_policy="drop_window")
     skipping = {"min_valid_rows": 2, "null_policy": "skip"} if np.isnan(y).any() else {}
 
-    def plug_in(slopes):
+    def plug_in(slopes: pl.Expr) -> list[float]:
         found = frame.select(b=slopes)["b"][-3:]
         return [slopes_of(found[k : k + 1], 1)[0, 0] for k in range(3)]
 
@@ -55,7 +58,7 @@ def windows(x, y):
     }
 
 
-def flat_group():
+def flat_group() -> dict[str, Slopes]:
     frame = pl.DataFrame({"x": [0.1] * 3, "y": [1.0, 2, 4]})
     connection = duckdb.connect()
     connection.register("t", frame.to_arrow())
@@ -71,11 +74,11 @@ def flat_group():
     }
 
 
-def shown(slopes):
+def shown(slopes: Any) -> str:
     return ", ".join(f"{slope:.3g}".replace("nan", "NaN") for slope in slopes)
 
 
-def verdict(call, right):
+def verdict(call: Slopes, right: list[float]) -> str:
     try:
         found = np.array(list(call()), float)[-len(right) :]
     except (Exception, pl.exceptions.PanicException) as error:
@@ -83,7 +86,7 @@ def verdict(call, right):
     return "right" if np.allclose(found, right, 1e-6, equal_nan=True) else shown(found)
 
 
-def main():
+def main() -> None:
     warnings.simplefilter("ignore")
     cases = {
         name: (windows(np.array(x, float), np.array(y, float)), right)

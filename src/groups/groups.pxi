@@ -154,9 +154,11 @@ cdef inline void fit_range(const number* _type, int64_t k, Groups* job, int64_t 
 
 
 cdef int64_t first_group(const Groups* job, int64_t task) noexcept nogil:
+    cdef int64_t* starts = <int64_t*>job.starts
+    cdef int64_t row = task * RUN_TASK_ROWS
     if job.codes or task == job.tasks:
         return min(task * job.slots, job.count) if job.codes else job.count
-    return lower_bound(job.starts, job.starts + job.count, task * RUN_TASK_ROWS) - job.starts
+    return lower_bound(starts, starts + job.count, row) - starts
 
 
 cdef void groups_work(void* context, int64_t task, int worker, int slot) noexcept nogil:

@@ -101,7 +101,9 @@ def check_fit(fits, place, X, y, w, fit_intercept, doubts, min_rows=1):
         truth.error(SimpleNamespace(coef_=fits.coef_[place], intercept_=fits.intercept_[place]))
         <= 1e-9
     )
-    if len(y) > len(theta) and truth.rss > 1e-18 * truth.y_sd**2:
+    # Double-double resolves the residuals' squares to about 1e-31 of those of the terms.
+    terms = w @ ((X - fit_intercept * X.mean(axis=0)) * fits.coef_[place]) ** 2
+    if len(y) > len(theta) and truth.rss > max(1e-18 * truth.y_sd**2, 1e-23 * terms.sum()):
         assert_allclose(
             fits.std_error[place], exact_errors(X, y, w, fit_intercept=fit_intercept), rtol=1e-7
         )
