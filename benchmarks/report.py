@@ -7,7 +7,8 @@ from typing import Any
 from workloads import SHAPES, shape_name
 
 Entry = dict[str, Any]
-PACKAGES = "numpy scikit-learn scikit-learn-intelex polars-ds glum statsmodels numba pandas dask-ml"
+PACKAGES = "numpy scikit-learn scikit-learn-intelex polars-ds glum statsmodels numba pandas"
+PACKAGES += " dask-ml polars polars-ols duckdb scipy adelie"
 
 
 def _seconds(result: Entry) -> float:

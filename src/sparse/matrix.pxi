@@ -34,10 +34,11 @@ cdef inline int64_t stored_count(const Sparse* matrix) noexcept nogil:
 
 cdef inline int64_t first_line(const Sparse* matrix, int64_t part, int64_t parts) noexcept nogil:
     """Of one of some parts with about as many entries each."""
+    cdef int64_t* starts = <int64_t*>matrix.starts
     cdef int64_t entry = matrix.starts[0] + stored_count(matrix) // parts * part
     if part == parts:
         return matrix.lines
-    return lower_bound(matrix.starts, matrix.starts + matrix.lines, entry) - matrix.starts
+    return lower_bound(starts, starts + matrix.lines, entry) - starts
 
 
 def has_repeats(block, int64_t length):

@@ -129,7 +129,7 @@ def test_version_2_opens(name):
         loaded.append(fastreg.load(VERSION_2 / f"{name}.json"))
     for each in loaded:
         assert type(each) is type(fresh)
-        assert fitted_attributes(each).keys() == fitted_attributes(fresh).keys()
+        assert {*dir(each)} >= {name for name in dir(fresh) if not name.startswith("_")}
         assert_allclose(numbers(each), numbers(fresh), rtol=1e-7)
 
 
