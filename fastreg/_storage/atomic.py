@@ -1,17 +1,48 @@
 """Writing a file whole or not at all."""
 
 import os
+import re
 import shutil
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
+_MAX_LINKS = 40
+
+
+def _descriptor_named(path: PathLike) -> int | None:
+    """As /dev/stdout names 1. The file behind it is the shell's, and may hold earlier output."""
+    link = Path(path).absolute()
+    for _ in range(_MAX_LINKS):
+        link = Path(os.path.realpath(link.parent), link.name)
+        if named := re.fullmatch(rf"/(?:dev|proc/{os.getpid()}(?:/task/\d+)?)/fd/(\d+)", str(link)):
+            return int(named[1])
+        if not link.is_symlink():
+            break
+        link = link.parent / link.readlink()
+    return None
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """A new file to write, which takes the place of `path` only if the block succeeds."""
+def _sending(descriptor: int) -> Iterator[Path]:
+    with open(descriptor, "wb", closefd=False) as stream, tempfile.TemporaryDirectory() as folder:
+        draft = Path(folder, "draft")
+        yield draft
+        with draft.open("rb") as file:
+            shutil.copyfileobj(file, stream)
+
+
+def replacing(path: PathLike) -> AbstractContextManager[Path]:
+    """A new file to write. Only if the block succeeds does it take the place of `path`, or go to
+    the open stream that `path` names."""
+    descriptor = _descriptor_named(path)
+    return _renaming(path) if descriptor is None else _sending(descriptor)
+
+
+@contextmanager
+def _renaming(path: PathLike) -> Iterator[Path]:
     final = Path(os.path.realpath(path))
     if not final.parent.is_dir():
         raise FileNotFoundError(f"cannot write {os.fspath(path)}: its folder does not exist")

@@ -171,6 +171,24 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs /dev/fd")
+@pytest.mark.parametrize("through_link", [False, True])
+def test_an_open_stream_keeps_what_it_holds(tmp_path, through_link):
+    log = tmp_path / "all.txt"
+    log.write_text("earlier\n")
+    with log.open("a") as stream:
+        path = f"/dev/fd/{stream.fileno()}"
+        if through_link:
+            (tmp_path / "stdout").symlink_to(path)
+            path = tmp_path / "stdout"
+        with replacing(path) as draft:
+            draft.write_text("later\n")
+        with pytest.raises(ZeroDivisionError), replacing(path) as draft:
+            draft.write_text("half")
+            raise ZeroDivisionError
+    assert log.read_text() == "earlier\nlater\n"
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs file modes")
 def test_the_draft_of_a_private_file_is_private(tmp_path):
     path = tmp_path / "model.json"
