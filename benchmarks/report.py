@@ -8,7 +8,7 @@ from workloads import SHAPES, shape_name
 
 Entry = dict[str, Any]
 PACKAGES = "numpy scikit-learn scikit-learn-intelex polars-ds glum statsmodels numba pandas"
-PACKAGES += " dask-ml polars polars-ols duckdb scipy adelie"
+PACKAGES += " dask-ml polars polars-ols duckdb scipy adelie pyfixest pyarrow"
 
 
 def _seconds(result: Entry) -> float:
@@ -64,7 +64,10 @@ def _ratio(entry: Entry, first: Entry) -> str:
         return "absent"
     ratio = entry["ms"] / first["ms"]
     wrong = f", off by {entry['error']:.0e}" if entry.get("right") is False else ""
-    return f"{ratio:.{2 if ratio < 2 else 1 if ratio < 20 else 0}f}×{wrong}"
+    if (differ := entry.get("errors_differ", 0)) > 1e-6:
+        wrong += f", its errors {differ:.0e} apart"
+    over = "over " * entry.get("stopped", False)
+    return f"{over}{ratio:.{2 if ratio < 2 else 1 if ratio < 20 else 0}f}×{wrong}"
 
 
 def _markdown(head: list[str], rows: list[list[str]], align: str) -> str:

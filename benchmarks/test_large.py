@@ -99,7 +99,8 @@ def files(request, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "entrant", ["fastreg", "pandas and scikit-learn", "the same, with pyarrow"]
+    "entrant",
+    ["fastreg", "pandas and scikit-learn", "the same, with pyarrow", "polars and polars-ds"],
 )
 def test_file(race, benchmark, files, entrant):
     path, tenth, theta, contest = files
@@ -113,6 +114,21 @@ def test_file(race, benchmark, files, entrant):
     if entrant == "fastreg":
         benchmark.extra_info.update(process_peaks(path, tenth))
         call = lambda: fastreg.fit_table(path, "y").estimator.theta_  # noqa: E731
+    elif "polars" in entrant:
+        import polars as pl
+
+        def prepare():
+            import polars_ds
+
+            read = pl.read_csv if path.suffix == ".csv" else pl.read_parquet
+            names = [f"column_{j}" for j in range(20)]
+            slopes = polars_ds.lin_reg(
+                *names, target="y", add_bias=True, solver="cholesky", null_policy="ignore"
+            )
+            return lambda: np.roll(read(path).select(slopes).item(), 1)
+
+        race(contest, entrant, prepare, theta, rounds=2)
+        return
     elif "pyarrow" in entrant:
         if path.suffix != ".csv":
             pytest.skip("pyarrow is already the Parquet engine")

@@ -14,6 +14,7 @@ from fastreg._functions import cost, cost_and_gradient, fit, gradient, info, pre
 
 __all__ = [
     "AccuracyWarning",
+    "Comparison",
     "ConvergenceWarning",
     "DivergenceError",
     "ElasticNet",
@@ -28,16 +29,20 @@ __all__ = [
     "Ridge",
     "RidgeCV",
     "Summary",
+    "TableModel",
     "__version__",
+    "compare",
     "cost",
     "cost_and_gradient",
     "fit",
     "fit_groups",
     "fit_rolling",
+    "fit_table",
     "gradient",
     "info",
     "lasso_path",
     "load",
+    "ols",
     "predict",
     "standardize",
 ]
@@ -53,7 +58,10 @@ _HOMES = {
     "Summary": "_summary",
     "load": "_loading",
     "TableModel": "tables",
+    "Comparison": "tables",
+    "compare": "tables",
     "fit_table": "tables",
+    "ols": "tables",
 }
 
 if TYPE_CHECKING:
@@ -64,10 +72,7 @@ if TYPE_CHECKING:
     from fastreg._estimators.paths import lasso_path
     from fastreg._loading import load
     from fastreg._summary import Summary
-
-    # Not in __all__, so that `import *` works without the extras.
-    from fastreg.tables import TableModel as TableModel
-    from fastreg.tables import fit_table as fit_table
+    from fastreg.tables import Comparison, TableModel, compare, fit_table, ols
 else:
 
     def __getattr__(name: str) -> Any:

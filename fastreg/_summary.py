@@ -5,11 +5,12 @@ from __future__ import annotations
 import html
 import math
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg._base.types import Floats
+from fastreg._base.hypotheses import parse_restrictions, wald
+from fastreg._base.types import Array, Floats
 
 
 def printable(text: str) -> str:
@@ -17,12 +18,36 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | list):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
+    if isinstance(value, np.integer):
+        return int(value)
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     return value
+
+
+class WaldTest(NamedTuple):
+    f: float
+    p: float
+    df_num: int
+    df_den: int
+
+
+def _restrictions(R: Any, q: Any, names: list[str]) -> tuple[Floats, Floats]:
+    if isinstance(R, str):
+        if q is not None:
+            raise TypeError("q goes with a matrix R; an equation has its own right side")
+        R, q = parse_restrictions(R, names)
+    R, q = np.atleast_2d(np.asarray(R, float)), np.asarray(0 if q is None else q, float).ravel()
+    if R.ndim > 2 or R.shape[1] != len(names) or len(q) not in (1, len(R)):
+        raise ValueError(
+            f"R must have a column for each of the {len(names)} terms, and q a value for each row"
+        )
+    if not (np.isfinite(R).all() and np.isfinite(q).all()):
+        raise ValueError("R and q must be finite")
+    return R, np.broadcast_to(q, len(R))
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -51,11 +76,50 @@ class Summary:
     # A summary from format version 1 has only the fields above.
     _correlation: Floats | None = None
     _df: int | None = None  # of the tests
+    # Each is None unless the model has effects, clusters or instruments.
+    within_r2: float | None = None
+    n_clusters: Array | None = None
+    first_stage_f: Floats | None = None
+    _effects: tuple[tuple[str, int], ...] = ()  # each one's name, and its count of levels
+
+    def _required_correlation(self) -> Floats:
+        if self._correlation is None:
+            raise ValueError("this summary was stored without its covariance; call summary() again")
+        return self._correlation
+
+    @property
+    def vcov(self) -> Floats:
+        """The covariance of the coefficients, in the order of `names`."""
+        return self._required_correlation() * self.std_error * self.std_error[:, None]
+
+    def to_frame(self) -> Any:
+        """A pandas frame, indexed by term."""
+        import pandas as pd
+
+        names = "coef", "std_error", "t", "p", "ci_low", "ci_high"
+        index = pd.Index(self.names, name="term")
+        return pd.DataFrame({name: getattr(self, name) for name in names}, index)
+
+    def test(self, R: Any, q: Any = None) -> WaldTest:
+        """Of restrictions such as "a = 0, b = 2*c", or of Rθ = q, where q is zero by default."""
+        from scipy import special
+
+        R, q = _restrictions(R, q, self.names)
+        used = np.flatnonzero(R.any(axis=0))
+        if not len(used):
+            raise ValueError("a restriction names no term")
+        if len(unknown := used[np.isnan(self.std_error[used])]):
+            raise ValueError(f"{self.names[unknown[0]]!r} has no standard error, so it has no test")
+        correlation = self._required_correlation()[np.ix_(used, used)]
+        f, count = wald(R[:, used], q, self.coef[used], self.std_error[used], correlation)
+        df = self.df_residual if self._df is None else self._df
+        return WaldTest(f, float(special.fdtrc(count, df, f)), count, df)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain lists and numbers, ready for JSON: NaN and infinity become None."""
         public = [field.name for field in fields(self) if not field.name.startswith("_")]
-        return {name: _plain(getattr(self, name)) for name in public}
+        values = {name: getattr(self, name) for name in public}
+        return {name: plain(value) for name, value in values.items() if value is not None}
 
     def _table(self) -> list[list[str]]:
         tail = 50 * (1 - self._level)
@@ -67,10 +131,20 @@ class Summary:
 
     def _footer(self) -> list[str]:
         r2 = "R²" if self._centred else "Uncentred R² (no intercept)"
+        within = "" if self.within_r2 is None else f", within {self.within_r2:.6g}"
+        effects = ", ".join(f"{name} ({levels:,} levels)" for name, levels in self._effects)
+        first = (
+            ""
+            if self.first_stage_f is None
+            else ", ".join(map("{:.6g}".format, self.first_stage_f))
+        )
         return [
+            *[f"Absorbed effects: {effects}"] * bool(effects),
+            *[f"First-stage F {first}"] * bool(first),
             f"{self.n_obs:,} rows, {self.df_residual:,} residual degrees of freedom, "
             f"residual sd {self.residual_sd:.6g}",
-            f"{r2} {self.r2:.6g}, adjusted {self.adj_r2:.6g}; F {self.f:.6g}, p {self.f_p:.3g}",
+            f"{r2} {self.r2:.6g}, adjusted {self.adj_r2:.6g}{within}; "
+            f"F {self.f:.6g}, p {self.f_p:.3g}",
             f"Condition number {self.condition_number:.3g}",
             *self._notes,
         ]

@@ -15,3 +15,6 @@ include "sparse/products.pxi"
 # Keys of groups and levels.
 include "groups/keys.pxi"
 include "groups/text.pxi"
+# The graph of absorbed effects.
+include "effects/connections.pxi"
+include "effects/elimination.pxi"

@@ -61,3 +61,7 @@ include "groups/tally.pxi"
 include "groups/runs.pxi"
 include "groups/groups.pxi"
 include "groups/windows.pxi"
+# Sums by level, and absorbed effects.
+include "effects/level_sums.pxi"
+include "effects/within.pxi"
+include "effects/cells.pxi"

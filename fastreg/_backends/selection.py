@@ -14,6 +14,7 @@ from fastreg._backends.threads import thread_count
 from fastreg._exceptions import warn
 
 if TYPE_CHECKING:
+    from fastreg._backends.levels import LevelBackend
     from fastreg._backends.many import ManyBackend
 
 # The twin of INTERFACE_VERSION in src/kernels.pyx.
@@ -84,3 +85,14 @@ def many_backend(backend: Backend) -> "ManyBackend":
     from fastreg._backends.reference.many import ReferenceMany
 
     return ReferenceMany()
+
+
+def level_backend(backend: Backend) -> "LevelBackend":
+    """Likewise, its kernels for categories, effects and clusters."""
+    if isinstance(backend, Native):
+        from fastreg._backends.native_levels import NativeLevels
+
+        return NativeLevels(backend._kernels, backend.threads)
+    from fastreg._backends.reference.levels import ReferenceLevels
+
+    return ReferenceLevels()

@@ -1,1 +1,1 @@
-"""A model's columns as plain data."""
+"""A model's columns as plain data: formulas, terms and levels."""

@@ -1,6 +1,9 @@
 """What each column of a table means to the model."""
 
+from difflib import get_close_matches
 from typing import Any, NamedTuple
+
+from fastreg._inputs.schema import list_names
 
 NUMBER, FLAG, DATE, CATEGORY = "number", "flag", "date", "category"
 
@@ -10,14 +13,12 @@ class Column(NamedTuple):
     kind: str = NUMBER
     levels: tuple[str, ...] = ()  # the baseline first
 
-    def terms(self) -> list[str]:
-        if self.kind == CATEGORY:
-            return [f"{self.name}={level}" for level in self.levels[1:]]
-        return [self.name]
 
-
-def terms_of(columns: list[Column]) -> list[str]:
-    return [term for column in columns for term in column.terms()]
+def no_such_column(source: str, name: Any, names: list[str]) -> ValueError:
+    folded = {each.casefold(): each for each in names}
+    near = get_close_matches(str(name).casefold()[:100], folded, 1)
+    hint = f"did you mean {folded[near[0]]!r}? Its" if near else "its"
+    return ValueError(f"{source} has no column {name!r}; {hint} columns are {list_names(names)}")
 
 
 def column_state(column: Column) -> dict[str, Any]:

@@ -92,17 +92,21 @@ class Fits:
     def residual_sd(self) -> Floats:
         return self._statistics()[:, -1]
 
+    def _table(self) -> tuple[list[str], list[Array]]:
+        names, columns = [*self.names, "n_obs"], [*self.theta_.T, self.n_obs]
+        if self._errors is not None:
+            names += [*(f"std_error({name})" for name in self.names), "r2", "residual_sd"]
+            columns += [*self.std_error.T, self.r2, self.residual_sd]
+        return names, columns
+
     def to_frame(self) -> Any:
         """A pandas frame, indexed by the groups, or as the rows were."""
         import pandas as pd
 
-        index, names, columns = self._index, [*self.names, "n_obs"], [*self.theta_.T, self.n_obs]
+        index, (names, columns) = self._index, self._table()
         if self._keys is not None:
             index = pd.MultiIndex.from_arrays(self._keys, names=self._key_names)
             index = index if index.nlevels > 1 else index.get_level_values(0)
-        if self._errors is not None:
-            names += [*(f"std_error({name})" for name in self.names), "r2", "residual_sd"]
-            columns += [*self.std_error.T, self.r2, self.residual_sd]
         return pd.DataFrame(dict(enumerate(columns)), index).set_axis(names, axis=1)
 
     def _places(self, groups: Any, rows: Rows) -> Array:

@@ -30,7 +30,10 @@ class Fit:
 
     def required_sums(self) -> Sums:
         require_room(self.schema.features)
-        assert self.sums is not None
+        if self.sums is None:
+            raise ValueError(
+                "this estimator holds only coefficients; use the model that it is part of"
+            )
         return self.sums
 
     def without_sums(self) -> Fit:

@@ -13,6 +13,7 @@ from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
 from fastreg._inputs.checks import check_index
 from fastreg._inputs.keys import Keys, refuse_missing, to_keys
+from fastreg._inputs.labels import joined_levels
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
 from fastreg._solvers.many import one_block, options_for
@@ -70,7 +71,7 @@ def merge_groups(
 ) -> GroupedSums | None:
     if first is None or second is None:
         return first or second
-    stacked = [np.concatenate(pair) for pair in zip(first.keys, second.keys, strict=True)]
+    stacked = list(map(joined_levels, zip(first.keys, second.keys, strict=True)))
     keys = to_keys("groups", dict(enumerate(stacked)), len(stacked[0]), many_backend(backend))
     codes, size = keys.groups.row_codes(), keys.groups.size
     counts, sums = np.zeros(size, np.int64), Twofold.zeros(size, *first.sums.shape[2:])

@@ -16,7 +16,7 @@ from fastreg._estimators.solving import Objective, Solved
 from fastreg._inputs.checks import to_features
 from fastreg._inputs.opening import to_source
 from fastreg._inputs.rows import Rows
-from fastreg._inputs.schema import Schema
+from fastreg._inputs.schema import Schema, list_names
 from fastreg._inputs.source import NumberedSource
 from fastreg._moments.summing import is_small
 from fastreg._solvers.penalised.elastic import Penalty
@@ -25,6 +25,31 @@ from fastreg._solvers.residuals import predictions
 if TYPE_CHECKING:
     from fastreg._inference.bread import Bread
     from fastreg._summary import Summary
+
+
+def _target_place(target: Any, schema: Schema) -> int:
+    if isinstance(target, str):
+        if target not in (names := schema.target_labels or ()):
+            known = f"the targets are {list_names(names)}" if names else "y had no names"
+            raise ValueError(f"there is no target {target!r}; {known}")
+        return names.index(target)
+    if options.integer("target", target, 0) >= schema.targets:
+        raise ValueError(f"target is {target}, but only {schema.targets} were fitted")
+    return int(target)
+
+
+def _cluster_columns(cluster: Any) -> list[Any]:
+    """A list of series is taken apart, since each may be a collection with parts of its own."""
+    if (
+        isinstance(cluster, list | tuple)
+        and cluster
+        and all(
+            (hasattr(each, "index") and getattr(each, "ndim", 0)) or hasattr(each, "chunks")
+            for each in cluster[:8]
+        )
+    ):
+        return list(cluster)
+    return [] if cluster is None else [cluster]
 
 
 class LinearRegression(ChunkedEstimator):
@@ -94,30 +119,38 @@ class LinearRegression(ChunkedEstimator):
         X: Any = None,
         y: Any = None,
         sample_weight: Any = None,
-        target: int = 0,
+        target: int | str = 0,
+        cluster: Any = None,
+        lags: int | None = None,
+        time: Any = None,
+        unit: Any = None,
     ) -> Summary:
-        """Standard errors, tests and intervals for one target.
+        """Standard errors, tests and intervals for one target, given by its place or its name.
 
-        `cov` may be "HC0" to "HC3", which allow unequal variances and need the fitted rows again.
+        Any other `cov` needs the fitted rows again: "HC0" to "HC3" allow unequal variances,
+        "cluster" correlation within each `cluster`, and "HAC" and "DK" correlation over `time`.
         """
-        from fastreg._inference.covariance import Heteroscedastic, Reading
-        from fastreg._inference.sandwich import sandwich
         from fastreg._inference.statistics import summarise
 
         schema = self._fitted().schema
         level = options.number("level", level, most=1, strict=True)
-        options.choice("cov", cov, ("classical", "HC0", "HC1", "HC2", "HC3"))
-        if options.integer("target", target, 0) >= schema.targets:
-            raise ValueError(f"target is {target}, but only {schema.targets} were fitted")
-        if cov == "classical":
-            return summarise(self._bread(), schema, target, level)
+        place = _target_place(target, schema)
+        if cov == "classical" and cluster is lags is time is unit is None:
+            return summarise(self._bread(), schema, place, level)
+        from fastreg._inference.choice import choose_errors
+        from fastreg._inference.covariance import Reading
+        from fastreg._inference.sandwich import sandwich
+
+        clusters = _cluster_columns(cluster)
+        choice = choose_errors(None if cov == "classical" else cov, clusters, lags, time, unit)
         if X is None or y is None:
-            raise ValueError(f"cov={cov!r} needs the rows again: pass X, y and any weights")
-        source, bread = to_source(X, y, sample_weight), self._bread()
+            raise ValueError(f"cov={choice.cov!r} needs the rows again: pass X, y and any weights")
+        source, bread = to_source(X, y, sample_weight, *choice.labels), self._bread()
         self._like_the_fit(source)
         reading = Reading(source, source.backend(self.backend, self.n_jobs), schema)
-        errors = sandwich(bread, target, Heteroscedastic(cov), reading)
-        return summarise(bread, schema, target, level, errors)
+        covariance = choice.covariance(bread.sums.n_rows)
+        errors = covariance and sandwich(bread, place, covariance, reading)
+        return summarise(bread, schema, place, level, errors)
 
     def predict_interval(
         self, X: Any, *, level: float = 0.95, kind: str = "prediction", sample_weight: Any = None

@@ -14,6 +14,7 @@ from fastreg._backends.many import (
     ManyResults,
     Windows,
 )
+from fastreg._backends.protocol import Backend
 from fastreg._backends.selection import many_backend
 from fastreg._base import options
 from fastreg._base.types import Array
@@ -25,6 +26,7 @@ from fastreg._inputs.keys import label_columns, ordered_integers
 from fastreg._inputs.opening import to_source
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
+from fastreg._inputs.source import Source
 from fastreg._solvers.many import is_far, one_block, options_for, run_in_range
 
 # A fit's cost grows as the cube of its features, and a window's memory as their square.
@@ -32,13 +34,17 @@ MAX_FEATURES = 500
 _ALL_SO_FAR = 2**64 - 1
 
 
-def _settings(
-    fit_intercept: Any, missing: Any, statistics: Any, features: int
-) -> tuple[bool, bool, bool]:
+def require_few_features(features: int) -> None:
     if features > MAX_FEATURES:
         raise ValueError(
             f"X has {features:,} features, and the limit for many fits is {MAX_FEATURES}"
         )
+
+
+def _settings(
+    fit_intercept: Any, missing: Any, statistics: Any, features: int
+) -> tuple[bool, bool, bool]:
+    require_few_features(features)
     drops = options.choice("missing", missing, ("raise", "drop")) == "drop"
     return (
         options.flag("fit_intercept", fit_intercept),
@@ -93,24 +99,32 @@ def fit_groups(
         fit_intercept, missing, statistics, source.columns().features
     )
     reader = source.backend(backend, n_jobs)
-    kernels = many_backend(reader)
-    if isinstance(source, Rows):
-        schema, keys, block = Schema.of(source), keys_of(source, drops, reader), one_block(source)
-        values, names = keys.values, keys.names
-        results = ManyResults.blank(keys.groups.size, source.features, statistics, is_far(block))
-        if keys.groups.size:
-            run = partial(kernels.fit_groups, block, keys.groups, out=results)
-            run_in_range(source, block, options_for(block, intercept, drops, 0), results, run)
-    elif found := source.reduce(
-        partial(sum_groups, intercept, drops, reader), partial(merge_groups, reader)
-    ):
-        schema, values, names = found[:3]
-        results = ManyResults.blank(len(found.counts), schema.features, statistics, True)
-        results.n_obs[:] = found.counts
-        kernels.solve_groups(found.sums, found.options, results)
-    else:
+    if not isinstance(source, Rows):
+        return fit_streamed_groups(source, intercept, drops, statistics, reader)
+    schema, keys, block = Schema.of(source), keys_of(source, drops, reader), one_block(source)
+    results = ManyResults.blank(keys.groups.size, source.features, statistics, is_far(block))
+    if not keys.groups.size:
+        return fits_of(results, schema, intercept, keys.values, keys.names)
+    run = partial(many_backend(reader).fit_groups, block, keys.groups, out=results)
+    run_in_range(source, block, options_for(block, intercept, drops, 0), results, run)
+    return _warned(fits_of(results, schema, intercept, keys.values, keys.names), results.status)
+
+
+def fit_streamed_groups(
+    source: Source, intercept: bool, drops: bool, statistics: bool, backend: Backend
+) -> Fits:
+    """Each part's first labels are its groups."""
+    found = source.reduce(
+        partial(sum_groups, intercept, drops, backend), partial(merge_groups, backend)
+    )
+    if not found:
         raise ValueError("X has no rows that belong to a group")
-    return _warned(fits_of(results, schema, intercept, values, names), results.status)
+    results = ManyResults.blank(len(found.counts), found.schema.features, statistics, True)
+    results.n_obs[:] = found.counts
+    many_backend(backend).solve_groups(found.sums, found.options, results)
+    return _warned(
+        fits_of(results, found.schema, intercept, found.keys, found.names), results.status
+    )
 
 
 def _times(time: Any, rows: Rows) -> tuple[Array, np.dtype[Any]]:

@@ -7,16 +7,18 @@ from typing import Any
 from fastreg._exceptions import missing_extra
 
 
-def _bar(total: int, name: str, unit: str) -> Any:
+def _bar(total: int | None, name: str, unit: str) -> Any:
     try:
         from tqdm import tqdm
     except ImportError as error:
         raise missing_extra("progress", "progress=True") from error
-    return tqdm(total=total, desc=name, unit=unit)
+    return tqdm(total=total, desc=name, unit=unit, leave=total is not None)
 
 
 @contextmanager
-def counting_bar(shown: bool, total: int, name: str, unit: str) -> Iterator[Callable[[int], None]]:
+def counting_bar(
+    shown: bool, total: int | None, name: str, unit: str
+) -> Iterator[Callable[[int], None]]:
     """Yields a function to call with each count of things done."""
     if not shown:
         yield lambda _: None

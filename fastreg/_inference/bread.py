@@ -26,14 +26,17 @@ class Bread:
     White coordinates are [1/√Σw, W(x − mean)], in which the columns are orthonormal.
     """
 
-    def __init__(self, sums: Sums, fit_intercept: bool, backend: Backend) -> None:
-        self.fit_intercept, self.backend = fit_intercept, backend
+    def __init__(
+        self, sums: Sums, fit_intercept: bool, backend: Backend, absorbed: int = 0
+    ) -> None:
+        """`absorbed` is the rank of any effects that have been taken out of the columns."""
+        self.fit_intercept, self.backend, self.absorbed = fit_intercept, backend, absorbed
         self.solution = solve(sums, fit_intercept, backend)
         self.centred_sums = sums
         self.sums = sums = sums if fit_intercept else about_origin(sums)
         n, self.mean = sums.features, Twofold(sums.mean)
         self.rss = residual_squares(sums, self.solution)
-        self.df_residual = sums.n_rows - self.solution.rank - fit_intercept
+        self.df_residual = sums.n_rows - self.solution.rank - fit_intercept - absorbed
         self.residual_variance = self.rss / (self.df_residual if self.df_residual > 0 else np.nan)
         self.least_leverage = fit_intercept / sums.weight[0]
         self.basis: Array = np.arange(n)
@@ -64,8 +67,8 @@ class Bread:
     @cached_property
     def spans_constant(self) -> bool:
         """Whether there is an intercept, or columns that add up to one."""
-        if self.fit_intercept:
-            return True
+        if self.fit_intercept or self.absorbed:
+            return self.fit_intercept
         return solve(self.centred_sums, True, self.backend).rank < self.solution.rank
 
     @cached_property
@@ -149,8 +152,8 @@ class Bread:
     def condition_number(self) -> float:
         """Of the weighted design as it was given, with its column of ones."""
         sums, n = self.sums, self.sums.features
-        if len(self.dependent):
-            return math.inf
+        if len(self.dependent) or not (n or self.fit_intercept):
+            return math.inf if n else math.nan
         first, weight = 1 - self.fit_intercept, sums.weight[0]
         gram = weight * np.outer(*[np.r_[1, self.mean.hi[:n]]] * 2)
         gram[1:, 1:] += sums.cross[0, :n]

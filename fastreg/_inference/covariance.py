@@ -12,9 +12,13 @@ from fastreg._backends.protocol import Backend
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Floats
 from fastreg._base.units import Units
+from fastreg._inference.totals import Scoring, residuals_of, weights_of
+from fastreg._inputs.arrays import from_array
+from fastreg._inputs.coded import CodedPart, coded_part
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
 from fastreg._inputs.source import Source
+from fastreg._moments.coded import sum_coded
 
 
 class Reading(NamedTuple):
@@ -32,10 +36,12 @@ class Meat(NamedTuple):
     rss: float
     n_full: float = 0
     full: Floats | None = None  # √w·Tz of each full row, if the model is precise
+    name: str = ""
+    detail: str = ""  # such as the count of lags
+    n_clusters: list[int] | None = None
 
 
 class Covariance(Protocol):
-    name: str
     power: int  # of 1/√(1 − leverage) in a score
 
     def meat(self, reading: Reading, model: ScoreModel, units: Units, df_residual: int) -> Meat:
@@ -49,10 +55,12 @@ class Heteroscedastic:
         self.name, self.power = name, max(int(name[2]) - 1, 0)
 
     def meat(self, reading: Reading, model: ScoreModel, units: Units, df_residual: int) -> Meat:
-        per_part = partial(_sum_part, model, units, reading.schema, reading.backend)
+        per_part = partial(_sum_part, Scoring(model, units, reading.schema, reading.backend))
         meat = reading.source.reduce(per_part, _add)
         factor = meat.n_rows / max(df_residual, 1) if self.name == "HC1" else 1.0
-        return meat._replace(matrix=meat.matrix * np.float64(factor), df=df_residual)
+        return meat._replace(
+            matrix=meat.matrix * np.float64(factor), df=df_residual, name=self.name
+        )
 
 
 def _add(first: Meat, second: Meat) -> Meat:
@@ -61,15 +69,34 @@ def _add(first: Meat, second: Meat) -> Meat:
     return Meat(first.matrix + second.matrix, 0, *totals, np.concatenate(full, 2) if full else None)
 
 
-def _sum_part(
-    model: ScoreModel, units: Units, schema: Schema, backend: Backend, rows: Rows
-) -> Meat:
+@np.errstate(over="ignore", invalid="ignore")
+def _sum_coded(rows: Rows, part: CodedPart, scoring: Scoring) -> Meat | None:
+    """The meat is the sums of the features, with the squared scores for weights."""
+    residuals, weights, model = residuals_of(rows, scoring), weights_of(rows), scoring.model
+    scores = residuals if weights is None else weights * residuals
+    if not np.isfinite(squares := scores * scores).all():
+        return None
+    reweighted = Rows(rows.X, rows.y, from_array("scores", squares))
+    if (sums := sum_coded(reweighted, part, scoring.backend)) is None:
+        return None
+    moved = np.append(1, (Twofold(sums.mean) - model.shift).hi[: rows.features])
+    matrix = sums.weight[0] * np.outer(moved, moved)
+    matrix[1:, 1:] += sums.cross[0, : rows.features]
+    chosen = matrix[np.ix_(model.regressors, model.regressors)]
+    return Meat(Twofold.of(chosen), 0, rows.count, float(np.einsum("i,i", scores, residuals)))
+
+
+def _sum_part(scoring: Scoring, rows: Rows) -> Meat:
+    model, units, _, backend = scoring
     size = len(model.regressors)
     meat = Meat(Twofold.zeros(size, size), 0, 0, 0)
     if not rows.count:
         return meat
-    schema.joined(Schema.of(rows), "the model")
-    for start, block in rows.in_units(units).blocks():
+    prepared = scoring.prepared(rows)
+    part = coded_part(prepared) if model.whitener is None else None
+    if part and (coded := _sum_coded(prepared, part, scoring)):
+        return coded
+    for start, block in prepared.blocks():
         marks = np.empty(block.n_rows, np.uint8) if model.precise and model.power else None
         found, full = backend.score_sums(block, model, marks), None
         if not np.isfinite(found.n_rows + found.rss):

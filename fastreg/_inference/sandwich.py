@@ -13,10 +13,10 @@ from fastreg._backends.sums import FAST_ERROR, PRECISE_ERROR, Sums
 from fastreg._base.twofold import EPSILON, Twofold
 from fastreg._base.types import Array, Floats
 from fastreg._inference.bread import Bread
-from fastreg._inference.covariance import Covariance, Reading
+from fastreg._inference.covariance import Covariance, Meat, Reading
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
-from fastreg._moments.algebra import in_units, merge
+from fastreg._moments.algebra import in_units, merge_any
 from fastreg._moments.summing import Need, sum_rows
 from fastreg._solvers.direct.pivoted import factorise
 
@@ -28,6 +28,8 @@ LAST_TOLERANCE = 1e-6
 AGREEMENT = 1e-7
 # Beyond this variance inflation the float64 bounds seldom hold, so no read is spent on them.
 MAX_FLOAT_INFLATION = 1e5
+# As a share of the largest: a negative eigenvalue of this size is the rounding of a zero.
+NEGLIGIBLE_EIGENVALUE = 1e-10
 
 
 class Errors(NamedTuple):
@@ -35,18 +37,41 @@ class Errors(NamedTuple):
     correlation: Floats
     f: float  # that every fitted value is the same, or is zero if no constant is spanned
     df: int
-    name: str
+    name: str = "classical"
+    detail: str = ""
+    n_clusters: list[int] | None = None
+    is_clipped: bool = False
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def errors_of(
-    bread: Bread, target: int, vcov: Floats, known: Array, f: float, df: int, name: str
-) -> Errors:
+def errors_of(bread: Bread, target: int, vcov: Floats, known: Array, f: float, df: int) -> Errors:
     roots = np.where(
         known & ~np.isnan(bread.unit_variances()), np.sqrt(vcov.diagonal().clip(0)), np.nan
     )
     correlation = np.where(np.outer(roots, roots) == 0, 0, vcov / roots / roots[:, None])
-    return Errors(bread.sums.units.like_theta_out(roots, target), correlation, f, df, name)
+    return Errors(bread.sums.units.like_theta_out(roots, target), correlation, f, df)
+
+
+def _described(errors: Errors, meat: Meat, bread: Bread, is_clipped: bool) -> Errors:
+    # The totals of G clusters or periods span only G − 1 directions.
+    is_testable = len(bread.basis) + bread.fit_intercept - bread.spans_constant <= meat.df
+    return errors._replace(
+        f=errors.f if is_testable or meat.name.startswith(("HC", "Newey")) else np.nan,
+        name=meat.name,
+        detail=meat.detail,
+        n_clusters=meat.n_clusters,
+        is_clipped=is_clipped,
+    )
+
+
+def _clipped(white: Twofold, meat: Meat) -> Twofold | None:
+    """Without its negative eigenvalues, if clusters of several ways have left it any."""
+    if len(meat.n_clusters or ()) < 2 or not np.isfinite(white.hi).all():
+        return None
+    values, vectors = np.linalg.eigh(white.hi)
+    if values[0] >= -NEGLIGIBLE_EIGENVALUE * abs(values).max():
+        return None
+    return Twofold.of((vectors * values.clip(0)) @ vectors.T)
 
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
@@ -55,10 +80,11 @@ def sandwich(bread: Bread, target: int, covariance: Covariance, reading: Reading
     if is_benign and (errors := _in_float64(bread, target, covariance, reading)):
         return errors
     read = partial(_sum_precisely, reading.schema, reading.backend)
-    sums = reading.source.reduce(read, partial(_merge, reading.backend))
+    sums = reading.source.reduce(read, partial(merge_any, reading.backend))
     if sums is None or not _are_alike(sums, bread.centred_sums):
         raise ValueError("X, y and sample_weight are not the rows that the model was fitted on")
-    return _precisely(Bread(sums, bread.fit_intercept, bread.backend), target, covariance, reading)
+    precise = Bread(sums, bread.fit_intercept, bread.backend, bread.absorbed)
+    return _precisely(precise, target, covariance, reading)
 
 
 def _sum_precisely(schema: Schema, backend: Backend, rows: Rows) -> Sums | None:
@@ -66,10 +92,6 @@ def _sum_precisely(schema: Schema, backend: Backend, rows: Rows) -> Sums | None:
         return None
     schema.joined(Schema.of(rows), "the model")
     return sum_rows(rows, backend, Need.PRECISE)
-
-
-def _merge(backend: Backend, first: Sums | None, second: Sums | None) -> Sums | None:
-    return merge(first, second, backend) if first and second else first or second
 
 
 def _are_alike(sums: Sums, fitted: Sums) -> bool:
@@ -105,6 +127,8 @@ def _in_float64(
         model = model._replace(whitener=None)
     meat = covariance.meat(reading, model, bread.sums.units, bread.df_residual)
     white = to_white @ meat.matrix.hi @ to_white.T
+    if clipped := _clipped(Twofold.of(white), meat):
+        white = clipped.hi
     vcov, unit = to_theta @ white @ to_theta.T, bread.unit_variances()
     cancelled = (abs(to_theta) @ abs(to_white) @ np.sqrt(abs(meat.matrix.hi.diagonal()))) ** 2
     blurred = FAST_ERROR * error * _residual_terms(bread, model) * unit
@@ -120,9 +144,8 @@ def _in_float64(
     ):
         return None
     f = _wald(bread, bread.effects(target, False), Twofold.of(white), FAST_ERROR**0.5)
-    return errors_of(
-        bread, target, vcov, np.array(bread.df_residual > 0), f, meat.df, covariance.name
-    )
+    errors = errors_of(bread, target, vcov, np.array(bread.df_residual > 0), f, meat.df)
+    return _described(errors, meat, bread, bool(clipped))
 
 
 def _precisely(bread: Bread, target: int, covariance: Covariance, reading: Reading) -> Errors:
@@ -130,6 +153,8 @@ def _precisely(bread: Bread, target: int, covariance: Covariance, reading: Readi
     least_gap = min(error / LAST_TOLERANCE, LAST_TOLERANCE)
     model = bread.score_model(target, True)._replace(power=covariance.power, least_gap=least_gap)
     meat = covariance.meat(reading, model, bread.sums.units, bread.df_residual)
+    if clipped := _clipped(meat.matrix, meat):
+        meat = meat._replace(matrix=clipped)
     to_theta = bread.to_theta(True)
     vcov, unit = inner(inner(to_theta, meat.matrix), to_theta).hi, bread.unit_variances()
     cancelled = (abs(to_theta.hi) @ np.sqrt(abs(meat.matrix.hi.diagonal()))) ** 2
@@ -144,7 +169,7 @@ def _precisely(bread: Bread, target: int, covariance: Covariance, reading: Readi
         f = np.nan
     if bread.df_residual <= 0:
         known, f = np.array(False), np.nan
-    return errors_of(bread, target, vcov, known, f, meat.df, covariance.name)
+    return _described(errors_of(bread, target, vcov, known, f, meat.df), meat, bread, bool(clipped))
 
 
 def _wald(bread: Bread, effects: Twofold, white: Twofold, resolution: float) -> float:

@@ -11,6 +11,8 @@ from fastreg._inference.sandwich import Errors, errors_of
 from fastreg._inputs.schema import Schema, list_names
 from fastreg._summary import Summary
 
+CLIPPED_NOTE = "The covariance was not positive semi-definite, and its negative part is left out."
+
 
 def critical_t(df: int, level: float) -> float:
     return float(-special.stdtrit(df, (1 - level) / 2))
@@ -60,7 +62,7 @@ def classical_errors(bread: Bread, target: int) -> Errors:
     to_theta = bread.to_theta(False).hi
     f = (1 - unexplained) * total / df_model / variance if df_model else np.nan
     vcov = variance * (to_theta @ to_theta.T)
-    return errors_of(bread, target, vcov, np.array(True), f, bread.df_residual, "classical")
+    return errors_of(bread, target, vcov, np.array(True), f, bread.df_residual)
 
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
@@ -82,6 +84,7 @@ def summarise(
     std_error = errors.std_error[first:]
     names = ["intercept", *schema.names()][first:]
     of_target = f" of {schema.target_labels[target]}" if schema.target_labels else ""
+    detail = f" ({errors.detail})" * bool(errors.detail)
     residual_sd = units.targets_out(np.sqrt(bread.residual_variance))[target]
     return Summary(
         **tests_of(names, coef, std_error, errors.correlation[first:, first:], errors.df, level),
@@ -93,7 +96,8 @@ def summarise(
         n_obs=bread.sums.n_rows,
         df_residual=df,
         condition_number=bread.condition_number(),
-        _title=f"Linear regression{of_target}, with {errors.name} standard errors",
+        _title=f"Linear regression{of_target}, with {errors.name} standard errors{detail}",
+        n_clusters=None if errors.n_clusters is None else np.array(errors.n_clusters),
         _centred=bread.spans_constant,
-        _notes=_notes(bread, names, std_error),
+        _notes=_notes(bread, names, std_error) + [CLIPPED_NOTE] * errors.is_clipped,
     )

@@ -13,8 +13,8 @@ _EPSILON = {"e": 2.0**-10, "f": 2.0**-23, "d": 2.0**-52, "g": float(np.finfo(np.
 _EPSILON |= dict.fromkeys("?bBhHiIlLqQnNpP", 0.0)
 
 DATES = "dates or durations, whose unit is ambiguous; convert them to numbers, such as days"
-TEXT = "text; convert it to numbers, or let fastreg.fit_table make columns of its categories"
-CATEGORIES = "categories, not numbers; fastreg.fit_table makes a column for each level"
+TEXT = "text; convert it to numbers, or let fastreg.ols or fit_table make columns of its categories"
+CATEGORIES = "categories, not numbers; fastreg.ols or fit_table makes a column for each level"
 
 
 def from_array(name: str, value: Any) -> Argument:

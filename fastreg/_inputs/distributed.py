@@ -20,6 +20,7 @@ from fastreg._inputs.dask_pairing import (
     unpaired,
     whole_rows,
 )
+from fastreg._inputs.parts import Parts
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.source import NumberedSource, T
 
@@ -123,3 +124,30 @@ class DaskSource(NumberedSource):
                 for block, length in zip(blocks, lengths, strict=True)
             ]
         )
+
+
+def _read_partition(per_part: Callable[[Any], T], index: int, partition: Any) -> T:
+    try:
+        return per_part(partition)
+    except (ValueError, TypeError) as error:
+        raise type(error)(f"in Dask partition {index}: {error}") from None
+
+
+class Partitions(Parts):
+    """Of a data frame, as pandas frames."""
+
+    def __init__(self, frame: Any, on_read: Callable[[int], None]) -> None:
+        self.partitions, self.on_read = frame.to_delayed(), on_read
+
+    def reduce(self, per_part: Callable[[Any], T], merge: Callable[[T, T], T]) -> T:
+        # Named at random, since hashing all that it holds would cost as much as sending it.
+        read = dask.delayed(partial(_read_partition, per_part), pure=False, traverse=False)
+        tasks = [dask.delayed(_call)(read, i, part) for i, part in enumerate(self.partitions)]
+        result = _tree(merge, tasks).compute()
+        self.on_read(1)
+        return result
+
+
+def _call(function: Callable[..., T], *arguments: Any) -> T:
+    """So that the graph holds `function` once, and not in each task."""
+    return function(*arguments)

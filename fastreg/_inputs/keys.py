@@ -64,7 +64,7 @@ def from_codes(codes: Array, levels: Array, backend: ManyBackend) -> tuple[Array
     return levels[used], groups
 
 
-def _is_missing(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
     return value is None or type(value).__name__ in ("NAType", "NaTType") or bool(value != value)
 
 
@@ -72,7 +72,7 @@ def _from_objects(values: Array, backend: ManyBackend) -> tuple[Array, Grouping]
     items = values.tolist()
     try:
         seen = dict.fromkeys(items, -1)
-        levels = sorted(value for value in seen if not _is_missing(value))
+        levels = sorted(value for value in seen if not is_missing(value))
     except TypeError as error:
         raise TypeError(f"labels must be of one kind that can be sorted: {error}") from None
     seen.update(zip(levels, range(len(levels)), strict=True))

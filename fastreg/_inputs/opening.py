@@ -1,8 +1,10 @@
 """From whatever the caller passed to a source of rows."""
 
+from collections.abc import Callable
 from typing import Any
 
 from fastreg._inputs.checks import is_dask, to_features, to_rows
+from fastreg._inputs.parts import Parts
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.source import NumberedSource
 
@@ -24,3 +26,14 @@ def to_source(
 
 def to_feature_source(X: Any) -> NumberedSource:
     return to_source(X, None, None) if is_dask(X) else Rows(to_features(X))
+
+
+def blank_frame(data: Any) -> Any:
+    """A pandas frame with no rows and the columns of a distributed one; or None, for other data."""
+    return data._meta if is_dask(data) and hasattr(data, "columns") else None
+
+
+def partitions_of(frame: Any, on_read: Callable[[int], None]) -> Parts:
+    from fastreg._inputs.distributed import Partitions
+
+    return Partitions(frame, on_read)

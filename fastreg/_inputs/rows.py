@@ -61,6 +61,10 @@ class Rows(NumberedSource):
         self.is_flat = X.ndim < 2 and self.count > 0
         self.is_featureless = not self.features and self.count > 0
 
+    @staticmethod
+    def featureless(count: int) -> Rows:
+        return Rows(Argument("X", [np.empty((count, 0))], [], 2))
+
     def reduce(self, per_part: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
         return per_part(self)
 
@@ -98,7 +102,7 @@ class Rows(NumberedSource):
         return part if isinstance(part, Compressed) else None  # type: ignore[return-value]
 
     def without_features(self) -> Rows:
-        nothing = Argument("X", [np.empty((self.X.parts[0].shape[0], 0))], [], 2)
+        nothing = Rows.featureless(self.X.parts[0].shape[0]).X
         return Rows(nothing, self.y, self.weights, selection=self.selection)
 
     def dense_part(self) -> Block:

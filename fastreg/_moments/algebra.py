@@ -101,3 +101,8 @@ def merge(first: Sums, second: Sums, backend: Backend) -> Sums:
 
 def merge_all(parts: Iterable[Sums], backend: Backend) -> Sums:
     return reduce(partial(merge, backend=backend), parts)
+
+
+def merge_any(backend: Backend, first: Sums | None, second: Sums | None) -> Sums | None:
+    """None stands for a part with no rows."""
+    return merge(first, second, backend) if first and second else first or second

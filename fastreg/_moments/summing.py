@@ -37,6 +37,12 @@ def is_small(count: int, width: int) -> bool:
     return count * width * (width + 20) <= FREE_PRECISION
 
 
+def has_rough_residuals(sums: Sums, found: Solution) -> bool:
+    n = sums.features
+    rss_error = sums.error[n:] + found.theta[:, 1:] ** 2 @ sums.error[:n]
+    return bool((rss_error > PROMISE * found.rss + LOST_RESIDUALS * sums.squares[0, n:]).any())
+
+
 def sum_rows(rows: Rows, backend: Backend, need: Need = Need.MERGING) -> Sums:
     n = rows.features
     require_room(n)
@@ -55,8 +61,7 @@ def sum_rows(rows: Rows, backend: Backend, need: Need = Need.MERGING) -> Sums:
             found = found if found.sensitivity * FAST_ERROR**0.5 <= PROMISE else None
     if not isinstance(found, Solution) or found.error > PROMISE:
         return read_sums(rows, backend, n, True)
-    rss_error = sums.error[n:] + found.theta[:, 1:] ** 2 @ sums.error[:n]
-    if (rss_error > PROMISE * found.rss + LOST_RESIDUALS * sums.squares[0, n:]).any():
+    if has_rough_residuals(sums, found):
         if found.sensitivity:  # Weak columns' slopes would cancel in a float64 sweep.
             return read_sums(rows, backend, n, True)
         return restore_residuals(rows, sums, found.theta, backend)

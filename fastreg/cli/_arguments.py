@@ -7,10 +7,12 @@ from fastreg._base.version import __version__
 
 READING_FLAGS = {
     "sep": ("CHAR", "the separator, or 'tab'"),
+    "quote": ("CHAR", "the quotation mark, or '' if there is none"),
     "decimal": ("CHAR", "the decimal mark: . or ,"),
     "thousands": ("CHAR", "the mark that groups digits"),
     "date_format": ("FORMAT", "how dates are spelled, such as %%d/%%m/%%Y"),
     "encoding": ("NAME", "of a file that is not UTF-8, such as cp1252"),
+    "sheet": ("NAME", "of a workbook; or its position from 1"),
 }
 
 
@@ -20,10 +22,18 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _add_reading_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="CSV, TSV or Parquet; or a glob")
+    parser.add_argument(
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="CSV, TSV, Parquet, a workbook or a zip; a glob; or - for standard input",
+    )
     group = parser.add_argument_group("reading", "for files that cannot be read without a hint")
     group.add_argument(
         "--na", action="append", metavar="WORD", help="another spelling of missing; repeatable"
+    )
+    group.add_argument(
+        "--not-na", action="append", metavar="WORD", help="a level, such as NA, that is not missing"
     )
     for name, (metavar, meaning) in READING_FLAGS.items():
         group.add_argument("--" + name.replace("_", "-"), metavar=metavar, help=meaning)
@@ -40,7 +50,9 @@ def make_parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
 
     fit = command("fit", "fit a model and print its summary")
-    fit.add_argument("--target", required=True, metavar="COL", help="a name, or a position from 1")
+    model = fit.add_mutually_exclusive_group(required=True)
+    model.add_argument("--target", metavar="COL", help="a name, or a position from 1")
+    model.add_argument("--formula", metavar="TEXT", help="such as 'y ~ x + log(z) | firm + year'")
     fit.add_argument(
         "--features", action="append", metavar="A,B", help="default: every usable column"
     )
@@ -52,6 +64,16 @@ def make_parser() -> argparse.ArgumentParser:
     fit.add_argument("--save", metavar="MODEL", help="write the model as JSON")
     fit.add_argument("--plot", metavar="PNG", help="draw the fitted line, or the residuals")
     fit.add_argument("--json", action="store_true", help="print the summary as JSON")
+    fit.add_argument(
+        "--by", action="append", metavar="COL", help="write a CSV row with a fit for each group"
+    )
+    fit.add_argument("-o", "--output", metavar="OUT", help="for --by; default: standard output")
+    errors = fit.add_argument_group("standard errors")
+    errors.add_argument("--cov", metavar="KIND", help="classical, HC0 to HC3, cluster, HAC or DK")
+    errors.add_argument("--cluster", action="append", metavar="A,B", help="up to three columns")
+    errors.add_argument("--lags", type=int, metavar="N", help="for HAC and DK")
+    errors.add_argument("--time", metavar="COL", help="for HAC and DK; default: the order of rows")
+    errors.add_argument("--unit", metavar="COL", help="for HAC on a panel")
     _add_reading_flags(fit)
 
     predict = command("predict", "write a CSV row of predictions for each input row")
@@ -60,7 +82,15 @@ def make_parser() -> argparse.ArgumentParser:
     predict.add_argument(
         "--interval", type=float, metavar="LEVEL", help="add a prediction interval, such as 0.95"
     )
+    predict.add_argument("--weights", metavar="COL", help="the new rows' weights, for --interval")
+    predict.add_argument(
+        "--keep", action="append", metavar="A,B", help="columns to copy to the output"
+    )
     _add_reading_flags(predict)
+
+    show = command("show", "print a saved model's summary")
+    show.add_argument("model", metavar="MODEL", help="from 'fastreg fit --save', or from save()")
+    show.add_argument("--json", action="store_true", help="print it as JSON")
 
     command("info", "print the version, backend, ISA and count of threads")
     return parser

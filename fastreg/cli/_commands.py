@@ -1,4 +1,4 @@
-"""What `fastreg fit` and `fastreg predict` do. Outputs appear whole, or not at all."""
+"""What each command does. Outputs appear whole, or not at all."""
 
 import csv
 import json
@@ -7,22 +7,24 @@ import shutil
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Iterable
-from contextlib import ExitStack
-from functools import partial
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from fastreg._base import options
 from fastreg._loading import load
 from fastreg._storage.atomic import replacing
+from fastreg._summary import Summary, plain, printable
 from fastreg.cli._arguments import READING_FLAGS
-from fastreg.tables import TableModel, fit_table
-from fastreg.tables._command import Sample, fit_and_sample, list_sources, write_predictions
+from fastreg.tables import TableModel, fit_table, ols
+
+_ERROR_FLAGS = "cov", "cluster", "lags", "time", "unit"
+_COVARIANCES = {name.lower(): name for name in ("HC0", "HC1", "HC2", "HC3", "HAC", "DK")}
 
 
 def _reading(flags: Namespace) -> dict[str, Any]:
-    given = {name: getattr(flags, name) for name in (*READING_FLAGS, "na", "skip")}
+    given = {name: getattr(flags, name) for name in (*READING_FLAGS, "na", "not_na", "skip")}
     return given | {"progress": sys.stderr.isatty()}
 
 
@@ -39,31 +41,80 @@ def _refuse_to_overwrite(inputs: Iterable[Any], *outputs: str | None) -> None:
         taken.add(os.path.realpath(output))
 
 
-def fit(flags: Namespace) -> None:
-    choices = {
-        "features": None if flags.features is None else _names(flags.features),
+def _refuse_flags(flags: Namespace, owner: str, *names: str) -> None:
+    for name in names:
+        if getattr(flags, name) not in (None, False, "normal"):
+            raise ValueError(f"--{name} does not go with {owner}")
+
+
+@contextmanager
+def _output(path: str | None) -> Iterator[IO[bytes]]:
+    if path not in (None, "-"):
+        with replacing(str(path)) as draft, draft.open("wb") as file:
+            yield file
+        return
+    with tempfile.TemporaryFile() as spool:  # The last row may yet be refused.
+        yield spool
+        spool.seek(0)
+        shutil.copyfileobj(spool, sys.stdout.buffer)
+
+
+def _print(summary: Summary, as_json: bool) -> None:
+    print(json.dumps(summary.to_dict()) if as_json else summary)
+
+
+def _columns(flags: Namespace) -> dict[str, Any]:
+    features = None if flags.features is None else _names(flags.features)
+    return {
+        "target": flags.target,
+        "features": features,
         "categorical": _names(flags.categorical),
         "weights": flags.weights,
-        "method": flags.method,
     }
-    files = list_sources(flags.files)
-    _refuse_to_overwrite(files, flags.save, flags.plot)
-    with ExitStack() as outputs:  # Entered first, so that a bad path fails before a long fit.
+
+
+def _fitted(flags: Namespace, files: list[Any]) -> TableModel:
+    errors = {name: getattr(flags, name) for name in _ERROR_FLAGS} | {
+        "cluster": _names(flags.cluster)
+    }
+    errors["cov"] = flags.cov and _COVARIANCES.get(flags.cov.lower(), flags.cov.lower())
+    if flags.formula is None:
+        return fit_table(files, **_columns(flags), method=flags.method, **errors, **_reading(flags))
+    return ols(flags.formula, files, weights=flags.weights, **errors, **_reading(flags))
+
+
+def fit(flags: Namespace) -> None:
+    from fastreg.tables._command import local_files, only_term, write_group_fits
+
+    if flags.formula is not None:
+        _refuse_flags(flags, "--formula", "features", "categorical", "method")
+    if flags.by:
+        _refuse_flags(flags, "--by", "method", "save", "plot", "json", *_ERROR_FLAGS)
+    else:
+        _refuse_flags(flags, "one fit; it is for --by, and --save writes a model", "output")
+    with local_files(flags.files) as files, ExitStack() as outputs:
+        _refuse_to_overwrite([file.path for file in files], flags.save, flags.plot, flags.output)
+        if flags.by:
+            file = outputs.enter_context(_output(flags.output))
+            return write_group_fits(
+                files, _names(flags.by), flags.formula, _reading(flags), file, **_columns(flags)
+            )
+        # Entered first, so that a bad path fails before a long fit.
         saved, picture = (
             None if path is None else outputs.enter_context(replacing(path))
             for path in (flags.save, flags.plot)
         )
-        if picture:
-            figure = _blank_figure(flags.plot)
-            model, sample = fit_and_sample(files, flags.target, reading=_reading(flags), **choices)
-            _draw(model, sample, figure.subplots())
+        figure = picture and _blank_figure(flags.plot)
+        summary = (model := _fitted(flags, files)).summary()
+        if figure:
+            from fastreg import plot
+
+            draw: Any = plot.fit_line if only_term(model) else plot.residuals
+            draw(model, files, ax=figure.subplots(), **_reading(flags))
             figure.savefig(picture, format=_picture_format(flags.plot), dpi=150)
-        else:
-            model = fit_table(files, flags.target, **choices, **_reading(flags))
-        summary = model.summary()
         if saved:
             model.save(saved)
-    print(json.dumps(summary.to_dict()) if flags.json else summary)
+    _print(summary, flags.json)
 
 
 def _picture_format(path: str) -> str:
@@ -79,31 +130,42 @@ def _blank_figure(path: str) -> Any:
     return figure
 
 
-def _draw(model: TableModel, sample: Sample, ax: Any) -> None:
-    from fastreg import plot
-
-    draw = plot.fit_line if sample.is_one_number else plot.residuals
-    draw(model.estimator, sample.X, sample.y, ax=ax)
-    if not sample.is_whole:
-        ax.set_title(f"A random sample of {len(sample.y):,} rows")
-
-
 def predict(flags: Namespace) -> None:
+    from fastreg.tables._command import local_files, write_predictions
+
     if flags.interval is not None:
         options.number("--interval", flags.interval, most=1, strict=True)
-    model, files = load(flags.model), list_sources(flags.files)
-    if not isinstance(model, TableModel):
+    elif flags.weights is not None:
+        raise ValueError("--weights bears only on --interval")
+    if not isinstance(model := load(flags.model), TableModel):
         raise ValueError(
             f"{flags.model} holds a {type(model).__name__}, which does not know how to read "
-            "tables; save a model from 'fastreg fit' or fit_table"
+            "tables; save a model from 'fastreg fit', ols or fit_table"
         )
-    _refuse_to_overwrite([flags.model, *files], flags.output)
-    write = partial(write_predictions, model, files, flags.interval, _reading(flags))
-    if flags.output is not None:
-        with replacing(flags.output) as draft, draft.open("wb") as file:
-            write(file)
-        return
-    with tempfile.TemporaryFile() as file:  # The last row may yet be refused.
-        write(file)
-        file.seek(0)
-        shutil.copyfileobj(file, sys.stdout.buffer)
+    with local_files(flags.files) as files:
+        _refuse_to_overwrite([flags.model, *(file.path for file in files)], flags.output)
+        with _output(flags.output) as file:
+            write_predictions(
+                model,
+                files,
+                flags.interval,
+                flags.weights,
+                _names(flags.keep),
+                _reading(flags),
+                file,
+            )
+
+
+def show(flags: Namespace) -> None:
+    model = load(flags.model)
+    if isinstance(model, TableModel) and not flags.json:
+        lines = [f"Formula: {model.formula}"] * bool(model.formula) + [
+            f"Note: {note}" for note in model.notes
+        ]
+        print(model.summary(), *map(printable, lines), sep="\n")
+    elif hasattr(model, "summary") and not getattr(model, "positive", False):
+        _print(model.summary(), flags.json)
+    elif flags.json:
+        print(json.dumps({"kind": type(model).__name__, "theta": plain(model.theta_)}))
+    else:
+        print(printable(repr(model)), f"theta: {model.theta_}", sep="\n")

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from fastreg._design.tokens import FormulaError
 from fastreg._functions import info
 from fastreg._summary import printable
 from fastreg.cli._arguments import make_parser
@@ -49,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             else:
                 from fastreg.cli import _commands
 
-                (_commands.fit if parsed.command == "fit" else _commands.predict)(parsed)
+                getattr(_commands, parsed.command)(parsed)
             sys.stdout.flush()
     except (KeyboardInterrupt, InterruptedError):
         _say("error", "interrupted")
@@ -58,6 +59,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Or Python would complain when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _CLOSED_PIPE
+    except FormulaError as error:
+        _say("error", str(error).partition("\n")[0])
+        return 1
     except (ValueError, TypeError, OSError, ImportError, ArithmeticError, MemoryError) as error:
         _say("error", str(error) or type(error).__name__)
         return 1

@@ -2,10 +2,11 @@
 
 from fastreg.plot._cost import cost_contour, cost_history, cost_surface
 from fastreg.plot._data import fit_line, residuals
-from fastreg.plot._estimates import fits
+from fastreg.plot._estimates import coefficients, fits
 from fastreg.plot._paths import cv_curve, path
 
 __all__ = [
+    "coefficients",
     "cost_contour",
     "cost_history",
     "cost_surface",

@@ -11,6 +11,8 @@ from fastreg._inputs.schema import Schema
 from fastreg._solvers.residuals import predictions
 from fastreg.plot._checks import checked_rows, require_one_feature
 from fastreg.plot._drawing import ACCENT, GRID, Axes, axes, cloud, label, legend
+from fastreg.tables import TableModel
+from fastreg.tables._sampling import Drawn, draw_rows
 
 
 def _names(schema: Schema) -> tuple[str, str]:
@@ -27,21 +29,49 @@ def _columns(rows: Rows) -> Floats:
     return columns
 
 
+def _drawn(model: Any, data: Any, y: Any, reading: dict[str, Any]) -> Drawn | None:
+    """Of a TableModel's rows; None for an estimator, whose rows are X and y."""
+    if not isinstance(model, TableModel):
+        if reading:
+            raise TypeError(
+                f"{next(iter(reading))!r} is not an option for a picture of an estimator"
+            )
+        return None
+    if y is not None:
+        raise TypeError("a TableModel finds its response in the table, so it takes no y")
+    return draw_rows(model, data, reading)
+
+
+def _say_if_sampled(ax: Axes, drawn: Drawn | None) -> None:
+    if drawn and not drawn.is_whole:
+        ax.set_title(f"A random sample of {len(drawn.y):,} rows")
+
+
 def fit_line(
     model: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     level: float | None = 0.95,
     kind: str = "prediction",
     ax: Axes | None = None,
+    **reading: Any,
 ) -> Axes:
-    """The data and the line, with a LinearRegression's interval unless `level` is None."""
+    """The data and the line, with a LinearRegression's interval unless `level` is None.
+
+    For a TableModel, X is a table, and `reading` is as in its `predict`.
+    """
+    if drawn := _drawn(model, X, y, reading):
+        if drawn.x is None:
+            raise ValueError(
+                "this picture is for one numeric term and no effects; try plot.residuals"
+            )
+        model, X, y = model.estimator, drawn.x, drawn.y
     rows, schema = checked_rows(model, X, y)
     require_one_feature(schema)
     x, observed = _columns(rows)
     grid = np.linspace(x.min(), x.max(), GRID)
-    has_band = level is not None and isinstance(model, LinearRegression)
+    has_band = level is not None and isinstance(model, LinearRegression) and model._fitted().sums
     band = model.predict_interval(grid[:, None], level=level, kind=kind) if has_band else None
     ax = axes(ax)
     cloud(ax, x, observed)
@@ -54,17 +84,22 @@ def fit_line(
         names.append(f"{100 * level:g}% {kind} interval")
     legend(ax, handles, names)
     label(ax, *_names(schema))
+    _say_if_sampled(ax, drawn)
     return ax
 
 
-def residuals(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
-    """Observed minus fitted values, against the fitted ones."""
-    rows, schema = checked_rows(model, X, y)
-    assert rows.y is not None
-    fitted = predictions(Rows(rows.X), model._predictor(), model._backend())[:, 0]
-    missed = _columns(Rows(rows.y))[0] - fitted
+def residuals(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None, **reading: Any) -> Axes:
+    """Observed minus fitted values, against the fitted ones. For a TableModel, X is a table."""
+    if drawn := _drawn(model, X, y, reading):
+        fitted, observed, target = drawn.fitted, drawn.y, model.target
+    else:
+        rows, schema = checked_rows(model, X, y)
+        assert rows.y is not None
+        fitted = predictions(Rows(rows.X), model._predictor(), model._backend())[:, 0]
+        observed, target = _columns(Rows(rows.y))[0], _names(schema)[1]
     ax = axes(ax)
-    cloud(ax, fitted, missed)
+    cloud(ax, fitted, observed - fitted)
     ax.axhline(0, color=ACCENT)
-    label(ax, f"fitted {_names(schema)[1]}", "residual")
+    label(ax, f"fitted {target}", "residual")
+    _say_if_sampled(ax, drawn)
     return ax

@@ -7,10 +7,14 @@ from scipy import special
 
 from fastreg._base import options
 from fastreg._estimators.fits import Fits
+from fastreg._inference.statistics import critical_t
 from fastreg.plot._drawing import Axes, axes, label, legend
+from fastreg.tables._compare import by_heading, summary_of
 
 # Up to this many groups are drawn as points, and are named on the axis.
 MAX_NAMED = 30
+# The share of the gap between two terms over which their models are spread.
+MODELS_SPAN = 0.6
 
 
 def _chosen(names: list[str], terms: Any) -> list[int]:
@@ -74,4 +78,34 @@ def fits(
         ax.set_xticks(places, list(map(str, keys.tolist())), parse_math=False, usetex=False)
     legend(ax, handles, [results.names[j] for j in chosen])
     label(ax, ", ".join(results._key_names) or "end of the window", "coefficient")
+    return ax
+
+
+def coefficients(
+    models: Any, terms: Any = None, *, level: float | None = None, ax: Axes | None = None
+) -> Axes:
+    """The slopes, or these terms, with their intervals. `models` are as `compare` takes them.
+
+    `level` is by default each summary's own.
+    """
+    summaries = {str(heading): summary_of(model) for heading, model in by_heading(models).items()}
+    level = None if level is None else options.number("level", level, most=1, strict=True)
+    names = list(dict.fromkeys(name for summary in summaries.values() for name in summary.names))
+    places = {names[j]: place for place, j in enumerate(_chosen(names, terms))}
+    ax, handles, levels = axes(ax), [], set()
+    for k, summary in enumerate(summaries.values()):
+        shown = [j for j, name in enumerate(summary.names) if name in places]
+        offset = MODELS_SPAN * ((k + 0.5) / len(summaries) - 0.5)
+        heights, coef = [places[summary.names[j]] + offset for j in shown], summary.coef[shown]
+        levels.add(own := level or summary._level)
+        margins = critical_t(summary._df or summary.df_residual, own) * summary.std_error[shown]
+        handles += ax.plot(coef, heights, "o", markersize=5)
+        ax.hlines(heights, coef - margins, coef + margins, handles[-1].get_color())
+    ax.axvline(0, color="0.6", linewidth=0.8, zorder=0)
+    ax.set_yticks(range(len(places)), list(places), parse_math=False, usetex=False)
+    ax.set_ylim(len(places) - 0.5, -0.5)
+    if len(summaries) > 1:
+        legend(ax, handles, list(summaries))
+    shares = " or ".join(f"{100 * each:g}%" for each in sorted(levels))
+    label(ax, f"coefficient, with its {shares} interval", "")
     return ax

@@ -1,60 +1,116 @@
 """What the command needs of this layer, beyond the public names."""
 
-from collections.abc import Iterable
-from typing import IO, Any, NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import IO, Any
 
 import numpy as np
-import pyarrow as pa
-from pyarrow.csv import WriteOptions, write_csv
 
-from fastreg._base.types import Floats
-from fastreg._design.columns import NUMBER
-from fastreg.tables._fitting import fit_request
-from fastreg.tables._formats.opening import list_sources
+from fastreg._design.batch import Batch
+from fastreg._design.design import Design
+from fastreg._estimators.many import fit_streamed_groups, require_few_features
+from fastreg._inputs.rows import Rows
+from fastreg.tables._data.opening import require_extra
+from fastreg.tables._estimation.sample import take_sample
+from fastreg.tables._estimation.specification import Specification
 from fastreg.tables._model import TableModel
-from fastreg.tables._notes import report
-from fastreg.tables._preview import Preview
+from fastreg.tables._predicting import report
 from fastreg.tables._reading import Reading
-from fastreg.tables._survey import Request
+from fastreg.tables._sampling import only_term
+from fastreg.tables._specifying import from_formula, from_request, named_errors
 
-__all__ = ["Sample", "fit_and_sample", "list_sources", "write_predictions"]
+require_extra()
+
+from fastreg.tables._data.choosing import Request  # noqa: E402
+from fastreg.tables._data.files import Files  # noqa: E402
+from fastreg.tables._formats.sources import File, list_sources, scratch_space  # noqa: E402
+from fastreg.tables._formats.writing import write_header, write_rows  # noqa: E402
+
+__all__ = ["File", "local_files", "only_term", "write_group_fits", "write_predictions"]
+
+# Values of a batch that are written out at a time, for fits by group.
+SLICE_VALUES = 1 << 23
 
 
-class Sample(NamedTuple):
-    X: Floats
-    y: Floats
-    is_whole: bool
-    is_one_number: bool  # X is a single column of numbers
-
-
-def fit_and_sample(
-    files: Any, target: str, *, method: str, reading: dict[str, Any], **columns: Any
-) -> tuple[TableModel, Sample]:
-    """`fit_table`, and a random sample of its rows from the same read."""
-    preview = Preview()
-    model = fit_request(files, Request(target, **columns), method, Reading(**reading), preview)
-    values, n = preview.values(), model.estimator.n_features_in_
-    is_one_number = n == 1 and model._columns[0].kind == NUMBER
-    return model, Sample(values[:, :n], values[:, n], preview.share == 1, is_one_number)
+@contextmanager
+def local_files(names: list[str]) -> Iterator[list[File]]:
+    """They can be read again, even if some were pipes."""
+    with scratch_space() as scratch:
+        yield list_sources(names, scratch)
 
 
 def write_predictions(
-    model: TableModel, files: Any, level: float | None, reading: dict[str, Any], file: IO[bytes]
+    model: TableModel,
+    files: list[File],
+    level: float | None,
+    weights: str | None,
+    keep: list[str],
+    reading: dict[str, Any],
+    file: IO[bytes],
 ) -> None:
-    header = b"prediction\n" if level is None else b"prediction,low,high\n"
-    _write_rows(header, model._predict(files, Reading(**reading), level), file)
-
-
-def _write_rows(header: bytes, batches: Iterable[Floats], file: IO[bytes]) -> None:
-    file.write(header)
     rows = empty = 0
-    for values in batches:
-        columns = [pa.array(column, from_pandas=True) for column in values.T]
-        table, text = pa.table(columns, [""] * len(columns)), pa.BufferOutputStream()
-        write_csv(table, text, WriteOptions(include_header=False))
-        # Readers skip a blank line, which would shift the rows below it. Twice, for runs of them.
-        lines = b"\n" + text.getvalue().to_pybytes()
-        file.write(lines.replace(b"\n\n", b'\n""\n').replace(b"\n\n", b'\n""\n')[1:])
-        rows, empty = rows + len(values), empty + int(np.isnan(values[:, 0]).sum())
+    with model._line.opened(files, Reading.of(reading, repeats=True)) as data:
+        assert isinstance(data, Files)
+        (columns, per_batch), kept = (
+            model._prediction(data, level, True, weights),
+            list(map(data.name_of, keep)),
+        )
+        results = ["prediction"] + ["low", "high"] * (level is not None)
+        if clash := set(kept) & set(results):
+            raise ValueError(
+                f"--keep names {min(clash)!r}, which is also a column of the results; rename it"
+            )
+        write_header(kept + results, file)
+        for batch in data.each_batch(columns, kept):
+            values = per_batch(batch)
+            write_rows([*(batch.verbatim or ()), *values.T], file)
+            rows, empty = rows + len(values), empty + int(np.isnan(values[:, 0]).sum())
     if empty:
-        report([f"{empty:,} of {rows:,} rows have a missing value, and so no prediction"])
+        report(
+            [
+                f"{empty:,} of {rows:,} rows have a missing value or were left out, and so have no prediction"
+            ]
+        )
+
+
+def _grouped_rows(spec: Specification, design: Design, batch: Batch) -> Rows:
+    rows = spec.rows(design, True, batch)
+    rows.labels = [
+        {
+            name: batch.labels[name,].levels[0][batch.labels[name,].codes]
+            for names in spec.by
+            for name in names
+        }
+    ]
+    return rows
+
+
+def write_group_fits(
+    files: list[File],
+    by: list[str],
+    formula: str | None,
+    reading: dict[str, Any],
+    file: IO[bytes],
+    **columns: Any,
+) -> None:
+    """`columns` are the target, the features, those that are categorical, and the weights."""
+    how, errors = Reading.of(reading), named_errors(None, None, None, None, None)
+    if formula is None:
+        opening = from_request(files, Request(**columns), errors, how, by)
+    else:
+        opening = from_formula(formula, files, columns["weights"], errors, how, by)
+    with opening as (spec, data, notes):
+        if spec.formula.effects or spec.formula.endogenous:
+            raise ValueError(
+                "--by takes no effects or instruments; fit each group's own file for those"
+            )
+        sample = take_sample(spec, data)
+        require_few_features(width := len(sample.design.names))
+        report([*data.notes(), *notes, *sample.notes])
+        slices = sample.batches.split(partial(Batch.slices, step=SLICE_VALUES // (width + 1)))
+        rows = slices.map(partial(_grouped_rows, spec, sample.design))
+        fits = fit_streamed_groups(rows, spec.formula.intercept, False, True, data.backend)
+    names, results = fits._table()
+    write_header([*fits._key_names, *names], file)
+    write_rows([*(fits._keys or ()), *results], file)

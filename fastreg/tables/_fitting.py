@@ -1,24 +1,46 @@
-"""From a source and the names of its columns to a TableModel."""
+"""The two ways to fit a table: by a formula, or by a target and its features."""
 
-from functools import partial
 from typing import Any
 
 from fastreg._base import options
-from fastreg._design.columns import terms_of
 from fastreg._estimators.descent import GradientDescent
-from fastreg._estimators.linear import LinearRegression
-from fastreg._estimators.moments import Moments, join, moments_of, read_part, unpack
-from fastreg._inputs.rows import Rows
-from fastreg._moments.algebra import of_features
-from fastreg.tables import _notes
-from fastreg.tables._formats.opening import list_sources, open_table
+from fastreg._estimators.moments import moments_of
+from fastreg.tables._data.opening import require_extra
+from fastreg.tables._estimation.estimate import estimate
+from fastreg.tables._estimation.sample import take_sample
 from fastreg.tables._model import TableModel
-from fastreg.tables._names import Key, Wanted
-from fastreg.tables._preview import Preview
-from fastreg.tables._reading import Engine, Reading, as_list, start_engine
-from fastreg.tables._source import TableSource
-from fastreg.tables._survey import Request, choose_columns
-from fastreg.tables._table import Table
+from fastreg.tables._names import Key
+from fastreg.tables._predicting import Line, report
+from fastreg.tables._reading import Reading, as_list
+from fastreg.tables._specifying import Specified, from_formula, from_request, named_errors
+
+
+def ols(
+    formula: str,
+    data: Any,
+    *,
+    weights: str | None = None,
+    cov: str | None = None,
+    cluster: Any = None,
+    lags: int | None = None,
+    time: str | None = None,
+    unit: str | None = None,
+    n_jobs: int | None = None,
+    backend: str = "auto",
+    **reading: Any,
+) -> TableModel:
+    """Fit "y ~ terms | effects | endogenous ~ instruments", where the last two parts are optional.
+
+    `data` is a pandas, polars, Arrow or Dask frame, a dict of columns, or files. `weights`,
+    `cluster`, `time` and `unit` name columns. `reading` takes `progress`, and for files the
+    keywords of `fit_table` that say how they are spelled.
+    """
+    errors, how = (
+        named_errors(cov, cluster, lags, time, unit),
+        Reading.of(reading, n_jobs=n_jobs, backend=backend),
+    )
+    with from_formula(formula, data, weights, errors, how, []) as specified:
+        return _fit(specified, how, formula, descends=False)
 
 
 def fit_table(
@@ -29,96 +51,89 @@ def fit_table(
     categorical: Any = None,
     weights: Key | None = None,
     method: str = "normal",
+    cov: str | None = None,
+    cluster: Any = None,
+    lags: int | None = None,
+    time: Key | None = None,
+    unit: Key | None = None,
     na: Any = None,
+    not_na: Any = None,
     sep: str | None = None,
+    quote: str | None = None,
     decimal: str | None = None,
     thousands: str | None = None,
     date_format: str | None = None,
     encoding: str | None = None,
     skip: int | None = None,
+    sheet: str | int | None = None,
     progress: bool = False,
     n_jobs: int | None = None,
+    backend: str = "auto",
 ) -> TableModel:
-    """Fit CSV, TSV or Parquet files, or a data frame, without holding the rows.
+    """Fit CSV, TSV or Parquet files, a workbook or a data frame, without holding the rows.
 
     `source` is a path, a glob, a frame or a list of those. Columns are given by name, or by
     position from 1. The keywords are the flags of `fastreg fit`. Whatever is skipped or dropped
     is logged as a warning, and kept in the model's `notes`.
     """
+    require_extra()
+    from fastreg.tables._data.choosing import Request
+
     reading = Reading(
         na=as_list(na),
+        not_na=not_na,
         sep=sep,
+        quote=quote,
         decimal=decimal,
         thousands=thousands,
         date_format=date_format,
         encoding=encoding,
         skip=skip,
+        sheet=sheet,
         progress=progress,
         n_jobs=n_jobs,
+        backend=backend,
     )
-    chosen = None if features is None else as_list(features)
-    return fit_request(
-        source, Request(target, chosen, as_list(categorical), weights), method, reading
+    descends = options.choice("method", method, ("normal", "gd")) == "gd"
+    request = Request(
+        target, None if features is None else as_list(features), as_list(categorical), weights
     )
+    with from_request(
+        source, request, named_errors(cov, cluster, lags, time, unit), reading, []
+    ) as specified:
+        return _fit(specified, reading, None, descends)
 
 
-def fit_request(
-    source: Any, request: Request, method: str, reading: Reading, preview: Preview | None = None
-) -> TableModel:
-    options.choice("method", method, ("normal", "gd"))
-    backend = reading.backend()
-
-    def read(rows: Rows) -> Moments:
-        if preview:
-            preview.add(rows)
-        return read_part(rows, backend)
-
-    with start_engine(reading) as engine:
-        tables = _open_all(engine, source, request)
-        if not any(len(table.sample[0]) for table in tables):
-            raise ValueError(f"{tables[0].label} has no rows")
-        choice = choose_columns(tables, request)
-        rows = TableSource(tables, choice)
-        moments = rows.reduce(read, partial(join, backend=backend))
-    if moments._sums is None:
-        raise ValueError("every complete row has a weight of zero")
-    (schema, sums), (features, kept) = unpack(moments), rows.used_features()
-    if len(kept) < schema.features:
-        if preview:
-            preview.keep_columns([*kept, schema.features])
-        schema = schema._replace(features=len(kept), labels=tuple(terms_of(features)))
-        moments = moments_of(schema, of_features(sums, kept), backend)
-
-    notes = _notes.reading_notes(tables) + choice.notes
-    notes += _notes.extra_column_notes(tables) if request.features is None else []
-    notes += [f"skipped column {name!r}: {cause}" for name, cause in choice.skipped.items()]
-    if rows.incomplete:
-        dropped = f"dropped {rows.incomplete:,} of {rows.count:,} rows for missing values"
-        notes.append(f"{dropped}: {rows.describe_missing()}")
-    notes += _notes.unused_level_notes(choice.features, features)
-    _notes.report(notes)
-
-    exact = LinearRegression(n_jobs=reading.n_jobs).fit_moments(moments)
-    descent = GradientDescent(n_jobs=reading.n_jobs)
+def _fit(specified: Specified, reading: Reading, formula: str | None, descends: bool) -> TableModel:
+    spec, data, choice_notes = specified
+    sample = take_sample(spec, data)
+    if formula is None and not sample.design.names:
+        raise ValueError("no feature has more than one value in the rows that are complete")
+    report(notes := [*data.notes(), *choice_notes, *sample.notes])
+    found = estimate(spec, sample, reading, data.backend)
+    report(found.notes)
+    exact = estimator = found.estimator
+    if descends:
+        moments = moments_of(exact._fitted().schema, exact._fitted().required_sums(), data.backend)
+        estimator = GradientDescent(n_jobs=reading.n_jobs, backend=reading.backend).fit_moments(
+            moments
+        )  # type: ignore[assignment]
+    line = Line(
+        found.design,
+        spec.formula.response,
+        spec.columns,
+        spec.weights,
+        found.effects,
+        data.conventions(),
+        formula is not None,
+    )
     return TableModel._of(
-        estimator=exact if method == "normal" else descent.fit_moments(moments),
-        target=choice.target.name,
-        n_dropped=rows.incomplete,
-        notes=notes,
+        estimator=estimator,
+        formula=formula,
+        n_dropped=sample.n_dropped,
+        notes=notes + found.notes,
         _exact=exact,
-        _columns=features,
-        _layout=tables[0].names if tables[0].headerless else None,
-        _na=list(map(str, as_list(reading.na))),
+        _line=line,
+        _summary=found.summary,
+        _absorbed=found.absorbed,
     )
-
-
-def _open_all(engine: Engine, source: Any, request: Request) -> list[Table]:
-    first, *rest = list_sources(source)
-    keys = [request.target, *(request.features or ()), *request.categorical]
-    for key in [*keys, *as_list(request.weights)]:
-        if isinstance(key, bool) or not isinstance(key, str | int):
-            raise TypeError(f"a column is given by a name or a position, not {key!r}")
-    table = open_table(engine, first, Wanted(keys))
-    names = [table.names[table.find(key)] for key in keys]
-    wanted = Wanted(names, [table.names] if table.headerless else [])
-    return [table, *(open_table(engine, other, wanted) for other in rest)]

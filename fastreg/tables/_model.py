@@ -2,54 +2,126 @@
 
 from __future__ import annotations
 
+import operator
 import os
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from fastreg._backends.protocol import Backend
+from fastreg._backends.sums import Sums
 from fastreg._base import options
 from fastreg._base.types import Floats
-from fastreg._design.columns import Column, column_state, restore_column, terms_of
+from fastreg._design.batch import Batch
+from fastreg._design.columns import Column
+from fastreg._design.design import values_of
+from fastreg._design.formula import AS_NUMBER
 from fastreg._estimators.descent import GradientDescent
 from fastreg._estimators.linear import LinearRegression
-from fastreg._estimators.restoring import restore
+from fastreg._inference.bread import Bread
 from fastreg._inference.intervals import interval_margins
-from fastreg._inference.statistics import summarise
-from fastreg._inputs.rows import Rows
-from fastreg._solvers.residuals import predictions
+from fastreg._inference.statistics import summarise, tests_of
+from fastreg._inputs.checks import to_rows
+from fastreg._moments.algebra import merge_any
+from fastreg._moments.summing import sum_columns
+from fastreg._solvers.predictor import Predictor
 from fastreg._storage.json_files import write_state
-from fastreg._storage.state import State, check_stamp, stamped
+from fastreg._storage.state import State
 from fastreg._summary import Summary
-from fastreg.tables._batches import read_batches, to_features
-from fastreg.tables._formats.opening import list_sources, open_table
-from fastreg.tables._names import Wanted
-from fastreg.tables._notes import reading_notes, report
-from fastreg.tables._reading import Reading, as_list, start_engine
+from fastreg.tables._data.protocol import Data
+from fastreg.tables._predicting import Line, report
+from fastreg.tables._reading import Reading
+from fastreg.tables._saved import model_attributes, model_state
 
 DESCENT_NOTE = "The coefficients are from descent; the errors, R² and F are the exact solution's."
 
 
+def _predict_batch(line: Line, predictor: Predictor, backend: Backend, batch: Batch) -> Floats:
+    batch, _, values = line.fitted(predictor, backend, batch)
+    return batch.spread(values)
+
+
+def _interval_batch(
+    line: Line,
+    predictor: Predictor,
+    bread: Bread,
+    level: float,
+    own: str | float,
+    backend: Backend,
+    batch: Batch,
+) -> Floats:
+    """`own` is the variance of a row's own residual, or the column whose inverse that is."""
+    batch = batch.weighted_by(own if isinstance(own, str) else None)
+    batch, rows, middle = line.fitted(predictor, backend, batch)
+    variances = 1 / batch.numbers[own].astype(np.float64) if isinstance(own, str) else own
+    margin = interval_margins(bread, rows, level, variances, backend) if rows.count else middle
+    return batch.spread(np.hstack([middle, middle - margin, middle + margin]))
+
+
+def _observed_batch(
+    line: Line, predictor: Predictor, backend: Backend, batch: Batch
+) -> tuple[Batch, Floats, Floats]:
+    """The rows that a fit would use, their responses and their predictions."""
+    batch = batch.weighted_by(line.weights if line.weights in batch.numbers else None)
+    batch, _, values = line.fitted(predictor, backend, batch)
+    return batch, values_of([line.response], batch), values[:, 0]
+
+
+def _residual_batch(
+    observe: Callable[[Batch], tuple[Batch, Floats, Floats]], batch: Batch
+) -> Floats:
+    batch, y, fitted = observe(batch)
+    return batch.spread(y - fitted)
+
+
+def _score_batch(
+    observe: Callable[[Batch], tuple[Batch, Floats, Floats]],
+    weights: str | None,
+    backend: Backend,
+    batch: Batch,
+) -> Sums | None:
+    batch, y, fitted = observe(batch)
+    if not (known := ~np.isnan(fitted)).any():
+        return None
+    rows = to_rows(
+        y[known],
+        (y - fitted)[known],
+        batch.numbers[weights][known] if weights in batch.numbers else None,
+    )
+    return sum_columns(rows, backend)
+
+
+def _listed(per_batch: Callable[[Batch], Floats], batch: Batch) -> list[Floats]:
+    return [per_batch(batch)]
+
+
+def _each_row(data: Data, columns: list[Column], per_batch: Callable[[Batch], Floats]) -> Floats:
+    return np.concatenate(data.batches(columns).reduce(partial(_listed, per_batch), operator.add))
+
+
 class TableModel:
-    """What `fit_table` returns.
+    """What `ols` and `fit_table` return.
 
     `estimator` is the fitted estimator, whose features are the terms. `n_dropped` counts the
-    rows with a missing value, and `notes` says what was dropped, skipped or assumed.
+    rows with a missing value and any singletons, and `notes` says what was dropped or assumed.
+    Each method's `reading` keywords are those of the fit, whose own `na` still applies.
     """
 
     __module__ = "fastreg"
     estimator: LinearRegression | GradientDescent
-    target: str
+    formula: str | None
     n_dropped: int
     notes: list[str]
-    _exact: LinearRegression  # which holds the moments
-    _columns: list[Column]
-    _layout: list[str] | None  # the names that were given to a file with no header
-    _na: list[str]
+    _exact: LinearRegression
+    _line: Line
+    _summary: Summary | None  # unless `_exact` can give it
+    _absorbed: list[int]
 
     def __init__(self) -> None:
-        raise TypeError("a TableModel comes from fastreg.fit_table or fastreg.load")
+        raise TypeError("a TableModel comes from fastreg.ols, fastreg.fit_table or fastreg.load")
 
     @classmethod
     def _of(cls, **attributes: Any) -> TableModel:
@@ -58,91 +130,139 @@ class TableModel:
         return model
 
     @property
+    def target(self) -> str:
+        return self._line.response.label
+
+    @property
     def features(self) -> list[str]:
         """The columns that a prediction needs."""
-        return [column.name for column in self._columns]
+        return list(dict.fromkeys(column.name for column in self._line.inputs))
+
+    @property
+    def coef_(self) -> Floats:
+        """The slopes, in the order of the summary. One that the effects absorb is NaN."""
+        slopes = self.estimator.coef_.copy()
+        slopes[self._absorbed] = np.nan
+        return slopes
+
+    @property
+    def intercept_(self) -> float:
+        """Zero if there is none, or if there are effects, of which the first holds the constant."""
+        return self.estimator.intercept_
 
     def __repr__(self) -> str:
-        return f"<TableModel of {self.target!r} on {len(self._columns):,} column(s)>"
+        return f"<TableModel of {self.target!r} on {len(self.features):,} column(s)>"
 
     def summary(self, *, level: float = 0.95) -> Summary:
-        """Classical standard errors, tests and intervals."""
-        if self.estimator is self._exact:
-            return self._exact.summary(level=level)
-        level = options.number("level", level, most=1, strict=True)
-        bread, schema = self._exact._bread(), self._exact._fitted().schema
-        summary = summarise(bread, schema, 0, level, coef=self.estimator.theta_)
-        return replace(summary, _notes=[*summary._notes, DESCENT_NOTE])
+        """Standard errors, tests and intervals, under the covariance that the fit was given."""
+        level, exact = options.number("level", level, most=1, strict=True), self._exact
+        summary = self._summary or summarise(exact._bread(), exact._fitted().schema, 0, level)
+        descends = self.estimator is not exact
+        if not (self._summary or descends):
+            return summary
+        coef = self.estimator.theta_ if descends else summary.coef.copy()
+        assert summary._correlation is not None and summary._df is not None
+        tests = tests_of(
+            list(summary.names),
+            coef,
+            summary.std_error.copy(),
+            summary._correlation,
+            summary._df,
+            level,
+        )
+        return replace(summary, **tests, _notes=summary._notes + [DESCENT_NOTE] * descends)
+
+    def effects(self) -> dict[str, dict[Any, float]]:
+        """Each absorbed effect's value for each level. All but the first start at zero."""
+        return {effect.name: effect.as_dict() for effect in (self._line.effects or ([],))[0]}
+
+    def _prediction(
+        self,
+        data: Data,
+        level: float | None = None,
+        new_row: bool = True,
+        weights: str | None = None,
+    ) -> tuple[list[Column], Callable[[Batch], Floats]]:
+        """The columns to read, and what makes predictions of them, with their bounds if asked."""
+        line, predictor, columns = self._line, self.estimator._predictor(), self._line.inputs
+        if level is None:
+            return columns, partial(_predict_batch, line, predictor, data.backend)
+        if self._exact._fitted().sums is None:
+            raise ValueError(
+                "a model with effects or instruments has no intervals for its predictions"
+            )
+        own: str | float = float(new_row)
+        if weights is not None and new_row:
+            column = data.column(data.name_of(weights), AS_NUMBER)
+            own, columns = column.name, list(dict.fromkeys([*columns, column]))
+        elif line.weights and new_row:
+            report(
+                [
+                    "the fit had weights, and these intervals are for a weight of 1; --weights names a column of them"
+                ]
+            )
+        if self._summary:
+            report(
+                [
+                    "the intervals assume independent errors of one variance, which the summary does not"
+                ]
+            )
+        return columns, partial(
+            _interval_batch, line, predictor, self._exact._bread(), level, own, data.backend
+        )
 
     def predict(self, source: Any, **reading: Any) -> Floats:
-        """One value for each row, NaN where a feature is missing.
-
-        The keywords are fit_table's, from `na` on. The fit's own `na` still applies.
-        """
-        return np.vstack([np.empty((0, 1)), *self._predict(source, Reading(**reading))])[:, 0]
+        """One value for each row, NaN where a feature is missing. A dict of scalars is one row."""
+        with self._line.opened(source, Reading.of(reading, repeats=True)) as data:
+            return _each_row(data, *self._prediction(data))[:, 0]
 
     def predict_interval(
-        self, source: Any, *, level: float = 0.95, kind: str = "prediction", **reading: Any
+        self,
+        source: Any,
+        *,
+        level: float = 0.95,
+        kind: str = "prediction",
+        weights: str | None = None,
+        **reading: Any,
     ) -> tuple[Floats, Floats]:
-        """(low, high) for each row, as LinearRegression gives them."""
+        """(low, high) for each row, as LinearRegression gives them. `weights` names a column."""
         level = options.number("level", level, most=1, strict=True)
         new_row = options.choice("kind", kind, ("prediction", "confidence")) == "prediction"
-        batches = self._predict(source, Reading(**reading), level, new_row)
-        _, low, high = np.vstack([np.empty((0, 3)), *batches]).T
+        with self._line.opened(source, Reading.of(reading, repeats=True)) as data:
+            _, low, high = _each_row(data, *self._prediction(data, level, new_row, weights)).T
         return low, high
 
-    def _wanted(self) -> Wanted:
-        layout = self._layout
-        without_target = [name for name in layout or () if name != self.target]
-        return Wanted(self.features, [layout, without_target] if layout else [])
+    def _observer(self, data: Data) -> Callable[[Batch], tuple[Batch, Floats, Floats]]:
+        return partial(_observed_batch, self._line, self.estimator._predictor(), data.backend)
 
-    def _predict(
-        self, source: Any, reading: Reading, level: float | None = None, new_row: bool = True
-    ) -> Iterator[Floats]:
-        """Batches of predictions, and with a `level` their lows and highs beside them."""
-        reading = replace(reading, na=[*self._na, *as_list(reading.na)])
-        predictor, backend = self.estimator._predictor(), reading.backend()
-        with start_engine(reading) as engine:
-            tables = [open_table(engine, each, self._wanted()) for each in list_sources(source)]
-            report(reading_notes(tables))
-            for batch in read_batches(tables, self._columns):
-                values = np.full((len(batch.complete), 1 if level is None else 3), np.nan)
-                if batch.complete.any():
-                    rows = Rows(to_features(self._columns, batch.values))
-                    known = predictions(rows, predictor, backend)
-                    if level is not None:
-                        margin = interval_margins(
-                            self._exact._bread(), rows, level, new_row, backend
-                        )
-                        known = np.hstack([known, known - margin, known + margin])
-                    values[batch.complete] = known
-                yield values
+    def residuals(self, data: Any, **reading: Any) -> Floats:
+        """The response less its prediction, for each row. It is NaN where the fit drops a row."""
+        with self._line.opened(data, Reading.of(reading, repeats=True)) as opened:
+            return _each_row(
+                opened,
+                self._line.observed(opened),
+                partial(_residual_batch, self._observer(opened)),
+            )
+
+    def score(self, data: Any, **reading: Any) -> float:
+        """R² about the mean of the response, with the fit's weights if these data have them."""
+        with self._line.opened(data, Reading.of(reading)) as opened:
+            per_batch = partial(
+                _score_batch, self._observer(opened), self._line.weights, opened.backend
+            )
+            batches = opened.batches(self._line.observed(opened))
+            sums = batches.reduce(per_batch, partial(merge_any, opened.backend))
+        if sums is None:
+            raise ValueError("no row has both a response and a prediction")
+        spread, miss = sums.units.columns_out(np.hypot(sums.spread(), [0, sums.mean[0, 1]]))
+        return float(1 - (miss / spread) ** 2 if spread else miss == 0)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, whole or not at all. `fastreg.load` opens it."""
         write_state(self.__getstate__(), path)
 
     def __getstate__(self) -> State:
-        return stamped(
-            "TableModel",
-            exact=self._exact._portable_state(),
-            descent=None if self.estimator is self._exact else self.estimator._portable_state(),
-            columns=list(map(column_state, self._columns)),
-            target=self.target,
-            layout=self._layout,
-            na=self._na,
-            n_dropped=self.n_dropped,
-            notes=self.notes,
-        )
+        return model_state(vars(self))
 
     def __setstate__(self, state: State) -> None:
-        check_stamp(state)
-        self._exact = self.estimator = restore(state["exact"], (LinearRegression,))
-        if state["descent"]:
-            self.estimator = restore(state["descent"], (GradientDescent,))
-        self._columns = list(map(restore_column, state["columns"]))
-        for model in (self._exact, self.estimator):
-            if terms_of(self._columns) != model._fitted().schema.names():
-                raise ValueError("its columns are damaged: they do not match its coefficients")
-        self.target, self.n_dropped = state["target"], state["n_dropped"]
-        self._layout, self._na, self.notes = state["layout"], state["na"], state["notes"]
+        vars(self).update(model_attributes(state))

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
-from fastreg._inputs.schema import list_names
+from fastreg._design.columns import no_such_column
 from fastreg.tables._reading import tidy
 
 Key = str | int
@@ -34,15 +35,32 @@ def position(key: Key, width: int) -> int | None:
     return int(key) - 1 if int(key) > 0 else width + int(key)
 
 
-def find(key: Key, names: Sequence[str], source: str) -> int:
-    """By name, then by name in any letter case, then by position."""
-    if isinstance(key, str):
-        matches = [j for j, name in enumerate(names) if name == tidy(key)]
-        matches = matches or [j for j, name in enumerate(names) if name.casefold() == fold(key)]
-        if len(matches) > 1:
-            raise ValueError(f"{source} has {len(matches)} columns named {key!r}; rename one")
-        if matches:
+def _places(names: Sequence[str]) -> dict[str, list[int]]:
+    places: dict[str, list[int]] = {}
+    for j, name in enumerate(names):
+        places.setdefault(name, []).append(j)
+    return places
+
+
+class Names:
+    def __init__(self, names: list[str], source: str) -> None:
+        self.names, self.source, self.exact = names, source, _places(names)
+
+    @cached_property
+    def folded(self) -> dict[str, list[int]]:
+        return _places([name.casefold() for name in self.names])
+
+    def matches(self, name: str) -> list[int]:
+        return self.exact.get(name) or self.exact.get(tidy(name)) or self.folded.get(fold(name), [])
+
+    def find(self, key: Key) -> int:
+        """By name, then by name in any letter case, then by position."""
+        if isinstance(key, str) and (matches := self.matches(key)):
+            if len(matches) > 1:
+                raise ValueError(
+                    f"{self.source} has {len(matches)} columns named {key!r}; rename one"
+                )
             return matches[0]
-    if (index := position(key, len(names))) is None:
-        raise ValueError(f"{source} has no column {key!r}; its columns are {list_names(names)}")
-    return index
+        if (index := position(key, len(self.names))) is None:
+            raise no_such_column(self.source, key, self.names)
+        return index

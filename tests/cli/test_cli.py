@@ -1,8 +1,10 @@
+import csv
 import io
 import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import fastreg
 from fastreg.cli import main
+from panels import panel
 from samples import houses, run_python, write
 
 pytestmark = pytest.mark.unsanitized
@@ -90,6 +93,15 @@ def test_plot(command, features):
         ),
         ("fit houses.csv --target price --plot a.docx", "suffix .png"),
         ("fit houses.csv --target price --save houses.csv", "is an input"),
+        (
+            "fit houses.csv --formula price~are",
+            "at character 7: houses.csv has no column 'are'; did",
+        ),
+        ("fit houses.csv --formula price~area --features rooms", "--features does not go with"),
+        ("fit houses.csv --target price --by town --save new.json", "--save does not go with"),
+        ("fit houses.csv --formula price~area|rooms --by town -o old.txt", "no effects"),
+        ("predict m.json houses.csv --keep id", "no column 'id'"),
+        ("show houses.csv", "not a fastreg model"),
         ("predict houses.csv houses.csv", "not a fastreg model"),
         ("predict arrays.json houses.csv", "does not know how to read tables"),
         ("predict m.json houses.csv --interval 95", "--interval"),
@@ -113,8 +125,87 @@ def test_bad_input_gives_one_line_and_no_output(command, tmp_path, line, cause):
 def test_a_missing_extra_is_named():
     script = """
         import sys
-        sys.modules["duckdb"], sys.stderr = None, sys.stdout
+        sys.modules["pyarrow"], sys.stderr = None, sys.stdout
         from fastreg.cli import main
         assert main(["fit", "houses.csv", "--target", "price"]) == 1
     """
     assert "fastreg-linear[tables]" in run_python(script)
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("--cluster worker,firm --weights w", {"cluster": ["worker", "firm"], "weights": "w"}),
+        (
+            "--cov hac --lags 2 --time year --unit worker",
+            {"cov": "HAC", "lags": 2, "time": "year", "unit": "worker"},
+        ),
+    ],
+)
+def test_a_formula_and_its_errors_are_fitted_saved_and_shown(command, flags, options):
+    panel().to_csv("panel.csv", index=False)
+    expected = fastreg.ols("y ~ x | year", "panel.csv", **options).summary()
+    assert command(f"fit panel.csv --formula y~x|year {flags} --save m.json --plot m.png")[:2] == (
+        0,
+        f"{expected}\n",
+    )
+    assert command("show m.json")[1] == f"{expected}\nFormula: y~x|year\n"
+    assert json.loads(command("show m.json --json")[1]) == expected.to_dict()
+    plain = json.loads(command(f"fit panel.csv --target y --features x {flags} --json")[1])
+    assert_allclose(
+        plain["std_error"], fastreg.ols("y ~ x", panel(), **options).summary().std_error
+    )
+
+
+def test_show_takes_every_saved_kind(command):
+    for path in (Path(__file__).parents[1] / "compat/saved").glob("v*/*.json"):
+        if path.stem not in ("interface", "expected"):
+            assert command(["show", str(path)])[0] == 0
+            assert json.loads(command(["show", str(path), "--json"])[1])
+
+
+@pytest.mark.parametrize("model", ["--target price", "--formula price~area+rooms"])
+def test_a_fit_for_each_group(command, model):
+    frame = houses().replace({"Anor": "=1+1"})
+    frame.to_csv("t.csv", index=False)
+    status, output, _ = command(f"fit t.csv {model} --by town")
+    found = pd.read_csv(io.StringIO(output), index_col="town")
+    expected = fastreg.fit_groups(
+        frame[["area", "rooms"]], frame.price, frame.town, statistics=True
+    ).to_frame()
+    assert (status, list(found.index), list(found)) == (
+        0,
+        ["'=1+1", "Bree", "Cair"],
+        list(expected),
+    )
+    assert_allclose(found, expected, 1e-9)
+
+
+def test_kept_columns_are_as_they_were_written_and_never_formulas(command, tmp_path):
+    command("fit houses.csv --target price --features area --save m.json")
+    cells = ["007", "1.50", "NA", "", "-5", 'a,"b"', "=SUM(A1)", "+x", "@y", "-2+3", " =1", "\tz"]
+    pd.DataFrame({"=id": cells, "area": ["70.0", "?"] * 6}).to_csv("new.csv", index=False)
+    rows = list(csv.reader(io.StringIO(command("predict m.json new.csv --keep =id,AREA")[1])))
+    assert rows[0] == ["'=id", "area", "prediction"]
+    assert [row[0] for row in rows[1:]] == cells[:6] + [f"'{cell}" for cell in cells[6:]]
+    assert [(row[1], bool(row[2])) for row in rows[1:]] == [("70.0", True), ("?", False)] * 6
+
+
+def shell(line):
+    """In the current folder, with this checkout's package."""
+    script = f'fastreg() {{ "{sys.executable}" -m fastreg "$@"; }}; {line}'
+    environment = os.environ | {"PYTHONPATH": str(Path(fastreg.__file__).parents[1])}
+    return subprocess.run(["bash", "-c", script], capture_output=True, text=True, env=environment)
+
+
+def test_pipes_and_streams(command, tmp_path):
+    houses(50_000).to_csv("long.csv", index=False)
+    done = shell("cat houses.csv | fastreg fit - --target price --cov HC1 --save m.json")
+    assert done.stdout == command("fit houses.csv --target price --cov HC1")[1]
+    done = shell("fastreg predict m.json <(cat long.csv) | head -1")
+    assert (done.stdout, done.stderr) == ("prediction\n", "")
+    write(tmp_path, "earlier\n", "all.csv")
+    shell("fastreg predict m.json /dev/stdin -o /dev/stdout < houses.csv >> all.csv")
+    assert (tmp_path / "all.csv").read_text() == "earlier\n" + command("predict m.json houses.csv")[
+        1
+    ]

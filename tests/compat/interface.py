@@ -7,7 +7,6 @@ import fastreg
 from fastreg import cli, plot, tables
 
 MODULES = {"fastreg": fastreg, "fastreg.plot": plot, "fastreg.tables": tables, "fastreg.cli": cli}
-EXTRA_NAMES = {"fastreg": ["fit_table", "TableModel"]}
 REQUIRED = "required"
 
 
@@ -37,7 +36,7 @@ def _members(label, cls):
 def names():
     found = {}
     for prefix, module in MODULES.items():
-        for name in [*module.__all__, *EXTRA_NAMES.get(prefix, ())]:
+        for name in module.__all__:
             label, value = f"{prefix}.{name}", getattr(module, name)
             if inspect.isclass(value):
                 found.update(_members(label, value))

@@ -27,6 +27,7 @@ def makers():
     Y = np.c_[y, y + X.a]
     keys = pd.DataFrame({"side": ["left", "right"] * 15, "year": 2000 + np.arange(30) // 15})
     table = X.assign(y=y, side=keys.side)
+    panel = table.assign(year=keys.year, turn=np.arange(30) % 5, z=X.a + X.b % 3)
 
     def on_X(model):
         return model.predict(X)
@@ -46,6 +47,14 @@ def makers():
         "Ridge-targets": (lambda: fastreg.Ridge([1, 9]).fit(X, Y), on_X),
         "Ridge-sparse": (lambda: fastreg.Ridge().fit(sparse.csr_array(X), y), on_X),
         "TableModel": (lambda: fastreg.fit_table(table, "y"), lambda m: m.predict(table)),
+        "TableModel-formula": (
+            lambda: fastreg.ols("log(y + 9) ~ a*C(side, ref='right') + I(b**2)", table, cov="HC1"),
+            lambda m: np.r_[m.predict(table), errors(m.summary())],
+        ),
+        "TableModel-effects": (
+            lambda: fastreg.ols("y ~ 1 | side^year + turn | a ~ z", panel, cluster="turn"),
+            lambda m: np.r_[m.predict(panel), errors(m.summary()), m.summary().first_stage_f],
+        ),
         "Fits-groups": (
             lambda: fastreg.fit_groups(X, y, keys, statistics=True),
             lambda fits: np.r_[fits.predict(X, keys), fits.std_error.ravel()],

@@ -18,6 +18,9 @@ def test_every_call_of_the_release_still_binds():
         assert set(then.get("bases", ())) <= set(now.get("bases", ())), name
         before, after = then.get("parameters", []), now.get("parameters", [])
         positional = [p for p in before if p[1] == "POSITIONAL_OR_KEYWORD"]
+        # An argument that was required may have gained a default.
+        required = {p[0] for p in before if p[2] == interface.REQUIRED}
+        after = [[*p[:2], interface.REQUIRED] if p[0] in required else p for p in after]
         assert after[: len(positional)] == positional, name
         assert all(p in after for p in before), name
         added = [p for p in after if p not in before and not p[1].startswith("VAR")]

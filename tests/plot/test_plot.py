@@ -1,5 +1,6 @@
 import io
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastreg
 from fastreg import plot
 from fastreg._inputs.checks import to_rows
-from fastreg.tables._preview import Preview
+from fastreg.tables._sampling import draw_rows
 from samples import X0, Y0, problem, run_python
 
 pytestmark = pytest.mark.unsanitized
@@ -106,11 +107,9 @@ def test_a_missing_extra_is_named():
 
 
 def test_the_preview_of_a_stream_is_bounded_and_even():
-    preview = Preview()
-    for rows in np.split(np.arange(1e6), 10):
-        preview.add(to_rows(rows[:, None], -rows, None))
-    x, y = preview.values().T[:2]
-    assert 100_000 <= len(x) <= 200_000
+    frame = dd.from_dict({"x": np.arange(1e6), "y": -np.arange(1e6)}, 10)
+    x, y, _, is_whole = draw_rows(fastreg.ols("y ~ x", frame), frame, {})
+    assert (len(x), is_whole) == (200_000, False)
     assert_array_equal(y, -x)
     assert_allclose(x.mean(), 500_000, rtol=0.01)
 

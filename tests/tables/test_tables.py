@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastreg
 from fastreg import fit_table
-from fastreg.tables import _table
+from fastreg.tables._formats import text_file
 from samples import houses, write
 
 pytestmark = pytest.mark.unsanitized
@@ -93,7 +93,7 @@ def test_columns_match_by_name_across_files(tmp_path):
 
 
 def test_many_batches_and_late_surprises(tmp_path, monkeypatch):
-    monkeypatch.setattr(_table, "BATCH_CELLS", 1)
+    monkeypatch.setattr(text_file, "CHUNK_BYTES", 1 << 16)
     frame = houses(40_000).astype({"rooms": object})
     frame.loc[39_000, "rooms"], frame.loc[39_500, "town"] = 2.6, "Aldburg"
     model = fit_table(write(tmp_path, frame.to_csv(index=False)), "price")
@@ -124,6 +124,7 @@ def test_missing_values_are_dropped_and_counted(tmp_path, word):
     assert_same_fit(model, by_hand(frame.drop([0, 5, 9, 59])))
     assert model.notes == [
         "dropped 4 of 60 rows for missing values: 2 in 'area', 2 in 'town', 1 in 'price'"
+        + "; --not-na keeps a level such as NA" * (word == "NA")
     ]
     assert np.flatnonzero(np.isnan(model.predict(path))).tolist() == [0, 5, 9]
 
@@ -219,7 +220,8 @@ def test_bad_sources(tmp_path):
     for source, cause in [
         (tmp_path / "absent.csv", "no file matches"),
         (tmp_path, "is a folder"),
-        (write(tmp_path, "x", "t.xlsx"), "not CSV, TSV or Parquet"),
+        (write(tmp_path, "x", "t.json"), "not CSV, TSV, Parquet or a workbook"),
+        (write(tmp_path, "x", "t.xlsx"), "cannot be read"),
         (write(tmp_path, "x", "t.parquet"), "cannot be read"),
         (write(tmp_path, "", "empty.csv"), "is empty"),
         (write(tmp_path, "x,y\n", "bare.csv"), "no rows"),

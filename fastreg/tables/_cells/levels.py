@@ -1,10 +1,18 @@
-"""The levels of a categorical column, and the spellings that count as the same one."""
+"""Cells as levels. Only the distinct ones are tidied, and only the untidy ones in Python."""
 
 import re
-import unicodedata
-from collections import Counter
+from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastreg._inputs.labels import Labels
+from fastreg.tables._cells.numbers import missing_cells
 from fastreg.tables._reading import tidy
+
+_UNTIDY = r'^[\s"\x00]|[\s"\x00]$|\.0+$|[^\x00-\x7f]'
+_INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
 
 
 def level_of(text: str | None) -> str:
@@ -12,33 +20,29 @@ def level_of(text: str | None) -> str:
     return re.sub(r"^(-?[0-9]+)\.0+$", r"\1", tidy(text))
 
 
-def _loosely(level: str) -> str:
-    return unicodedata.normalize("NFKC", level).casefold().removesuffix(".")
+def _spelled(distinct: Any) -> Any:
+    if pa.types.is_timestamp(distinct.type) or pa.types.is_floating(distinct.type):
+        spelled = [
+            None if value is None else str(value).removesuffix("+00:00")
+            for value in distinct.to_pylist()
+        ]
+        if distinct.type != pa.float32():
+            return pa.array(spelled, pa.string())
+    return distinct.cast(pa.string())
 
 
-def lookalikes(counts: Counter[str]) -> list[list[str]]:
-    """Groups that differ only in letter case, width or a final stop, the commonest first."""
-    groups: dict[str, list[str]] = {}
-    for level in sorted(counts, key=lambda level: (-counts[level], level)):
-        groups.setdefault(_loosely(level), []).append(level)
-    return list(groups.values())
-
-
-def in_order(levels: list[str]) -> tuple[str, ...]:
-    are_numbers = all(re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", level) for level in levels)
-    return tuple(sorted(sorted(levels), key=float) if are_numbers else sorted(levels))
-
-
-class Codes:
-    MISSING, UNSEEN = -1, -2
-
-    def __init__(self, levels: tuple[str, ...], missing: frozenset[str]) -> None:
-        self.missing, self.exact = missing, {level: code for code, level in enumerate(levels)}
-        groups = lookalikes(Counter(levels))
-        self.loose = {_loosely(g[0]): self.exact[g[0]] for g in groups if len(g) == 1}
-
-    def of(self, text: str | None) -> int:
-        level = level_of(text)
-        if level.lower() in self.missing:
-            return self.MISSING
-        return self.exact.get(level, self.loose.get(_loosely(level), self.UNSEEN))
+def read_levels(cells: Any, missing: frozenset[str]) -> Labels:
+    """They are sorted, and are integers if they all can be."""
+    encoded = cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()
+    levels = _spelled(encoded.dictionary)
+    if pc.any(untidy := pc.match_substring_regex(levels, _UNTIDY).fill_null(False)).as_py():
+        tidied = list(map(level_of, levels.filter(untidy).to_pylist()))
+        levels = pc.replace_with_mask(levels, untidy, pa.array(tidied, pa.string()))
+    levels = pc.if_else(missing_cells(levels, missing), pa.scalar(None, pa.string()), levels)
+    if pc.all(pc.match_substring_regex(levels, _INTEGER)).as_py():
+        levels = levels.cast(pa.int64())
+    distinct = levels.drop_null().unique().sort()
+    table = np.append(pc.index_in(levels, distinct).fill_null(-1).to_numpy(), np.int32(-1))
+    codes = table[encoded.indices.cast(pa.int64()).fill_null(-1).to_numpy()]
+    labels = Labels([distinct.to_numpy(zero_copy_only=False)], codes)
+    return labels.take(slice(None)) if encoded is cells else labels

@@ -1,1 +1,1 @@
-"""Where a table's rows come from: delimited text, Parquet files and data frames."""
+"""Where a table's cells come from: delimited text, workbooks, Parquet files and data frames."""

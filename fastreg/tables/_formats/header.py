@@ -26,7 +26,10 @@ def _is_word(cell: str, missing: frozenset[str]) -> bool:
 
 
 def _filled_width(row: Row) -> int:
-    return max((j + 1 for j, cell in enumerate(row) if tidy(cell)), default=0)
+    width = len(row)
+    while width and not tidy(row[width - 1]):
+        width -= 1
+    return width
 
 
 def _could_be_header(row: Row, missing: frozenset[str]) -> bool:
@@ -51,11 +54,18 @@ def counts_its_columns(row: Row) -> bool:
     return len(row) > 1 and list(map(tidy, row)) == list(map(str, range(len(row))))
 
 
+def _is_plain_header(row: Row, names: list[str], missing: frozenset[str]) -> bool:
+    """No other row could be fuller, so there is no need to look at any."""
+    return set(names) <= set(map(fold, row)) and all(_is_word(cell, missing) for cell in row)
+
+
 def find_header(rows: Sequence[Row], wanted: Wanted, missing: frozenset[str]) -> Header | None:
     """The fullest row that has the wanted names. Failing that, the columns go by position."""
     rows = rows[:MAX_ROWS_ABOVE]
     width = max(map(_filled_width, rows), default=0)
     names = [fold(str(key)) for key in wanted.keys if position(key, width) is None]
+    if names and rows and len(rows[0]) == width and _is_plain_header(rows[0], names, missing):
+        return Header(list(map(tidy, rows[0])), 1, True)
     holders = [i for i, row in enumerate(rows) if names and names[0] in map(fold, row)]
     if holders := [i for i in holders if _could_be_header(rows[i], missing)]:
 

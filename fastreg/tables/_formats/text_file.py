@@ -1,204 +1,262 @@
-"""Delimited text. It is read strictly, and as text from the first irregular row on."""
+"""Delimited text, in chunks of whole rows. Arrow reads a regular chunk, and Python any other."""
 
-import gzip
-import shutil
-from collections.abc import Iterator, Sequence
-from glob import escape
-from pathlib import Path
+import codecs
+import re
+from collections.abc import Iterator, Set
+from functools import cache
 from typing import Any
 
-import duckdb
 import pyarrow as pa
-import pyarrow.compute as pc
+from pyarrow import csv
 
-from fastreg._inputs.schema import list_names
-from fastreg.tables._formats.header import MAX_ROWS_ABOVE, Header, counts_its_columns, find_header
+from fastreg.tables._formats.archives import open_bytes, reporting_damage
+from fastreg.tables._formats.dialect import MAX_ROW_BYTES, Dialect
+from fastreg.tables._formats.layout import find_layout, not_utf8
+from fastreg.tables._formats.sources import File
+from fastreg.tables._formats.table import Chunk, Table
 from fastreg.tables._names import Wanted
-from fastreg.tables._reading import Engine, tidy
-from fastreg.tables._table import Plain, Table, batch_rows, sample_rows, unreadable
+from fastreg.tables._reading import Reading, tidy
 
-SEPARATORS = (",", ";", "\t", "|")
-DIALECT = """quote = '"', escape = '"', comment = '',
-    hive_partitioning = false, skip = $skip, compression = $compression"""
-BLANK, RAGGED = 1, 2
+# Arrow's threads share a chunk in blocks.
+CHUNK_BYTES, BLOCK_BYTES = 1 << 23, 1 << 20
+HEAD_BYTES = 1 << 18
+# A head is extended to this many lines, so that even a very wide table shows some rows.
+HEAD_LINES = 8
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)")
+
+
+@cache
+def _null_words(missing: frozenset[str]) -> list[str]:
+    return sorted(
+        {"NaN", *(form(word) for word in missing for form in (str.lower, str.upper, str.title))}
+    )
+
+
+def _after_lines(text: bytes, count: int) -> tuple[bytes, int]:
+    """The text without its first lines, and how many of those are still to come."""
+    at = 0
+    while count and (line := _LINE.match(text, at)):
+        at, count = line.end(), count - 1
+    return text[at:], count
 
 
 class TextFile(Table):
-    def __init__(self, engine: Engine, path: Path, wanted: Wanted) -> None:
-        super().__init__(engine, str(path), [], [])
-        self.path, self.parallel, self.is_copy = path, True, False
-        if engine.reading.encoding:
-            self._copy_as_utf8()
-        try:
-            header, self.separator, rows = self._find_layout(wanted)
-            self.names, self.types = header.names, [pa.string()] * len(header.names)
-            self.headerless, self.rows_above = not header.present, header.first_data_row
-            self.cells = max(map(len, [self.names, *rows[: self.rows_above]])) + 1
-            if len(self.names) == 1 and self.cells == 2 and max(map(len, rows)) == 1:
-                # In a single column an empty line is a missing value.
-                self.cells = 1
-                lines = self._head(self.separator, 1, 4 * MAX_ROWS_ABOVE)[0].to_pylist()
-                self.rows_above = lines.index(rows[self.rows_above - header.present][0])
-                self.rows_above += header.present
-            limit = self.rows_above + sample_rows(self.cells)
-            self.sample = self._head(self.separator, self.cells, limit)[self.rows_above :].columns
-        except (duckdb.Error, pa.ArrowException) as error:
-            raise unreadable(self.label, error) from None
-        if self.headerless and engine.reading.skip is None and counts_its_columns(rows[0]):
-            raise ValueError(
-                f"{self.label} starts with the row 0, 1, …, which may be a header; give --skip 1 "
-                "if it is, and --skip 0 if it is data. Positions count from 1"
-            )
-        above = [row for row in rows[: header.first_data_row - header.present] if any(row)]
-        if above:
-            first = tidy(above[0][0])[:40]
-            self.notes.append(f"skipped {len(above)} line(s) above the table, from {first!r}")
+    def __init__(
+        self, reading: Reading, file: File, wanted: Wanted, is_sheet: bool = False
+    ) -> None:
+        self.reading, self.file, self.is_sheet, self.content = reading, file, is_sheet, None
+        head = self._head()
+        layout = find_layout(head, file.label, wanted, reading)
+        super().__init__(reading, file.label, layout.header.names)
+        self.dialect, self.lines_above, self.rows = (
+            layout.dialect,
+            layout.lines_above,
+            layout.sample,
+        )
+        self.separator, self.headerless = self.dialect.separator, not layout.header.present
+        self.notes, self.is_empty = (
+            dict.fromkeys(layout.notes),
+            self.content is not None and not self.rows,
+        )
+        if not all(name.isascii() or not re.search("[\udc80-\udcff]", name) for name in self.names):
+            raise not_utf8(self.label)
+        # The rows may all end in separators that the header lacks.
+        self.width = max(len(self.names), len(self.rows[0]) if self.rows else 0)
+        self.keeps_blank_lines = self.width == 1  # In a single column they are missing values.
 
-    def _copy_as_utf8(self) -> None:
-        """Python knows more encodings than DuckDB does, and evens out line ends."""
-        encoding = self.engine.reading.encoding or "utf-8"
-        copy = self.engine.scratch / f"{id(self)}.csv"
-        opener = gzip.open if self._compression() == "gzip" else open
-        try:
-            with (
-                opener(self.path, "rt", encoding=encoding) as text,
-                copy.open("w", encoding="utf-8") as target,
-            ):
-                shutil.copyfileobj(text, target)
-        except (UnicodeError, LookupError):
-            raise ValueError(f"{self.label} is not {encoding}; give its --encoding") from None
-        except (EOFError, gzip.BadGzipFile) as error:
-            raise unreadable(self.label, error) from None
-        self.path, self.is_copy = copy, True
+    content: bytes | None  # all of a small file, which is then not read again
 
-    def _compression(self) -> str:
-        return {".gz": "gzip", ".zst": "zstd"}.get(self.path.suffix.lower(), "none")
+    def _blocks(self, size: int) -> Iterator[bytes]:
+        """As UTF-8 that ends in a line end, without any BOM and the lines that are to be skipped."""
+        if self.content is not None:
+            yield self.content
+            return
+        encoding, separator, skip, rest = (
+            self.reading.encoding,
+            self.reading.separator,
+            self.reading.skip,
+            b"",
+        )
+        decoder, is_first, block = encoding and codecs.getincrementaldecoder(encoding)(), True, b""
+        with open_bytes(self.file) as stream:
+            while True:
+                with reporting_damage(self.file.label):
+                    raw = stream.read(size)
+                    if raw.endswith(b"\r") or (separator and not separator.isascii()):
+                        raw += self._rest_of_character(stream, raw)
+                try:
+                    fresh = decoder.decode(raw, not raw).encode() if decoder else raw
+                except UnicodeError:
+                    raise ValueError(
+                        f"{self.file.label} is not {encoding}; give its --encoding"
+                    ) from None
+                if not raw:
+                    break
+                block, is_first = fresh.removeprefix(codecs.BOM_UTF8) if is_first else fresh, False
+                if separator and not separator.isascii():
+                    block = block.replace(
+                        separator.encode(), Dialect(separator, "").delimiter.encode()
+                    )
+                if skip:
+                    rest, skip = _after_lines(rest[-1:] + block, skip)
+                    block = b"" if skip else rest
+                yield block
+        if not block.endswith(b"\n"):
+            yield b"\n"
 
-    def _file_variables(self) -> dict[str, Any]:
-        path, skip = escape(str(self.path.absolute())), self.engine.reading.skip or 0
-        return {"path": path, "skip": skip, "compression": self._compression()}
+    @staticmethod
+    def _rest_of_character(stream: Any, raw: bytes) -> bytes:
+        """So that no block ends inside a CRLF, or inside a separator of several bytes."""
+        more = b""
+        while (raw[-1:] + more)[-1:] >= b"\x80" or (raw[-1:] + more).endswith(b"\r"):
+            if not (byte := stream.read(1)) or len(more) > 4096:
+                return more + byte
+            more += byte
+        return more
 
-    def _aim(self, separator: str | None, cells: int, strict: bool) -> None:
-        columns = ", ".join(f"c{j}: 'VARCHAR'" for j in range(cells))
-        # NULL marks a cell that a short row lacks. In a single column it keeps an empty line.
-        null = "\x01" if cells > 1 else ""
-        self.variables = self._file_variables() | {"sep": separator, "nothing": null}
-        self.scan = f"""read_csv($path, {DIALECT}, sep = $sep, nullstr = $nothing,
-            auto_detect = false, columns = {{{columns}}}, strict_mode = {strict},
-            header = false, null_padding = true, parallel = {strict and self.parallel})"""
+    def _head(self) -> bytes:
+        head, extra = b"", 0
+        for block in self._blocks(HEAD_BYTES):
+            head += block
+            extra += len(head) > HEAD_BYTES
+            if extra and (head.count(b"\n") >= HEAD_LINES or head.count(b"\r") >= HEAD_LINES):
+                return head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1]
+            if len(head) > MAX_ROW_BYTES:
+                raise self._long_row(self.file.label)
+        self.content = head
+        return head
 
-    def _head(self, separator: str, cells: int, rows: int) -> Any:
-        self._aim(separator, cells, strict=False)
-        sql = f"SELECT * FROM {self.scan} LIMIT {rows}"
-        return self.engine.select(sql, **self.variables).to_arrow_table()
-
-    def _first_rows(self, separator: str) -> list[list[str]]:
-        cells = 32
-        while (head := self._head(separator, cells, MAX_ROWS_ABOVE))[-1].null_count < len(head):
-            cells *= 4
-        rows = zip(*(column.to_pylist() for column in head.columns), strict=True)
-        return [[cell for cell in row if cell is not None] for row in rows]
-
-    def _separators(self) -> list[str]:
-        """DuckDB's guess, and then the others, since titles and decimal commas can mislead it."""
-        if given := self.engine.reading.separator:
-            return [given]
-        sql = f"""SELECT Delimiter FROM sniff_csv($path, {DIALECT}, strict_mode = false,
-            header = false, null_padding = true, all_varchar = true, sample_size = 2048)"""
-        try:
-            guess = self.engine.select(sql, **self._file_variables()).fetchall()[0][0]
-        except duckdb.InvalidInputException:
-            guess = ","
-        return sorted(SEPARATORS, key=lambda separator: separator != guess)
-
-    def _find_layout(self, wanted: Wanted) -> tuple[Header, str, list[list[str]]]:
-        seen: list[list[str]] = []
-        for separator in self._separators():
-            rows = self._first_rows(separator)
-            header = find_header(rows, wanted, self.engine.reading.missing)
-            if header and (header.present or not self._hides_separator(rows, header)):
-                return header, separator, rows
-            seen = max(seen, rows, key=lambda rows: max(map(len, rows), default=0))
-        if not any(tidy(cell) for row in seen for cell in row):
-            raise ValueError(f"{self.label} is empty")
-        widest = [tidy(cell)[:40] for cell in max(seen, key=len)]
-        raise ValueError(
-            f"{self.label} has no column {wanted.keys[0]!r} among {list_names(widest)}; check the "
-            "name, --sep and --skip, or give positions from 1 if there is no header"
+    @staticmethod
+    def _long_row(label: str) -> ValueError:
+        return ValueError(
+            f"{label}: its first rows are over {MAX_ROW_BYTES >> 20} MiB long, which is the limit"
         )
 
-    def _hides_separator(self, rows: list[list[str]], header: Header) -> bool:
-        """As in 1,5;2,5 when it is split at the commas."""
-        lines = ["".join(row) for row in rows[header.first_data_row :] if any(map(tidy, row))]
-        hidden = any(all(other in line for line in lines) for other in ";\t|")
-        return hidden and not self.engine.reading.separator
+    def sample(self, j: int) -> list[str]:
+        return [row[j] for row in self.rows if j < len(row)]
 
-    def _status_sql(self) -> str:
-        if self.cells == 1:
-            return "0"
-        needed = max(j for j, name in enumerate(self.names) if name)
-        spare = " OR ".join(f"trim(c{j}) <> ''" for j in range(len(self.names), self.cells))
-        return f"""CAST(CASE WHEN c{needed} IS NULL THEN
-                CASE WHEN c1 IS NULL AND trim(c0, e' \\t') = '' THEN {BLANK} ELSE {RAGGED} END
-            WHEN c{len(self.names)} IS NULL THEN 0
-            WHEN {spare} THEN {RAGGED} ELSE 0 END AS TINYINT)"""
-
-    def _regular_lines(self, expressions: Sequence[str], plain: Plain, size: int) -> Iterator[Any]:
-        """Numbers parsed in the scan itself, which is quicker. It fails at any irregular row."""
-        kinds = ["DOUBLE" if j in plain.values() else "VARCHAR" for j in range(len(self.names))]
-        columns = ", ".join(f"c{j}: '{kind}'" for j, kind in enumerate(kinds))
-        self.variables = self._file_variables() | {"sep": self.separator}
-        self.scan = f"""read_csv($path, {DIALECT}, sep = $sep, nullstr = '', strict_mode = true,
-            auto_detect = false, columns = {{{columns}}}, header = {not self.headerless})"""
-        direct = [
-            f"coalesce(c{plain[i]}, 'nan')" if i in plain else sql
-            for i, sql in enumerate(expressions)
-        ]
-        return self.query(direct, size)
-
-    def _lines(self, expressions: Sequence[str], size: int, done: int) -> Iterator[Any]:
-        """The rows after those `done`. Two harmless irregularities need a slower second start."""
-        while True:
-            self._aim(self.separator, self.cells, strict=True)
-            reached = 0
-            try:
-                for batch in self.query(expressions, size):
-                    start, reached = reached, reached + len(batch)
-                    if reached > done:
-                        yield batch[max(done - start, 0) :]
-                        done = reached
-                return
-            except (duckdb.Error, pa.ArrowException, OSError) as error:
-                if self.parallel and "parallel" in str(error).partition("Possible ")[0].lower():
-                    self.parallel = False  # A quoted cell has a line break.
-                elif not self.is_copy and "invalid state" in str(error):
-                    self._copy_as_utf8()  # The line ends are mixed.
-                else:
-                    raise unreadable(self.label, error) from None
-
-    def batches(
-        self, expressions: Sequence[str], width: int = 0, plain: Plain | None = None
-    ) -> Iterator[Any]:
-        row, size = 0, batch_rows(max(width, len(expressions)))
-        if plain and self.cells == len(self.names) + 1 and self.rows_above == (not self.headerless):
-            try:
-                for batch in self._regular_lines(expressions, plain, size):
-                    row += len(batch)
-                    yield batch
-                return
-            except (duckdb.Error, pa.ArrowException, OSError) as error:
-                if isinstance(failure := unreadable(self.label, error), InterruptedError):
-                    raise failure from None
-        for batch in self._lines([*expressions, self._status_sql()], size, self.rows_above + row):
-            status = batch[len(expressions)]
-            if worst := pc.max(status).as_py():
-                kept = pc.not_equal(status, BLANK)
-                batch, status = batch.filter(kept), status.filter(kept)
-            if worst == RAGGED:
-                row += pc.index(status, RAGGED).as_py()
+    def _pieces(self) -> Iterator[tuple[bytes, bool]]:
+        """Runs of whole rows, and whether a cell in each spans lines."""
+        rest, above = b"", self.lines_above
+        for block in self._blocks(CHUNK_BYTES):
+            text = rest + block
+            if above:
+                text, above = _after_lines(text, above)
+            end, spanning = (0, None) if above else self.dialect.whole_rows(text)
+            if (
+                spanning is not None
+                and not self.is_sheet
+                and not any("spans lines" in n for n in self.notes)
+            ):
+                start = text[spanning : spanning + 30].decode(errors="replace")
+                self.notes[
+                    f"a quoted cell spans lines, from {start!r}; if quotes are just characters here, give --quote ''"
+                ] = None
+            if end:
+                yield self.dialect.delimited(text[:end]), spanning is not None
+            if len(rest := text[end:]) > MAX_ROW_BYTES:
+                break
+        if rest.strip():
+            start = rest[:60].decode(errors="replace").splitlines()[0]
+            if not self.dialect.quote or self.dialect.quote.encode() not in rest:
                 raise ValueError(
-                    f"{self.label}, data row {row + 1:,}: it does not have the table's "
-                    f"{len(self.names)} cells; mend or remove it, or check --sep and --skip"
+                    f"{self.label}: the row {start!r} is over {MAX_ROW_BYTES >> 20} MiB long, which is the limit"
                 )
-            row += len(batch)
-            yield batch.select(range(len(expressions)))
+            raise ValueError(
+                f"{self.label}: in the row {start!r}, a quote is not closed, or one inside a quoted "
+                "cell is not doubled; --quote '' takes quotes for ordinary characters"
+            )
+
+    def _by_arrow(
+        self, text: bytes, spans: bool, places: list[int], numeric: Set[int], decimal: str
+    ) -> Chunk | None:
+        spare = range(len(self.names), self.width)
+        types = {
+            str(j): pa.float64() if j in numeric else pa.string() for j in [*places, *spare] or [0]
+        }
+        is_large = len(text) > BLOCK_BYTES and self.reading.kernels().threads > 1
+        block_size = max(BLOCK_BYTES, 1024 * self.width) if is_large else len(text) + 1
+        try:
+            table = csv.read_csv(
+                pa.BufferReader(text),
+                csv.ReadOptions(
+                    use_threads=is_large,
+                    block_size=block_size,
+                    column_names=list(map(str, range(self.width))),
+                ),
+                csv.ParseOptions(
+                    delimiter=self.dialect.delimiter,
+                    quote_char=self.dialect.quote or False,
+                    newlines_in_values=spans,
+                    ignore_empty_lines=not self.keeps_blank_lines,
+                ),
+                csv.ConvertOptions(
+                    column_types=types,
+                    include_columns=list(types),
+                    null_values=_null_words(self.reading.missing),
+                    decimal_point=decimal,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        columns = dict(zip(types, table.columns, strict=True))
+        if any(tidy(cell) for j in spare for cell in columns[str(j)].unique().to_pylist()):
+            return None
+        return Chunk([columns[str(j)] for j in places], table.num_rows)
+
+    def _by_python(self, text: bytes, places: list[int], first_row: int) -> Chunk:
+        width, rows = len(self.names), []
+        needed = max((j + 1 for j, name in enumerate(self.names) if name), default=1)
+        for row in self.dialect.rows(text.decode(errors="surrogateescape")):
+            if len(row) != width:
+                if len(row) <= 1 and not "".join(row).strip() and not self.keeps_blank_lines:
+                    continue
+                if (is_long := any(map(str.strip, row[width:]))) or 0 < len(row) < needed:
+                    raise ValueError(
+                        f"{self.place(first_row + len(rows))}: it does not have the table's {width} "
+                        f"cells, but {'more' if is_long else 'fewer'} cells than the header; mend or "
+                        "remove it, or check its quotes, --sep and --skip"
+                    )
+                row += [""] * (width - len(row))
+            rows.append(row)
+        try:
+            return Chunk(
+                [pa.array([row[j] for row in rows], pa.string()) for j in places], len(rows)
+            )
+        except UnicodeError:
+            raise not_utf8(self.label) from None
+
+    def _footer(self, text: bytes) -> tuple[bytes, list[str] | None]:
+        """The text before its last line, and that line's cells, if one of them says Total."""
+        lines = text[-(1 << 16) :].rstrip(b"\r\n")
+        line = lines[max(lines.rfind(b"\n"), lines.rfind(b"\r")) + 1 :]
+        if (
+            re.search(rb"(?i)total|sum", line)
+            and not line.count(self.dialect.quote.encode() or b"\n") % 2
+        ):
+            cells = next(self.dialect.rows(line.decode(errors="replace")))
+            if len(cells) == self.width and any(_TOTAL.fullmatch(tidy(cell)) for cell in cells):
+                return text[: text.rindex(line)], cells
+        return text, None
+
+    def chunks(
+        self, places: list[int], numeric: Set[int] = frozenset(), decimal: str = "."
+    ) -> Iterator[Chunk]:
+        pieces, row, footer = self._pieces(), 0, None
+        piece = next(pieces, None)
+        while piece:
+            (text, spans), piece = piece, next(pieces, None)
+            if piece is None:
+                text, footer = self._footer(text)
+            chunk = self._by_arrow(text, spans, places, numeric, decimal) if numeric else None
+            chunk = (
+                chunk
+                or self._by_arrow(text, spans, places, frozenset(), decimal)
+                or self._by_python(text, places, row)
+            )
+            row += chunk.n_rows
+            if chunk.n_rows:
+                yield chunk
+        if footer:
+            yield Chunk([pa.array([footer[j]], pa.string()) for j in places], 1, footer)

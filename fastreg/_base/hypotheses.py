@@ -1,0 +1,98 @@
+"""Linear restrictions on coefficients, and their Wald statistic."""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from fastreg._base.types import Floats
+
+_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+# Below this share of the largest, an eigenvalue of a correlation matrix is rounding.
+SINGULAR = 1e-13
+
+
+def _tokens(text: str, names: list[str]) -> list[str | float | int]:
+    """Operators, numbers, and the places of terms. A name may itself hold = or *."""
+    places = {name: place for place, name in enumerate(names)}
+    longest_first = sorted((name for name in names if name and name in text), key=len, reverse=True)
+    known = "|".join(map(re.escape, longest_first)) or "(?!)"
+    pattern = re.compile(
+        rf"\s*(?:`([^`]*)`|({known})(?![\w.])|({_NUMBER})|(==?|[-+*/,])|(\S[\w.]*))"
+    )
+    tokens: list[str | float | int] = []
+    for quoted, name, number, operator, other in pattern.findall(text):
+        if (term := quoted or name or other) and term not in places:
+            raise ValueError(f"there is no term {term!r}; there are {', '.join(names[:12])}")
+        tokens.append(places[term] if term else float(number) if number else operator[:1])
+    return tokens
+
+
+def _split(tokens: list[Any], mark: str) -> list[list[Any]]:
+    parts: list[list[Any]] = [[]]
+    for token in tokens:
+        if token == mark:
+            parts.append([])
+        else:
+            parts[-1].append(token)
+    return parts
+
+
+def _side(tokens: list[Any], size: int, text: str) -> Floats:
+    """The factor of each term, and then the constant."""
+    row, factor, place, pending = np.zeros(size + 1), 1.0, size, "*"
+    for token in [*tokens, "+", None]:
+        if token is None:
+            return row
+        if not isinstance(token, str) and pending:
+            if isinstance(token, float) and (token or pending == "*"):
+                factor = factor * token if pending == "*" else factor / token
+            elif isinstance(token, int) and place == size and pending == "*":
+                place = token
+            else:
+                break
+            pending = ""
+        elif token in ("+", "-"):
+            if not pending:
+                row[place] += factor
+                factor, place, pending = 1.0, size, "*"
+            factor *= -1 if token == "-" else 1
+        elif isinstance(token, str) and not pending:
+            pending = token
+        else:
+            break
+    raise ValueError(f"{text!r} is not a list of linear equations, such as 'a = 0, b = 2*c'")
+
+
+def parse_restrictions(text: str, names: list[str]) -> tuple[Floats, Floats]:
+    """R and q, of Rθ = q."""
+    rows = []
+    for equation in _split(_tokens(text, names), ","):
+        parts = _split(equation, "=")
+        if not all(part and not isinstance(part[-1], str) for part in parts):
+            raise ValueError(f"{text!r} has an equation that is not finished")
+        first, *others = (_side(part, len(names), text) for part in parts)
+        rows += [first - other for other in others] or [first]
+    matrix = np.array(rows)
+    return matrix[:, :-1], -matrix[:, -1]
+
+
+def wald(
+    R: Floats, q: Floats, coef: Floats, std_error: Floats, correlation: Floats
+) -> tuple[float, int]:
+    """F, and the count of independent restrictions. F is NaN if their covariance is singular."""
+    scaled, gaps = R * np.where(std_error > 0, std_error, 1), R @ coef - q
+    sizes = abs(scaled).max(axis=1)
+    if not sizes.all():
+        raise ValueError("a restriction names no term")
+    scaled, gaps = scaled / sizes[:, None], gaps / sizes
+    left, values, right = np.linalg.svd(scaled, full_matrices=False)
+    rank = int((values > SINGULAR * values[0]).sum())
+    left, reach = left[:, :rank], (abs(R) @ abs(coef) + abs(q)) / sizes
+    if abs(gaps - left @ (left.T @ gaps)).max() > 1e-9 * reach.max():
+        raise ValueError("the restrictions contradict each other")
+    spreads, axes = np.linalg.eigh(right[:rank] @ correlation @ right[:rank].T)
+    if not spreads[0] > SINGULAR * max(spreads[-1], 1):
+        return math.nan, rank
+    return float(((left.T @ gaps / values[:rank]) @ axes) ** 2 @ (1 / spreads) / rank), rank

@@ -1,0 +1,1 @@
+"""From frames and files to batches of numbers and codes."""

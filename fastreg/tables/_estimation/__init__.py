@@ -1,0 +1,1 @@
+"""From batches of rows to a fit, in a fixed few reads."""

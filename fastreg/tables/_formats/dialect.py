@@ -1,0 +1,80 @@
+"""How a text file's lines divide into cells."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+# Stands for runs of spaces, as in columns that are aligned for the eye.
+ALIGNED = "spaces"
+# No row may be longer, so that a file with no line ends, or a quote left open, is soon refused.
+MAX_ROW_BYTES = 1 << 26
+
+
+class _Patterns(NamedTuple):
+    one_line_cells: re.Pattern[bytes]
+    whole_rows: re.Pattern[bytes]
+    aligned_cell: re.Pattern[bytes]
+
+
+@cache
+def _patterns(separator: str, quote: str) -> _Patterns:
+    """A quote opens a cell only at its start. Elsewhere it is a character, as in 12"."""
+    s, q = re.escape(" \t" if separator == ALIGNED else separator), quote
+    inside, closed = f"(?<=[^{s}\r\n]){q}", f"{q}(?=[{s}\r\n]|[ \t]+[{s}\r\n])"
+    one_line = f"(?:[^{q}]++|{inside}|{q}(?:[^{q}\r\n]++|{q}{q})*+{closed})*+"
+    rows = f"(?:(?:[^{q}\r\n]++|{inside}|{q}(?:[^{q}]++|{q}{q})*+{closed})*+[\r\n]++)*+"
+    cell = rf"{q}(?:[^{q}]|{q}{q})*+{q}(?!\S)|\S+"
+    return _Patterns(*(re.compile(pattern.encode()) for pattern in (one_line, rows, cell)))
+
+
+class Dialect(NamedTuple):
+    separator: str
+    quote: str
+
+    @property
+    def delimiter(self) -> str:
+        """Of the text that `delimited` gives. Arrow takes only one byte."""
+        return (
+            "\t"
+            if self.separator == ALIGNED
+            else self.separator
+            if self.separator.isascii()
+            else "\x1f"
+        )
+
+    def delimited(self, text: bytes) -> bytes:
+        if self.separator != ALIGNED:
+            return text
+        is_quoted = self.quote and self.quote.encode() in text
+        split = _patterns(ALIGNED, self.quote).aligned_cell.findall if is_quoted else bytes.split
+        return b"\n".join([*(b"\t".join(split(line)) for line in text.splitlines()), b""])
+
+    def whole_rows(self, text: bytes) -> tuple[int, int | None]:
+        """Where the last whole row ends, and where the first cell that spans lines begins."""
+        end = max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1) if b"\n" not in text else -1) + 1
+        if not self.quote or self.quote.encode() not in text:
+            return end, None
+        patterns = _patterns(self.separator, self.quote)
+        stop = patterns.one_line_cells.match(text, 0, end).end()  # type: ignore[union-attr]
+        if stop == end:
+            return end, None
+        end = patterns.whole_rows.match(text, 0, end).end()  # type: ignore[union-attr]
+        return end, stop if stop < end else None
+
+    def rows(self, text: str) -> Iterator[list[str]]:
+        """Of text that is `delimited`. A blank line is a row of no cells."""
+        if len(text) > csv.field_size_limit():
+            csv.field_size_limit(max(MAX_ROW_BYTES, csv.field_size_limit()))
+        is_padded = (
+            bool(self.quote) and self.delimiter != " " and f"{self.delimiter} {self.quote}" in text
+        )
+        return csv.reader(
+            io.StringIO(text, newline=""),
+            delimiter=self.delimiter,
+            quotechar=self.quote or None,
+            quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
+            skipinitialspace=is_padded,
+        )

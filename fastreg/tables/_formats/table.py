@@ -1,0 +1,61 @@
+"""One source of cells, whatever its format."""
+
+from collections.abc import Iterator, Set
+from typing import Any, NamedTuple
+
+from fastreg.tables._names import Key, Names
+from fastreg.tables._reading import Reading
+
+SAMPLE_ROWS = 2048
+SAMPLE_CELLS = 200_000
+# A kind of column that is neither numbers, dates nor text.
+OTHER = "other"
+
+
+class Chunk(NamedTuple):
+    cells: list[Any]  # an Arrow array, in one piece or several, for each column that was asked for
+    n_rows: int
+    footer: list[str] | None = None  # all the cells of a last row that is labelled as a total
+
+
+class Table:
+    separator: str | None = None
+    headerless = is_empty = False
+    decimal: str | None = None  # the mark, if the format itself settles it
+
+    def __init__(self, reading: Reading, label: str, names: list[str]) -> None:
+        self.reading, self.label, self.names = reading, label, names
+        self.index = Names(names, label)
+        self.notes: dict[str, None] = {}  # Each is kept once, however often the rows are read.
+
+    def find(self, key: Key) -> int:
+        return self.index.find(key)
+
+    def stored_kind(self, j: int) -> str | None:
+        """None for text, which could be anything."""
+        return None
+
+    def is_index(self, j: int) -> bool:
+        """Whether the format marks it as the rows' labels."""
+        return False
+
+    def declared_levels(self, j: int) -> list[str]:
+        """A categorical's own order."""
+        return []
+
+    def sample(self, j: int) -> list[str]:
+        """The first cells of a column of text."""
+        raise NotImplementedError
+
+    def chunks(
+        self, places: list[int], numeric: Set[int] = frozenset(), decimal: str = "."
+    ) -> Iterator[Chunk]:
+        """Every row, in order. Text in the `numeric` columns may come as float64, if it is plain."""
+        raise NotImplementedError
+
+    def place(self, row: int) -> str:
+        return f"{self.label}, data row {row + 1:,}"
+
+
+def sample_rows(width: int) -> int:
+    return min(max(SAMPLE_CELLS // max(width, 1), 128), SAMPLE_ROWS)

@@ -1,0 +1,150 @@
+# One step of the iteration on levels, with the largest effect eliminated. Its levels are "groups".
+#
+#   t = Σₖ v[level of the cell in effect k],   a = means[group] − the weighted mean of t in the group
+#   out[each level of the cell] += w·(t + a)
+#
+# Cells are sorted by group. Columns lie in the lanes, in float64, and each band of groups sums into
+# a table of its own.
+#
+# Needs: runtime/call, effects/level_sums
+
+cdef enum:
+    MOST_CELL_BANDS = 16
+    CELLS_PER_LEVEL = 8  # A band with fewer would spend its time on clearing and adding its table.
+
+cdef struct CellSweep:
+    const int64_t* starts
+    const int32_t** codes  # by effect, and numbered through all the effects
+    const double* weights  # NULL if each is 1
+    const double* means  # NULL for zeros
+    const double* values  # in slabs
+    int64_t groups, effects, levels, width, pitch, bands, slabs
+    double* tables
+    double* groups_out  # or NULL
+    double* out
+
+
+cdef inline void sweep_groups(const CellSweep* job, int64_t low, int64_t high, int64_t first,
+                              int vectors, int64_t effects, double* table) noexcept nogil:
+    cdef int64_t group, cell, k, j, at, pitch = vectors * LANES
+    cdef int64_t used = min(pitch, job.width - first)
+    cdef const double* values = job.values + first * job.levels
+    cdef const double* weights = job.weights
+    cdef const int32_t** codes = job.codes
+    cdef double weight, total
+    cdef double own[SLAB]
+    cdef vec t[SLAB_VECTORS]
+    cdef vec a[SLAB_VECTORS]
+    cdef int v
+    memset(own, 0, sizeof(own))
+    for group in range(low, high):
+        total = 0
+        for v in range(vectors):
+            a[v] = splat(0)
+        for cell in range(job.starts[group], job.starts[group + 1]):
+            weight = weights[cell] if weights else 1
+            total += weight
+            for k in range(effects):
+                at = codes[k][cell] * pitch
+                for v in range(vectors):
+                    a[v] = muladd(splat(weight), load(values + at + v * LANES), a[v])
+        for v in range(vectors):
+            a[v] = a[v] * splat(-1 / total)
+        if job.means:
+            memcpy(own, job.means + group * job.width + first, used * sizeof(double))
+            for v in range(vectors):
+                a[v] = a[v] + load(&own[v * LANES])
+        if job.groups_out:
+            for v in range(vectors):
+                store(&own[v * LANES], a[v])
+            for j in range(used):
+                job.groups_out[group * job.width + first + j] = own[j]
+            continue
+        for cell in range(job.starts[group], job.starts[group + 1]):
+            weight = weights[cell] if weights else 1
+            for v in range(vectors):
+                t[v] = a[v]
+            for k in range(effects):
+                at = codes[k][cell] * pitch
+                for v in range(vectors):
+                    t[v] = t[v] + load(values + at + v * LANES)
+            for k in range(effects):
+                at = codes[k][cell] * pitch
+                for v in range(vectors):
+                    store(table + at + v * LANES,
+                          muladd(splat(weight), t[v], load(table + at + v * LANES)))
+
+
+cdef inline int64_t band_start(const CellSweep* job, int64_t band) noexcept nogil:
+    cdef int64_t* starts = <int64_t*>job.starts
+    cdef int64_t cell = starts[job.groups] * band // job.bands
+    return lower_bound(starts, starts + job.groups, cell) - starts
+
+
+cdef void sweep_cells_band(void* context, int64_t task, int worker, int slot) noexcept nogil:
+    cdef CellSweep job = (<CellSweep*>context)[0]  # A copy, which no store can alias.
+    cdef int64_t band = task // job.slabs, first = task % job.slabs * SLAB
+    cdef int64_t low = band_start(&job, band), high = band_start(&job, band + 1)
+    cdef int64_t pitch = min(<int64_t>SLAB, job.pitch - first)
+    cdef double* table = job.tables + (band * job.pitch + first) * job.levels
+    if not job.groups_out:
+        memset(table, 0, pitch * job.levels * sizeof(double))
+    if pitch == SLAB and job.effects == 2:
+        sweep_groups(&job, low, high, first, SLAB_VECTORS, 2, table)
+    elif pitch == SLAB:
+        sweep_groups(&job, low, high, first, SLAB_VECTORS, job.effects, table)
+    elif pitch == LANES:
+        sweep_groups(&job, low, high, first, 1, job.effects, table)
+    else:
+        sweep_groups(&job, low, high, first, 2, job.effects, table)
+
+
+cdef void add_cell_tables(void* context, int64_t task, int worker, int slot) noexcept nogil:
+    cdef const CellSweep* job = <CellSweep*>context
+    cdef int64_t low = task * LEVELS_PER_TASK, high = min(low + LEVELS_PER_TASK, job.levels)
+    cdef int64_t band, first, level, j, pitch
+    cdef const double* table
+    memset(job.out + low * job.width, 0, (high - low) * job.width * sizeof(double))
+    for band in range(job.bands):
+        for first from 0 <= first < job.width by SLAB:
+            pitch = min(<int64_t>SLAB, job.pitch - first)
+            table = job.tables + (band * job.pitch + first) * job.levels
+            for level in range(low, high):
+                for j in range(min(<int64_t>SLAB, job.width - first)):
+                    job.out[level * job.width + first + j] += table[level * pitch + j]
+
+
+def sweep_cells(const int64_t[::1] starts, list codes, const double[::1] weights,
+                const double[:, ::1] values, const double[:, ::1] means, bint by_group, int threads,
+                double[:, ::1] out):
+    """`out` takes each group's a if `by_group`, and otherwise the sums for each level."""
+    cdef Call call = Call()
+    cdef vector[const int32_t*] code_starts
+    cdef const int32_t[::1] code
+    for code in codes:
+        code_starts.push_back(&code[0])
+    cdef int64_t levels = values.shape[0], width = values.shape[1], pitch = round_up(width, LANES)
+    cdef int64_t groups = starts.shape[0] - 1, cells = starts[groups], first, level, j, size
+    cdef int64_t bands = 1
+    while bands < MOST_CELL_BANDS and 2 * bands * CELLS_PER_LEVEL * levels <= cells:
+        bands *= 2
+    cdef double* packed = call.scratch(levels * pitch)
+    for first from 0 <= first < width by SLAB:
+        size = min(<int64_t>SLAB, pitch - first)
+        for level in range(levels):
+            for j in range(size):
+                packed[first * levels + level * size + j] = (
+                    values[level, first + j] if first + j < width else 0)
+    cdef CellSweep job = CellSweep(
+        &starts[0], code_starts.data(), NULL, NULL, packed, groups, len(codes), levels, width, pitch,
+        bands, ceil_div(pitch, SLAB), call.scratch(bands * levels * pitch), NULL, &out[0, 0])
+    if weights is not None:
+        job.weights = &weights[0]
+    if means is not None:
+        job.means = &means[0, 0]
+    if by_group:
+        job.groups_out = job.out
+    call.share(&job, sweep_cells_band, bands * job.slabs, 8 * SLAB * cells // bands, threads)
+    if not by_group:
+        call.share(&job, add_cell_tables, ceil_div(levels, LEVELS_PER_TASK),
+                   2 * bands * width * LEVELS_PER_TASK, threads)

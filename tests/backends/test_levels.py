@@ -1,0 +1,112 @@
+"""The kernels for levels and effects, against the reference and against plain sums."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastreg._backends.levels import Cells
+from fastreg._backends.selection import level_backend, select_backend
+from fastreg._inputs.checks import to_rows
+from samples import LAYOUTS
+
+WIDTHS = [1, 2, 3, 4, 5, 7, 8, 11, 12, 13, 23, 24, 25, 50]
+
+
+def kernels(name, threads=2):
+    return level_backend(select_backend(name, threads))
+
+
+def cells_of(rng, groups, sizes, weighted, longest=6):
+    starts = np.r_[0, np.cumsum(rng.integers(1, longest, groups))]
+    bounds = np.r_[0, np.cumsum(sizes)].tolist()
+    codes = [
+        (low + rng.permutation(starts[-1]) % size).astype("i4")
+        for low, size in zip(bounds, sizes, strict=False)
+    ]
+    return Cells(starts, codes, bounds, rng.uniform(0.1, 9, starts[-1]) if weighted else None)
+
+
+@pytest.mark.parametrize(
+    ("rows", "levels"), [(1, 1), (127, 3), (129, 200), (9001, 7), (9001, 5000)]
+)
+def test_level_sums_and_subtraction(backend, rng, rows, levels):
+    for width, layout in zip(WIDTHS, [*LAYOUTS.values()][:8] * 2, strict=False):
+        X, w = rng.normal(size=(rows, width)), rng.uniform(0, 2, rows)
+        y, codes = rng.integers(-9, 9, rows, "i2"), rng.integers(0, levels, (2, rows), "i4")
+        codes[0] = np.sort(codes[0]) if width % 2 else codes[0]
+        block, shift = to_rows(layout(X), y, w).whole(), rng.normal(size=width + 1)
+        for factors in (None, rng.normal(size=rows)):
+            expected = np.zeros((levels, width + 2))
+            terms = (
+                np.c_[np.ones(rows), np.c_[X, y] - shift]
+                * (w if factors is None else factors)[:, None]
+            )
+            np.add.at(expected, codes[0], terms)
+            found = kernels(backend).level_sums(block, codes[0], levels, shift, factors)
+            assert_allclose(found, expected, 1e-11, 1e-11)
+        tables, within = rng.normal(size=(2, levels, width + 1)), np.empty((rows, width + 1))
+        kernels(backend).subtract_levels(block, list(codes), list(tables), within)
+        assert_array_equal(within, np.c_[X, y] - tables[0][codes[0]] - tables[1][codes[1]])
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("sizes", [[5], [40, 3], [9, 2, 30]])
+def test_the_sweep_equals_its_reference(native, rng, sizes, weighted):
+    cells = cells_of(rng, 900, sizes, weighted)
+    for width in WIDTHS:
+        values, means = rng.normal(size=(sum(sizes), width)), rng.normal(size=(900, width))
+        for name, given in [
+            ("sweep_cells", None),
+            ("sweep_cells", means),
+            ("group_effects", means),
+        ]:
+            found, expected = (
+                getattr(kernels(b), name)(cells, values, given) for b in (native, "numpy")
+            )
+            assert_allclose(found, expected, 1e-10, 1e-10)
+
+
+def test_any_count_of_threads_gives_the_same_bits(native, rng):
+    cells, X = cells_of(rng, 60_000, [500, 7], True), rng.normal(size=(150_000, 13))
+    block, codes = to_rows(X, X[:, 0], None).whole(), rng.integers(0, 999, len(X), "i4")
+    values, found = rng.normal(size=(507, 14)), []
+    for each in (kernels(native, threads) for threads in (1, 2, 5)):
+        found.append(
+            np.r_[
+                each.sweep_cells(cells, values, None).ravel(),
+                each.level_sums(block, codes, 999, values[0], None).ravel(),
+            ]
+        )
+    assert_array_equal(found[1:], found[:2])
+
+
+@pytest.mark.parametrize("longest", [3, 12])
+def test_the_graph_solver_nearly_inverts_the_sweep(backend, rng, longest):
+    """Its product with the matrix has eigenvalues near 1, apart from the constants'."""
+    cells = cells_of(rng, 400, [3, 150], True, longest)
+    matrix = kernels(backend).sweep_cells(cells, np.eye(153), None)[3:, 3:].copy()
+    kernels(backend).graph_solver(cells, 1)(matrix)
+    values = np.sort(np.linalg.eigvals(matrix).real)
+    count = kernels(backend).components(
+        [np.repeat(np.arange(400, dtype="i4"), np.diff(cells.starts)), cells.codes[1] - 3],
+        [400, 150],
+    )[0]
+    assert_allclose(values[:count], 0, atol=1e-8)
+    assert values[count] > 0.2 and values[-1] < 5
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_singletons_and_components_equal_their_references(seed):
+    rng, sizes = np.random.default_rng(seed), [60, 50, 4]
+    codes = [
+        rng.permutation(np.r_[:size, rng.integers(0, size, 60 + 12 * seed - size)]).astype("i4")
+        for size in sizes
+    ]
+    counts = None if seed % 2 else rng.choice([1.0, 1, 1, 2], len(codes[0]))
+    found, expected = (
+        kernels(b).peel_singletons(codes, sizes, counts) for b in ("native", "numpy")
+    )
+    assert_array_equal(np.concatenate(found), np.concatenate(expected))
+    found, expected = (kernels(b).components(codes[:2], sizes[:2]) for b in ("native", "numpy"))
+    assert found[0] == expected[0]
+    assert_array_equal(found[1], expected[1])

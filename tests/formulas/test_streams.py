@@ -1,0 +1,127 @@
+"""Files and Dask frames give what a frame in memory gives, in a fixed few reads."""
+
+import _thread
+import threading
+import time
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from dask.distributed import Client, LocalCluster
+from numpy.testing import assert_allclose
+
+from fastreg import ols
+from fastreg._solvers.iterative import absorbing
+from fastreg.tables._data import files
+from fastreg.tables._estimation import estimate
+from fastreg.tables._formats import text_file
+from panels import panel, ring
+from samples import python_peak
+
+pytestmark = pytest.mark.unsanitized
+
+FRAME = panel(150, 8, 40, moves=0.3).sample(frac=0.8, random_state=0).reset_index(drop=True)
+FRAME["name"] = np.where(FRAME.worker == 7, "w7", FRAME.worker.astype(str))
+FRAME["kind"] = np.array(["b", "a", "c"])[FRAME.index % 3]
+FRAME.loc[100:220, "x"], FRAME.loc[5, ["name", "kind"]] = np.nan, ["alone", "rare"]
+MODELS = [
+    ("y ~ x + log(w)", {"cov": "HAC", "lags": 90}),
+    ("y ~ x + z:C(year) + kind + C(firm)", {"cluster": ["worker", "year"], "weights": "w"}),
+    ("y ~ x + kind:z | name + firm + year", {"cluster": "name"}),
+    (
+        "y ~ x | kind^year + name | d ~ u + v",
+        {"cov": "HAC", "unit": "name", "time": "year", "weights": "w"},
+    ),
+]
+
+
+def assert_same(source, formula, options):
+    found, expected = ols(formula, source, **options), ols(formula, FRAME, **options)
+    assert (found.summary().names, found.notes) == (expected.summary().names, expected.notes)
+    for name in ("coef", "std_error", "p", "r2", "df_residual"):
+        assert_allclose(
+            getattr(found.summary(), name), getattr(expected.summary(), name), 1e-7, 1e-12
+        )
+    for data in (source, FRAME):
+        assert_allclose(found.residuals(data), expected.residuals(FRAME), atol=1e-7)
+    assert_allclose(found.score(source), expected.score(FRAME))
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    monkeypatch.setattr(text_file, "HEAD_BYTES", 5000)
+    monkeypatch.setattr(text_file, "CHUNK_BYTES", 9000)
+    monkeypatch.setattr(files, "JOINED_VALUES", 1)
+    monkeypatch.setattr(files, "HELD_VALUES", 1)
+
+
+@pytest.mark.parametrize(("formula", "options"), MODELS)
+def test_files(tmp_path, small_batches, formula, options):
+    FRAME[:600].to_csv(tmp_path / "a.csv", index=False)
+    FRAME[600:].to_parquet(tmp_path / "b.parquet")
+    assert_same(tmp_path / "*", formula, options)
+
+
+def test_a_large_frame_is_sliced(monkeypatch):
+    expected = ols(MODELS[3][0], FRAME, **MODELS[3][1]).summary()
+    monkeypatch.setattr(estimate, "HELD_VALUES", 1)
+    monkeypatch.setattr(estimate, "SLICE_VALUES", 999)
+    assert_allclose(ols(MODELS[3][0], FRAME, **MODELS[3][1]).summary().t, expected.t, 1e-8)
+
+
+def test_a_real_cluster():
+    local = {"host": "127.0.0.1", "dashboard_address": None}
+    local["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, Client(cluster):
+        frame = dd.from_pandas(FRAME.assign(unused=1j), npartitions=10)
+        for formula, options in MODELS:
+            assert_same(frame, formula, options)
+        ordered = frame.astype({"kind": pd.CategoricalDtype(["rare", "c", "none", "b", "a"])})
+        assert ols("y ~ kind", ordered).summary().names[1:] == ["kind=c", "kind=b", "kind=a"]
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "reads"),
+    [
+        ("y ~ x", {}, 1),
+        ("y ~ x", {"cluster": "firm"}, 2),
+        ("y ~ x | worker + firm", {"cluster": "firm"}, 4),
+    ],
+)
+def test_the_count_of_reads(tmp_path, small_batches, monkeypatch, formula, options, reads):
+    ring(3000, 401).to_csv(tmp_path / "t.csv", index=False)
+    calls, chunks = [], text_file.TextFile.chunks
+    monkeypatch.setattr(
+        text_file.TextFile, "chunks", lambda *given: calls.append(1) or chunks(*given)
+    )
+    ols(formula, tmp_path / "t.csv", **options)
+    assert len(calls) == reads
+
+
+def test_memory_follows_the_levels_and_not_the_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "HELD_VALUES", 1)
+    frame, peaks = panel(10_000, 4, 30).assign(worker=lambda f: f.worker % 50), []
+    for k in range(24):
+        frame.to_parquet(tmp_path / f"{k}.parquet")
+    for count in (4, 24):
+        paths = sorted(tmp_path.iterdir())[:count]
+        peaks.append(
+            python_peak(lambda paths=paths: ols("y ~ x + z | worker + firm", paths, cluster="firm"))
+        )
+    assert peaks[1] < 1.3 * peaks[0]
+
+
+def test_progress_and_ctrl_c(monkeypatch, capsys):
+    frame = ring(200_000, 9001)
+    ols("y ~ x | worker + firm", frame, progress=True)
+    assert "absorbing" in capsys.readouterr().err
+    monkeypatch.setattr(absorbing.Absorber, "_escalate", lambda self: None)
+    monkeypatch.setattr(
+        absorbing.Absorber,
+        "_preconditioned",
+        lambda self, residual, _: time.sleep(0.05) or residual.copy(),
+    )
+    threading.Timer(0.3, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        ols("y ~ x | worker + firm", frame)
