@@ -24,7 +24,7 @@ WORK = {
     "a category of 100 levels": ("simple", "+ C(kind)"),
 }
 # A peer that takes longer is stopped, and this counts as its time.
-PATIENCE = 120
+PATIENCE = 60
 # Peers stop their iterations sooner than fastreg does, and count degrees of freedom differently.
 TOLERANCE = 1e-6
 

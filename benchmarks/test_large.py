@@ -125,7 +125,7 @@ def test_file(race, benchmark, files, entrant):
             slopes = polars_ds.lin_reg(
                 *names, target="y", add_bias=True, solver="cholesky", null_policy="ignore"
             )
-            return lambda: np.roll(read(path).select(slopes).item(), 1)
+            return lambda: np.roll(read(path).select(slopes).to_series().explode().to_numpy(), 1)
 
         race(contest, entrant, prepare, theta, rounds=2)
         return

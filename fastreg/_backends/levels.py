@@ -8,7 +8,7 @@ from fastreg._base.types import Array, Floats
 
 
 class Cells(NamedTuple):
-    """Combinations of the effects' levels, sorted by the largest effect, whose levels are groups."""
+    """Combinations of the effects' levels, sorted by the largest effect. Its levels are groups."""
 
     starts: Array  # int64: of each group's cells, and the end of the last
     codes: list[Array]  # int32, for each other effect; their levels are numbered in one sequence

@@ -67,7 +67,7 @@ def _side(tokens: list[Any], size: int, text: str) -> Floats:
 
 def parse_restrictions(text: str, names: list[str]) -> tuple[Floats, Floats]:
     """R and q, of Rθ = q."""
-    rows = []
+    rows: list[Floats] = []
     for equation in _split(_tokens(text, names), ","):
         parts = _split(equation, "=")
         if not all(part and not isinstance(part[-1], str) for part in parts):

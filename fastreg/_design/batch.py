@@ -62,7 +62,7 @@ class Batch(NamedTuple):
         return self.take(kept)._replace(weightless=self.n_rows - len(kept))
 
     def grouped_by(self, groupings: list[Grouped], backend: Backend) -> Batch:
-        """With labels for each of these too. Numbers, such as times, become labels in their order."""
+        """With labels for each of these too. Numbers, such as times, keep their order."""
         labels = dict(self.labels)
         for names in groupings:
             for name in names:

@@ -147,7 +147,7 @@ class Design:
             and all(_fits_float64(values) for _, _, values in pieces if values is not None)
         )
         columns: list[Array] = []
-        places, blocks, epsilon = [], [], []
+        places, blocks, epsilon = list[int](), list[Any](), list[float]()
         for width, codes, values in pieces:
             start = len(epsilon)
             epsilon += (from_array("X", values).epsilon if values is not None else [0.0]) * width

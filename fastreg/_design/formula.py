@@ -99,7 +99,7 @@ class _Parser:
         return self.tokens.sees("~", ahead=ahead)
 
     def effects(self) -> list[tuple[str, ...]]:
-        tokens, effects = self.tokens, {}
+        tokens, effects = self.tokens, dict[frozenset[str], tuple[str, ...]]()
         if tokens.peek()[:2] == (NUMERAL, "0"):
             tokens.take()
             return []
@@ -121,11 +121,14 @@ class _Parser:
             token = tokens.peek()
             if token.kind == NUMERAL and token.text in ("0", "1") and not tokens.depth:
                 tokens.take()
-                part, adds = {_INTERCEPT: ()}, (sign == "+") == (token.text == "1")
+                part, adds = Terms({_INTERCEPT: ()}), (sign == "+") == (token.text == "1")
             else:
                 part, adds = self.product(), sign == "+"
             for key, term in part.items():
-                terms.setdefault(key, term) if adds else terms.pop(key, None)
+                if adds:
+                    terms.setdefault(key, term)
+                else:
+                    terms.pop(key, None)
             self.spend(len(part), len(terms) - 1, token)
             sign = tokens.accept("+", "-")
         if tokens.sees("^", "**", "/"):

@@ -149,7 +149,7 @@ class LinearRegression(ChunkedEstimator):
         self._like_the_fit(source)
         reading = Reading(source, source.backend(self.backend, self.n_jobs), schema)
         covariance = choice.covariance(bread.sums.n_rows)
-        errors = covariance and sandwich(bread, place, covariance, reading)
+        errors = sandwich(bread, place, covariance, reading) if covariance else None
         return summarise(bread, schema, place, level, errors)
 
     def predict_interval(

@@ -38,7 +38,7 @@ class CodedPart(SparsePart):
         self.dtype, self.by_rows, self.is_sorted = np.dtype(np.float64), True, True
 
     @cached_property
-    def matrix(self) -> Any:  # type: ignore[override]
+    def matrix(self) -> Any:
         slots: dict[int, tuple[Any, Any, Any]] = {
             place: (place, np.asarray(part)[:, 0], True)
             for place, part in zip(self.places, self.numbers.parts, strict=False)
@@ -58,7 +58,8 @@ class CodedPart(SparsePart):
         """What the indicators add to each row's prediction."""
         total = np.zeros(self.shape[0])
         for block in self.blocks:
-            total += block.times(np.append(0.0, slopes[block.places])[block.codes])
+            own = np.append(0.0, slopes[block.places])[block.codes]
+            total += own if block.values is None else own * block.values
         return total
 
 

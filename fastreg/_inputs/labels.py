@@ -39,7 +39,7 @@ class Labels(NamedTuple):
 def level_text(value: Any) -> str:
     """One spelling for a level, whatever type holds it."""
     if isinstance(value, float | np.floating) and math.isfinite(value) and value == int(value):
-        return str(int(value)) if abs(value) < 2**53 else str(value)
+        return str(int(value)) if abs(float(value)) < 2**53 else str(value)
     if isinstance(value, np.datetime64):
         is_midnight = value == value.astype("datetime64[D]")
         moment = value.astype("datetime64[D]" if is_midnight else "datetime64[us]").item()

@@ -14,6 +14,8 @@ MAX_FEATURES = 10_000
 FREE_PRECISION = 1_000_000
 # With fewer, a precise read is cheap, and is worth it where it would add several digits.
 FEW_FEATURES = 16
+# Restoring a weak column costs about what a precise read of this many rows does.
+ROWS_PER_WEAK_COLUMN = 20
 # Residual squares below this share of a target's are the rounding of its values.
 LOST_RESIDUALS = 1e-27
 
@@ -43,6 +45,11 @@ def has_rough_residuals(sums: Sums, found: Solution) -> bool:
     return bool((rss_error > PROMISE * found.rss + LOST_RESIDUALS * sums.squares[0, n:]).any())
 
 
+def _are_worth_restoring(weak: WeakColumns, features: int, count: int) -> bool:
+    is_cheaper = features < FEW_FEATURES or ROWS_PER_WEAK_COLUMN * len(weak.columns) <= count
+    return is_cheaper and (features >= FEW_FEATURES or weak.error <= PROMISE / 100)
+
+
 def sum_rows(rows: Rows, backend: Backend, need: Need = Need.MERGING) -> Sums:
     n = rows.features
     require_room(n)
@@ -53,7 +60,7 @@ def sum_rows(rows: Rows, backend: Backend, need: Need = Need.MERGING) -> Sums:
         return sums
     rows = rows if sums.units.are_plain else rows.in_units(sums.units)
     found = backend.solve(sums, None, sums.n_rows - 1, stop_at_weak=True)
-    if isinstance(found, WeakColumns) and (n >= FEW_FEATURES or found.error <= PROMISE / 100):
+    if isinstance(found, WeakColumns) and _are_worth_restoring(found, n, rows.count):
         sums = restore_weak_columns(rows, sums, found, backend)
         found = backend.solve(sums, None, sums.n_rows - 1)
         # The estimate leans on large slopes, which more rows may shrink.

@@ -74,7 +74,7 @@ def _columns(flags: Namespace) -> dict[str, Any]:
 
 
 def _fitted(flags: Namespace, files: list[Any]) -> TableModel:
-    errors = {name: getattr(flags, name) for name in _ERROR_FLAGS} | {
+    errors: dict[str, Any] = {name: getattr(flags, name) for name in _ERROR_FLAGS} | {
         "cluster": _names(flags.cluster)
     }
     errors["cov"] = flags.cov and _COVARIANCES.get(flags.cov.lower(), flags.cov.lower())

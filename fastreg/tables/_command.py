@@ -69,7 +69,8 @@ def write_predictions(
     if empty:
         report(
             [
-                f"{empty:,} of {rows:,} rows have a missing value or were left out, and so have no prediction"
+                f"{empty:,} of {rows:,} rows have a missing value or were left out, and so have "
+                "no prediction"
             ]
         )
 

@@ -68,7 +68,8 @@ class Effects(NamedTuple):
             totals[roots[codes[a]] != roots[len(self.each[a].values) + codes[b]]] = np.nan
         if count := np.isnan(totals).sum():
             warn(
-                f"{count:,} rows join levels that no fitted rows connect, and so have no prediction",
+                f"{count:,} rows join levels that no fitted rows connect, and so have "
+                "no prediction",
                 RankWarning,
             )
         return totals

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import os
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,95 +10,32 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._backends.protocol import Backend
-from fastreg._backends.sums import Sums
 from fastreg._base import options
 from fastreg._base.types import Floats
 from fastreg._design.batch import Batch
 from fastreg._design.columns import Column
-from fastreg._design.design import values_of
 from fastreg._design.formula import AS_NUMBER
 from fastreg._estimators.descent import GradientDescent
 from fastreg._estimators.linear import LinearRegression
-from fastreg._inference.bread import Bread
-from fastreg._inference.intervals import interval_margins
 from fastreg._inference.statistics import summarise, tests_of
-from fastreg._inputs.checks import to_rows
 from fastreg._moments.algebra import merge_any
-from fastreg._moments.summing import sum_columns
-from fastreg._solvers.predictor import Predictor
 from fastreg._storage.json_files import write_state
 from fastreg._storage.state import State
 from fastreg._summary import Summary
 from fastreg.tables._data.protocol import Data
 from fastreg.tables._predicting import Line, report
 from fastreg.tables._reading import Reading
+from fastreg.tables._results import (
+    each_row,
+    interval_batch,
+    observed_batch,
+    predict_batch,
+    residual_batch,
+    score_batch,
+)
 from fastreg.tables._saved import model_attributes, model_state
 
 DESCENT_NOTE = "The coefficients are from descent; the errors, R² and F are the exact solution's."
-
-
-def _predict_batch(line: Line, predictor: Predictor, backend: Backend, batch: Batch) -> Floats:
-    batch, _, values = line.fitted(predictor, backend, batch)
-    return batch.spread(values)
-
-
-def _interval_batch(
-    line: Line,
-    predictor: Predictor,
-    bread: Bread,
-    level: float,
-    own: str | float,
-    backend: Backend,
-    batch: Batch,
-) -> Floats:
-    """`own` is the variance of a row's own residual, or the column whose inverse that is."""
-    batch = batch.weighted_by(own if isinstance(own, str) else None)
-    batch, rows, middle = line.fitted(predictor, backend, batch)
-    variances = 1 / batch.numbers[own].astype(np.float64) if isinstance(own, str) else own
-    margin = interval_margins(bread, rows, level, variances, backend) if rows.count else middle
-    return batch.spread(np.hstack([middle, middle - margin, middle + margin]))
-
-
-def _observed_batch(
-    line: Line, predictor: Predictor, backend: Backend, batch: Batch
-) -> tuple[Batch, Floats, Floats]:
-    """The rows that a fit would use, their responses and their predictions."""
-    batch = batch.weighted_by(line.weights if line.weights in batch.numbers else None)
-    batch, _, values = line.fitted(predictor, backend, batch)
-    return batch, values_of([line.response], batch), values[:, 0]
-
-
-def _residual_batch(
-    observe: Callable[[Batch], tuple[Batch, Floats, Floats]], batch: Batch
-) -> Floats:
-    batch, y, fitted = observe(batch)
-    return batch.spread(y - fitted)
-
-
-def _score_batch(
-    observe: Callable[[Batch], tuple[Batch, Floats, Floats]],
-    weights: str | None,
-    backend: Backend,
-    batch: Batch,
-) -> Sums | None:
-    batch, y, fitted = observe(batch)
-    if not (known := ~np.isnan(fitted)).any():
-        return None
-    rows = to_rows(
-        y[known],
-        (y - fitted)[known],
-        batch.numbers[weights][known] if weights in batch.numbers else None,
-    )
-    return sum_columns(rows, backend)
-
-
-def _listed(per_batch: Callable[[Batch], Floats], batch: Batch) -> list[Floats]:
-    return [per_batch(batch)]
-
-
-def _each_row(data: Data, columns: list[Column], per_batch: Callable[[Batch], Floats]) -> Floats:
-    return np.concatenate(data.batches(columns).reduce(partial(_listed, per_batch), operator.add))
 
 
 class TableModel:
@@ -186,7 +122,7 @@ class TableModel:
         """The columns to read, and what makes predictions of them, with their bounds if asked."""
         line, predictor, columns = self._line, self.estimator._predictor(), self._line.inputs
         if level is None:
-            return columns, partial(_predict_batch, line, predictor, data.backend)
+            return columns, partial(predict_batch, line, predictor, data.backend)
         if self._exact._fitted().sums is None:
             raise ValueError(
                 "a model with effects or instruments has no intervals for its predictions"
@@ -198,23 +134,25 @@ class TableModel:
         elif line.weights and new_row:
             report(
                 [
-                    "the fit had weights, and these intervals are for a weight of 1; --weights names a column of them"
+                    "the fit had weights, and these intervals are for a weight of 1; --weights "
+                    "names a column of them"
                 ]
             )
         if self._summary:
             report(
                 [
-                    "the intervals assume independent errors of one variance, which the summary does not"
+                    "the intervals assume independent errors of one variance, which the "
+                    "summary does not"
                 ]
             )
         return columns, partial(
-            _interval_batch, line, predictor, self._exact._bread(), level, own, data.backend
+            interval_batch, line, predictor, self._exact._bread(), level, own, data.backend
         )
 
     def predict(self, source: Any, **reading: Any) -> Floats:
         """One value for each row, NaN where a feature is missing. A dict of scalars is one row."""
         with self._line.opened(source, Reading.of(reading, repeats=True)) as data:
-            return _each_row(data, *self._prediction(data))[:, 0]
+            return each_row(data, *self._prediction(data))[:, 0]
 
     def predict_interval(
         self,
@@ -229,26 +167,26 @@ class TableModel:
         level = options.number("level", level, most=1, strict=True)
         new_row = options.choice("kind", kind, ("prediction", "confidence")) == "prediction"
         with self._line.opened(source, Reading.of(reading, repeats=True)) as data:
-            _, low, high = _each_row(data, *self._prediction(data, level, new_row, weights)).T
+            _, low, high = each_row(data, *self._prediction(data, level, new_row, weights)).T
         return low, high
 
     def _observer(self, data: Data) -> Callable[[Batch], tuple[Batch, Floats, Floats]]:
-        return partial(_observed_batch, self._line, self.estimator._predictor(), data.backend)
+        return partial(observed_batch, self._line, self.estimator._predictor(), data.backend)
 
     def residuals(self, data: Any, **reading: Any) -> Floats:
         """The response less its prediction, for each row. It is NaN where the fit drops a row."""
         with self._line.opened(data, Reading.of(reading, repeats=True)) as opened:
-            return _each_row(
+            return each_row(
                 opened,
                 self._line.observed(opened),
-                partial(_residual_batch, self._observer(opened)),
+                partial(residual_batch, self._observer(opened)),
             )
 
     def score(self, data: Any, **reading: Any) -> float:
         """R² about the mean of the response, with the fit's weights if these data have them."""
         with self._line.opened(data, Reading.of(reading)) as opened:
             per_batch = partial(
-                _score_batch, self._observer(opened), self._line.weights, opened.backend
+                score_batch, self._observer(opened), self._line.weights, opened.backend
             )
             batches = opened.batches(self._line.observed(opened))
             sums = batches.reduce(per_batch, partial(merge_any, opened.backend))

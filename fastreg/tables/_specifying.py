@@ -94,7 +94,8 @@ def from_formula(
             raise ValueError("the formula has no terms, and no intercept")
         if errors.cov in ("HC2", "HC3") and (formula.effects or formula.endogenous):
             raise ValueError(
-                f"cov={errors.cov!r} is not offered with effects or instruments; use 'HC1', or cluster"
+                f"cov={errors.cov!r} is not offered with effects or instruments; use "
+                "'HC1', or cluster"
             )
         used = formula.column_kinds()
         own = [c for c in columns.found if (c.name, c.kind == CATEGORY) in used]

@@ -1,6 +1,6 @@
 # One step of the iteration on levels, with the largest effect eliminated. Its levels are "groups".
 #
-#   t = Σₖ v[level of the cell in effect k],   a = means[group] − the weighted mean of t in the group
+#   t = Σₖ v[level of the cell in effect k],   a = means[group] − the group's weighted mean of t
 #   out[each level of the cell] += w·(t + a)
 #
 # Cells are sorted by group. Columns lie in the lanes, in float64, and each band of groups sums into
@@ -10,7 +10,8 @@
 
 cdef enum:
     MOST_CELL_BANDS = 16
-    CELLS_PER_LEVEL = 8  # A band with fewer would spend its time on clearing and adding its table.
+    CELLS_AHEAD = 16  # The largest of the other effects is the one that misses the cache.
+    CELLS_PER_LEVEL = 24  # A band with fewer would spend its time on clearing and adding its table.
 
 cdef struct CellSweep:
     const int64_t* starts
@@ -24,30 +25,45 @@ cdef struct CellSweep:
     double* out
 
 
+cdef inline void add_levels(const double* values, const int32_t** codes, int64_t effects,
+                            int64_t cell, int vectors, vec* t_out) noexcept nogil:
+    cdef int64_t k
+    cdef int v
+    for v in range(vectors):
+        t_out[v] = load(values + (<int64_t>codes[0][cell] * vectors + v) * LANES)
+    for k in range(1, effects):
+        for v in range(vectors):
+            t_out[v] = t_out[v] + load(values + (<int64_t>codes[k][cell] * vectors + v) * LANES)
+
+
 cdef inline void sweep_groups(const CellSweep* job, int64_t low, int64_t high, int64_t first,
-                              int vectors, int64_t effects, double* table) noexcept nogil:
-    cdef int64_t group, cell, k, j, at, pitch = vectors * LANES
-    cdef int64_t used = min(pitch, job.width - first)
+                              int vectors, const int32_t** codes, int64_t effects,
+                              const double* weights, double* table) noexcept nogil:
+    cdef int64_t group, cell, k, j, ahead, pitch = vectors * LANES, start, stop
+    cdef int64_t used = min(pitch, job.width - first), last = job.starts[job.groups] - 1
     cdef const double* values = job.values + first * job.levels
-    cdef const double* weights = job.weights
-    cdef const int32_t** codes = job.codes
-    cdef double weight, total
+    cdef double* sums
+    cdef double total
     cdef double own[SLAB]
     cdef vec t[SLAB_VECTORS]
     cdef vec a[SLAB_VECTORS]
     cdef int v
     memset(own, 0, sizeof(own))
     for group in range(low, high):
-        total = 0
+        start, stop = job.starts[group], job.starts[group + 1]
+        total = 0 if weights else <double>(stop - start)
         for v in range(vectors):
             a[v] = splat(0)
-        for cell in range(job.starts[group], job.starts[group + 1]):
-            weight = weights[cell] if weights else 1
-            total += weight
-            for k in range(effects):
-                at = codes[k][cell] * pitch
-                for v in range(vectors):
-                    a[v] = muladd(splat(weight), load(values + at + v * LANES), a[v])
+        for cell in range(start, stop):
+            ahead = codes[0][min(cell + CELLS_AHEAD, last)] * pitch
+            for j from 0 <= j < pitch by LINE:
+                prefetch_soon(values + ahead + j)
+                prefetch_soon(table + ahead + j)
+            add_levels(values, codes, effects, cell, vectors, t)
+            for v in range(vectors):
+                a[v] = muladd(splat(weights[cell]), t[v], a[v]) if weights else a[v] + t[v]
+            if weights:
+                total += weights[cell]
         for v in range(vectors):
             a[v] = a[v] * splat(-1 / total)
         if job.means:
@@ -57,22 +73,29 @@ cdef inline void sweep_groups(const CellSweep* job, int64_t low, int64_t high, i
         if job.groups_out:
             for v in range(vectors):
                 store(&own[v * LANES], a[v])
-            for j in range(used):
-                job.groups_out[group * job.width + first + j] = own[j]
+            memcpy(job.groups_out + group * job.width + first, own, used * sizeof(double))
             continue
-        for cell in range(job.starts[group], job.starts[group + 1]):
-            weight = weights[cell] if weights else 1
+        for cell in range(start, stop):
+            add_levels(values, codes, effects, cell, vectors, t)
             for v in range(vectors):
-                t[v] = a[v]
+                t[v] = (t[v] + a[v]) * splat(weights[cell]) if weights else t[v] + a[v]
             for k in range(effects):
-                at = codes[k][cell] * pitch
+                sums = table + codes[k][cell] * pitch
                 for v in range(vectors):
-                    t[v] = t[v] + load(values + at + v * LANES)
-            for k in range(effects):
-                at = codes[k][cell] * pitch
-                for v in range(vectors):
-                    store(table + at + v * LANES,
-                          muladd(splat(weight), t[v], load(table + at + v * LANES)))
+                    store(sums + v * LANES, t[v] + load(sums + v * LANES))
+
+
+cdef inline void sweep_slab(const CellSweep* job, int64_t low, int64_t high, int64_t first,
+                            int vectors, double* table) noexcept nogil:
+    """The commonest cases have loops of their own, with their pointers in registers."""
+    cdef const int32_t* codes[2]
+    codes[0], codes[1] = job.codes[0], job.codes[job.effects - 1]
+    if job.weights or job.effects > 2:
+        sweep_groups(job, low, high, first, vectors, job.codes, job.effects, job.weights, table)
+    elif job.effects == 2:
+        sweep_groups(job, low, high, first, vectors, codes, 2, NULL, table)
+    else:
+        sweep_groups(job, low, high, first, vectors, codes, 1, NULL, table)
 
 
 cdef inline int64_t band_start(const CellSweep* job, int64_t band) noexcept nogil:
@@ -89,14 +112,12 @@ cdef void sweep_cells_band(void* context, int64_t task, int worker, int slot) no
     cdef double* table = job.tables + (band * job.pitch + first) * job.levels
     if not job.groups_out:
         memset(table, 0, pitch * job.levels * sizeof(double))
-    if pitch == SLAB and job.effects == 2:
-        sweep_groups(&job, low, high, first, SLAB_VECTORS, 2, table)
-    elif pitch == SLAB:
-        sweep_groups(&job, low, high, first, SLAB_VECTORS, job.effects, table)
+    if pitch == SLAB:
+        sweep_slab(&job, low, high, first, SLAB_VECTORS, table)
     elif pitch == LANES:
-        sweep_groups(&job, low, high, first, 1, job.effects, table)
+        sweep_slab(&job, low, high, first, 1, table)
     else:
-        sweep_groups(&job, low, high, first, 2, job.effects, table)
+        sweep_slab(&job, low, high, first, 2, table)
 
 
 cdef void add_cell_tables(void* context, int64_t task, int worker, int slot) noexcept nogil:
@@ -125,7 +146,7 @@ def sweep_cells(const int64_t[::1] starts, list codes, const double[::1] weights
         code_starts.push_back(&code[0])
     cdef int64_t levels = values.shape[0], width = values.shape[1], pitch = round_up(width, LANES)
     cdef int64_t groups = starts.shape[0] - 1, cells = starts[groups], first, level, j, size
-    cdef int64_t bands = 1
+    cdef int64_t bands = 1 + (cells >= 4 * levels)
     while bands < MOST_CELL_BANDS and 2 * bands * CELLS_PER_LEVEL * levels <= cells:
         bands *= 2
     cdef double* packed = call.scratch(levels * pitch)
@@ -136,8 +157,8 @@ def sweep_cells(const int64_t[::1] starts, list codes, const double[::1] weights
                 packed[first * levels + level * size + j] = (
                     values[level, first + j] if first + j < width else 0)
     cdef CellSweep job = CellSweep(
-        &starts[0], code_starts.data(), NULL, NULL, packed, groups, len(codes), levels, width, pitch,
-        bands, ceil_div(pitch, SLAB), call.scratch(bands * levels * pitch), NULL, &out[0, 0])
+        &starts[0], code_starts.data(), NULL, NULL, packed, groups, len(codes), levels, width,
+        pitch, bands, ceil_div(pitch, SLAB), call.scratch(bands * levels * pitch), NULL, &out[0, 0])
     if weights is not None:
         job.weights = &weights[0]
     if means is not None:

@@ -51,7 +51,7 @@ cdef void join_bands(LevelSums* job) noexcept nogil:
         for b in range(ceil_div(job.n_bands, 2)):
             first, second = job.bands[2 * b], job.bands[min(2 * b + 1, job.n_bands - 1)]
             job.bands[b] = LevelBand(first.start, second.stop, min(first.low, second.low),
-                                max(first.high, second.high), NULL)
+                                     max(first.high, second.high), NULL)
         job.n_bands = ceil_div(job.n_bands, 2)
 
 

@@ -6,7 +6,7 @@
 
 cdef enum:
     WITHIN_TASK_VALUES = 1 << 18
-    WITHIN_PANEL = 64
+    WITHIN_PANEL = 128
 
 cdef struct Within:
     const Layout* layout
@@ -16,27 +16,49 @@ cdef struct Within:
     double* out
 
 
+cdef inline void subtract_lanes(const Within* job, int64_t start, int64_t count, int64_t first,
+                                int64_t width) noexcept nogil:
+    """For LANES columns, and two rows at a time."""
+    cdef double panel[LANES * WITHIN_PANEL]
+    cdef int64_t i, j, k, row, other
+    cdef vec even, odd
+    for j in range(LANES):
+        panel[j * WITHIN_PANEL + min(count, <int64_t>WITHIN_PANEL - 1)] = 0
+        read_column(job.layout.columns + first + j, start, count, 0, &panel[j * WITHIN_PANEL])
+    for i from 0 <= i < count by 2:
+        row, other = start + i, start + min(i + 1, count - 1)
+        load_columns(<const double*>&panel[i], WITHIN_PANEL, &even, &odd)
+        for k in range(job.n_tables):
+            even = even - load(job.tables[k] + job.codes[k][row] * width + first)
+            odd = odd - load(job.tables[k] + job.codes[k][other] * width + first)
+        store(job.out + other * width + first, odd)
+        store(job.out + row * width + first, even)  # Last, since an odd row out is its own pair.
+
+
+cdef void subtract_column(const Within* job, int64_t start, int64_t count, int64_t j,
+                          int64_t width) noexcept nogil:
+    cdef double values[WITHIN_PANEL]
+    cdef int64_t i, k
+    read_column(job.layout.columns + j, start, count, 0, values)
+    for k in range(job.n_tables):
+        for i in range(count):
+            values[i] -= job.tables[k][job.codes[k][start + i] * width + j]
+    for i in range(count):
+        job.out[(start + i) * width + j] = values[i]
+
+
 cdef void subtract_band(void* context, int64_t task, int worker, int slot) noexcept nogil:
-    cdef const Within* job = <Within*>context
+    cdef Within job = (<Within*>context)[0]  # A copy, which no store can alias.
     cdef int64_t width = job.layout.width, stop = min((task + 1) * job.task_rows, job.layout.rows)
-    cdef int64_t start, count, i, j, k, whole = width - width % LANES
-    cdef double column[WITHIN_PANEL]
-    cdef double* row
-    cdef const double* effect
+    cdef int64_t start, count, j
     for start from task * job.task_rows <= start < stop by WITHIN_PANEL:
         count = min(<int64_t>WITHIN_PANEL, stop - start)
-        for j in range(width):
-            read_column(job.layout.columns + j, start, count, 0, column)
-            for i in range(count):
-                job.out[(start + i) * width + j] = column[i]
-        for k in range(job.n_tables):
-            for i in range(start, start + count):
-                row, effect = job.out + i * width, job.tables[k] + job.codes[k][i] * width
-                prefetch_soon(job.tables[k] + job.codes[k][min(i + WITHIN_PANEL, stop - 1)] * width)
-                for j from 0 <= j < whole by LANES:
-                    store(row + j, load(row + j) - load(effect + j))
-                for j in range(whole, width):
-                    row[j] -= effect[j]
+        if width < LANES:
+            for j in range(width):
+                subtract_column(&job, start, count, j, width)
+            continue
+        for j from 0 <= j < width by LANES:  # The last vector may repeat some columns.
+            subtract_lanes(&job, start, count, min(j, width - LANES), width)
 
 
 def subtract_levels(BlockView view, list codes, list tables, int threads,

@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastreg
 from fastreg import plot
-from fastreg._inputs.checks import to_rows
 from fastreg.tables._sampling import draw_rows
 from samples import X0, Y0, problem, run_python
 

@@ -18,7 +18,7 @@ from fastreg._base.types import Array, Floats
 
 # Of the residual's first norm. A slope's error is of the order of its square.
 TOLERANCE = 1e-10
-# Of a column's norm: below this the residual is the rounding of the sums, which may have no solution.
+# Of a column's norm: a smaller residual is the rounding of the sums, and may have no solution.
 FLOOR = 64 * EPSILON
 # Below this share of that norm, a residual that rises has met its floor too.
 LOOSE_FLOOR = 1e-11

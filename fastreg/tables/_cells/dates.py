@@ -17,7 +17,10 @@ from fastreg.tables._cells.spelling import MONTHS, is_number
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
 STRAY = "which is not a date in a known spelling; give --date-format, or --na if it means missing"
 ZONE = "whose time zone could be any of several; give an offset in its place, such as +01:00"
-UNSURE = "where either the day or the month could be first; give --date-format, such as %d/%m/%Y or %m/%d/%Y"
+UNSURE = (
+    "where either the day or the month could be first; give --date-format, "
+    "such as %d/%m/%Y or %m/%d/%Y"
+)
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MONTH_NAMES = (
@@ -29,7 +32,8 @@ _TIME = r"""(?: [T\s,]+ (?P<hour>\d\d?) : (?P<minute>\d\d) (?: : (?P<second>\d\d
 _YEAR_FIRST, _YEAR_LAST, *_WORDED = (
     re.compile(date + _TIME, re.IGNORECASE | re.VERBOSE | re.ASCII)
     for date in (
-        r"(?P<year>\d{4}) (?P<mark>[-/.]) (?P<month>\d\d?) (?: (?P=mark) (?P<day>\d\d?) | (?<=-\d\d) )",
+        r"(?P<year>\d{4}) (?P<mark>[-/.]) (?P<month>\d\d?) "
+        r"(?: (?P=mark) (?P<day>\d\d?) | (?<=-\d\d) )",
         r"(?P<day>\d\d?) (?P<mark>[-/.]) (?P<month>\d\d?) (?P=mark) (?P<year>\d{4})",
         r"(?P<day>\d\d?) [-\s] (?P<month>[a-z]+) [-\s] (?P<year>\d{4})",
         r"(?P<month>[a-z]+) \s (?P<day>\d\d?) ,? \s (?P<year>\d{4})",

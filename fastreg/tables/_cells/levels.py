@@ -46,3 +46,9 @@ def read_levels(cells: Any, missing: frozenset[str]) -> Labels:
     codes = table[encoded.indices.cast(pa.int64()).fill_null(-1).to_numpy()]
     labels = Labels([distinct.to_numpy(zero_copy_only=False)], codes)
     return labels.take(slice(None)) if encoded is cells else labels
+
+
+def has_words(missing: Any) -> bool:
+    """Whether any of these missing cells, such as NA, could have been meant as a level."""
+    words = {tidy(cell).lower() for cell in missing.unique().to_pylist() if isinstance(cell, str)}
+    return any(map(str.isalpha, words - {"nan", "null"}))

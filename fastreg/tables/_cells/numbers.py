@@ -20,6 +20,8 @@ SPACES = " \u00a0\u202f\u2009'’"
 AMBIGUOUS = r"[1-9]\d{0,2}[.,]\d{3}"
 PERCENT = "%"
 
+# Among plain numbers: a point that cannot be one between groups of digits.
+_DECIMAL_POINT = re.compile(r"(?m)\.(?!\d{3}$)|^-?0?\.|\d{4}\.")
 # A cell's digits and marks, between whatever stands before and after them.
 _PARTS = re.compile(r"([^0-9.,]*(?:kr\.[^0-9.,]*)?)([0-9.,].*?[0-9.,]|[0-9])([^0-9]*)")
 _AFFIXES = re.compile(
@@ -33,8 +35,10 @@ class Style(NamedTuple):
     thousands: str = ""
 
 
-def given_decimal(reading: Reading) -> str | None:
-    return reading.decimal or OTHER_MARK.get(reading.thousands or "")
+def given_style(reading: Reading) -> Style | None:
+    if decimal := reading.decimal or OTHER_MARK.get(reading.thousands or ""):
+        return Style(decimal, OTHER_MARK[decimal] * (reading.thousands not in (" ", "'")))
+    return None
 
 
 def _evidence(cells: list[str]) -> Style | None:
@@ -52,22 +56,15 @@ def _evidence(cells: list[str]) -> Style | None:
     return Style(decimal, OTHER_MARK[decimal] * bool(grouped[decimal])) if votes[decimal] else None
 
 
-def find_style(
-    plain: list[list[str]], others: list[list[str]], separator: str | None, reading: Reading
-) -> tuple[Style, bool]:
-    """From the flags, from samples of the columns, or from the fit; and whether it was the fit."""
-    if decimal := given_decimal(reading):
-        return Style(decimal, OTHER_MARK[decimal] * (reading.thousands not in (" ", "'"))), False
-    shows_point = re.compile(r"(?m)\.(?!\d{3}$)|(?<![1-9])0\.|\d{4}\.|^-?\.").search
-    if not others and any(shows_point("\n".join(cells)) for cells in plain):
-        return Style("."), False
-    if style := _evidence([cell for cells in others + plain for cell in cells]):
-        return style, False
-    fitted = Style(reading.fitted.get("decimal"), reading.fitted.get("thousands", ""))
-    if fitted.decimal == "," or fitted.thousands or (fitted.decimal and separator == ";"):
-        return fitted, True
-    # Semicolons are the habit of those who write decimal commas.
-    return Style(None if separator == ";" and not reading.thousands else "."), False
+def style_shown(plain: list[list[str]], others: list[list[str]]) -> Style | None:
+    """By samples of the columns whose numbers are plain, and of the others."""
+    if not others and any(_DECIMAL_POINT.search("\n".join(cells)) for cells in plain):
+        return Style(".")
+    return _evidence([cell for cells in others + plain for cell in cells])
+
+
+def has_ambiguous(cells: list[str]) -> bool:
+    return bool(re.search(AMBIGUOUS, "\n".join(cells)))
 
 
 class Affix(NamedTuple):
@@ -93,7 +90,7 @@ def read_affix(text: str) -> Affix:
 
 
 def commonest_unit(cells: list[str]) -> str | None:
-    """None if no cell is a number. A currency counts double, since some sheets write it but once."""
+    """None if no cell is a number."""
     parts = filter(None, (_PARTS.fullmatch(cell.strip(PADDING)) for cell in cells))
     units: Counter[str] = Counter()
     for text, count in Counter(f"{found[1]}#{found[3]}" for found in parts).items():
@@ -104,6 +101,12 @@ def commonest_unit(cells: list[str]) -> str | None:
 
 def missing_cells(trimmed: Any, words: frozenset[str]) -> Any:
     return pc.is_in(pc.utf8_lower(trimmed), pa.array([*words, None], trimmed.type))
+
+
+def trimmed(cells: Any, missing: frozenset[str]) -> Any:
+    """With nulls for those that are missing."""
+    text = pc.utf8_trim(cells, PADDING)
+    return pc.if_else(missing_cells(text, missing), pa.scalar(None, text.type), text)
 
 
 class Numbers(NamedTuple):
@@ -119,8 +122,7 @@ def _digits_pattern(style: Style) -> str:
 
 
 def read_numbers(cells: Any, style: Style, unit: str, missing: frozenset[str]) -> Numbers:
-    text = pc.utf8_trim(cells, PADDING)
-    text = pc.if_else(missing_cells(text, missing), pa.scalar(None, text.type), text)
+    text = trimmed(cells, missing)
     if style.decimal == "." or not pc.any(pc.match_substring(text, ".")).as_py():
         with suppress(pa.ArrowInvalid):
             values = pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False)

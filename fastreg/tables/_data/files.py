@@ -20,7 +20,8 @@ from fastreg._estimators.progress import counting_bar
 from fastreg._inputs.labels import Labels, stacked
 from fastreg._inputs.parts import Held, Parts, Streamed
 from fastreg._inputs.schema import list_names
-from fastreg.tables._data.decoding import Decoder, Spelling
+from fastreg.tables._data.conventions import Conventions
+from fastreg.tables._data.decoding import Decoder
 from fastreg.tables._data.survey import (
     EMPTY,
     Survey,
@@ -91,7 +92,7 @@ class Files:
 
     def __init__(self, tables: list[Table], reading: Reading, notes: list[str]) -> None:
         self.tables, self.first, self.reading, self.own_notes = tables, tables[0], reading, notes
-        self.backend, self.spelling = reading.kernels(), Spelling(reading.fitted)
+        self.backend, self.spelling = reading.kernels(), Conventions(reading)
         self.features: frozenset[str] = frozenset()
         self.kinds: dict[str, str] = {}
 
@@ -157,9 +158,8 @@ class Files:
     def each_levels(self, names: list[str]) -> Iterator[list[Labels]]:
         """Of every row, whether it is complete or not."""
         for table in self.tables:
-            yield from Decoder(
-                table, [Column(name, CATEGORY) for name in names], self.spelling
-            ).levels()
+            columns = [Column(name, CATEGORY) for name in names]
+            yield from Decoder(table, columns, self.spelling, self.features).levels()
 
     def _joined_batches(self, columns: list[Column]) -> Iterator[Batch]:
         """Joining would widen a narrow type, and hide how far its values were rounded."""
@@ -211,16 +211,8 @@ class Files:
         return notes
 
     def conventions(self) -> dict[str, Any]:
-        style, reading = self.spelling.style, self.reading
-        return {
-            "layout": self.first.names if self.first.headerless else None,
-            "na": reading.listed("na"),
-            "not_na": reading.listed("not_na"),
-            "decimal": style and style.decimal,
-            "thousands": style.thousands if style else "",
-            "units": self.spelling.units,
-            "date_orders": self.spelling.date_orders,
-            "date_format": reading.strptime_format,
+        return self.spelling.state() | {
+            "layout": self.first.names if self.first.headerless else None
         }
 
 

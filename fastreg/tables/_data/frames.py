@@ -2,32 +2,26 @@
 
 from __future__ import annotations
 
-import datetime
 from collections import Counter
 from collections.abc import Callable, Mapping
-from decimal import Decimal
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from fastreg._backends.protocol import READABLE, Backend
-from fastreg._base.types import Array
+from fastreg._backends.protocol import Backend
 from fastreg._design.batch import Batch
 from fastreg._design.columns import CATEGORY, DATE, FLAG, NUMBER, Column, no_such_column
 from fastreg._design.formula import AS_CATEGORY, AS_NUMBER
 from fastreg._inputs.checks import are_equal
-from fastreg._inputs.frame_keys import as_array
 from fastreg._inputs.frames import as_narwhals
-from fastreg._inputs.keys import is_missing
 from fastreg._inputs.labels import labels_of, level_text
 from fastreg._inputs.opening import partitions_of
 from fastreg._inputs.parts import Held, Parts
+from fastreg.tables._data.frame_columns import as_numbers, kind_of, unwrapped
 
 LABEL = "the data"
-_KINDS = dict.fromkeys("iufm", NUMBER) | dict.fromkeys("USTO", CATEGORY) | {"b": FLAG, "M": DATE}
 
 
 def is_frame(data: Any) -> bool:
@@ -35,96 +29,6 @@ def is_frame(data: Any) -> bool:
         isinstance(data, Mapping)
         or type(data).__module__.startswith("pandas")
         or isinstance(as_narwhals("data", data), nw.DataFrame)
-    )
-
-
-def _of_objects(name: str, values: Array) -> Array:
-    """Numbers and dates in their own types. Anything else stays, to be taken for levels."""
-    kinds = set(map(type, values))
-    if kinds <= {str}:
-        return values
-    absent = np.fromiter(map(is_missing, values), bool, len(values))
-    kinds = set(map(type, values[~absent]))
-    if all(issubclass(kind, Real | Decimal | np.bool_) for kind in kinds):
-        plain = np.array(np.where(absent, np.nan, values).tolist())
-        return plain.astype(np.float64) if plain.dtype == object else plain
-    if all(issubclass(kind, datetime.date) for kind in kinds):
-        return np.array(
-            [None if gap else _naive(v) for v, gap in zip(values, absent, strict=True)],
-            "datetime64[us]",
-        )
-    if len({issubclass(kind, str) for kind in kinds}) > 1:
-        other = next(v for v in values[~absent] if not isinstance(v, str))
-        raise ValueError(f"column {name!r} mixes text with other values, such as {other!r:.40}")
-    return values
-
-
-def _naive(moment: Any) -> Any:
-    is_zoned = getattr(moment, "tzinfo", None)
-    return moment.astimezone(datetime.UTC).replace(tzinfo=None) if is_zoned else moment
-
-
-def _unwrapped(name: str, column: Any) -> Any:
-    """An array; or a narwhals series, for what NumPy has no type for."""
-    dtype = getattr(column, "dtype", None)
-    if str(dtype).startswith("Sparse") and hasattr(column, "sparse"):
-        return _unwrapped(name, column.sparse.to_dense())
-    if (
-        not isinstance(dtype, np.dtype)
-        and type(column).__module__.startswith("pandas")
-        and not hasattr(column, "iloc")
-    ):
-        import pandas as pd
-
-        column = pd.Series(column)
-    if not isinstance(dtype, np.dtype) and isinstance(
-        series := as_narwhals(name, column), nw.Series
-    ):
-        if series.dtype not in (nw.Object, nw.Unknown):
-            return series
-        column = np.fromiter(series.to_list(), object, len(series))
-    if np.ma.is_masked(column):
-        column = np.where(column.mask, None, column.data)
-    is_list = isinstance(column, list | tuple)
-    values = (
-        np.fromiter(column, object, len(column)) if is_list else np.atleast_1d(np.asarray(column))
-    )
-    if values.ndim > 1:
-        raise ValueError(f"column {name!r} must be one column, but it has the shape {values.shape}")
-    return _of_objects(name, values) if values.dtype == object else values
-
-
-def _kind_of(column: Any) -> str | None:
-    if isinstance(column, np.ndarray):
-        return _KINDS.get(column.dtype.kind)
-    dtype = column.dtype
-    if dtype.is_numeric() or dtype == nw.Duration:
-        return NUMBER
-    if dtype in (nw.Date, nw.Datetime):
-        return DATE
-    return (
-        FLAG
-        if dtype == nw.Boolean
-        else CATEGORY
-        if dtype in (nw.String, nw.Categorical, nw.Enum)
-        else None
-    )
-
-
-def _as_numbers(column: Any) -> Array:
-    """NaN where a value is missing. Dates are days since 1970, and durations days."""
-    if not isinstance(column, np.ndarray):
-        is_plain = column.dtype.is_temporal() or not (
-            column.null_count() or column.dtype in (nw.Decimal, nw.Int128)
-        )
-        column = as_array(column if is_plain else column.cast(nw.Float64))
-    if column.dtype.kind in "mM":
-        span = column - np.datetime64(0, "D") if column.dtype.kind == "M" else column
-        return span / np.timedelta64(1, "D")
-    return (
-        column
-        if column.dtype in READABLE
-        else column.astype(np.float32 if column.dtype.char == "e" else np.float64)
     )
 
 
@@ -138,7 +42,8 @@ class Frame:
             raise TypeError(
                 f"data must be a frame, a dict of columns or files, not a {type(frame).__name__}"
             )
-        keys = list(frame if isinstance(frame, Mapping) else self.frame.columns)
+        keys = frame if isinstance(frame, Mapping) else self.frame.columns
+        keys = keys.tolist() if hasattr(keys, "tolist") else list(keys)
         self.keys, self.uses = {str(key): key for key in keys}, Counter(map(str, keys))
         self.opened: dict[str, Any] = {}
         self.index: tuple[str, Any] | None = None
@@ -170,16 +75,17 @@ class Frame:
                     raise ValueError(
                         f"the indexes of {self.index[0]!r} and {name!r} differ; align them"
                     )
-            self.opened[name] = _unwrapped(name, column)
+            self.opened[name] = unwrapped(name, column)
         return self.opened[name]
 
     def kind(self, name: str) -> str | None:
-        return _kind_of(self.open(name))
+        return kind_of(self.open(name))
 
     def column(self, name: str, use: str) -> Column:
         if (kind := self.kind(name)) is None:
             raise ValueError(
-                f"column {name!r} holds {self.open(name).dtype}, which is neither real numbers, dates nor text"
+                f"column {name!r} holds {self.open(name).dtype}, which is neither real numbers, "
+                "dates nor text"
             )
         if use == AS_NUMBER and kind == CATEGORY:
             raise ValueError(f"column {name!r} holds text or categories, where numbers are needed")
@@ -217,7 +123,7 @@ class Frame:
                 if labels.codes.min(initial=0) < 0:
                     absent[name] = labels.codes < 0
                 continue
-            values = batch.numbers[name] = _as_numbers(self._numeric(name, kind))
+            values = batch.numbers[name] = as_numbers(self._numeric(name, kind))
             with np.errstate(over="ignore", invalid="ignore"):
                 if values.dtype.kind != "f" or np.isfinite(values.sum()):
                     continue
@@ -230,7 +136,7 @@ class Frame:
         column, found = self.open(name), self.kind(name)
         if kind == DATE and found == CATEGORY and isinstance(column, np.ndarray):
             return column.astype("datetime64[us]")  # ISO text, as in a dict of scalars
-        is_empty = found == NUMBER and kind == DATE and np.isnan(_as_numbers(column)).all()
+        is_empty = found == NUMBER and kind == DATE and np.isnan(as_numbers(column)).all()
         if (
             found not in ((DATE,) if kind == DATE else (NUMBER, FLAG))
             and len(column)

@@ -98,7 +98,9 @@ def census_of(spec: Specification, backend: Backend, tallies_cells: bool, batch:
     levels, effects = [], [batch.labels[names] for names in spec.formula.effects]
     for name in spec.categories:
         _require_few_levels(name, labels := batch.labels[name,])
-        levels.append((Totals([_each_level(labels)], 1.0 * np.bincount(labels.codes)[:, None]),))
+        levels.append(
+            (Totals([_each_level(labels)], np.bincount(labels.codes)[:, None].astype(np.float64)),)
+        )
     cells = (_tally_cells(spec, backend, batch),) if effects and tallies_cells else ()
     nests = [
         _nest(effect, batch.labels[names]) for effect, names in product(effects, spec.clusters)
@@ -109,10 +111,10 @@ def census_of(spec: Specification, backend: Backend, tallies_cells: bool, batch:
 def add_censuses(backend: Backend, a: Census, b: Census) -> Census:
     nests = a.nests or b.nests
     if a.nests and b.nests:
+        pairs = zip(a.nests, b.nests, strict=True)
         nests = [
-            add_tallies(backend, *pair) if all(pair) else None
-            for pair in zip(a.nests, b.nests, strict=True)
-        ]  # type: ignore[arg-type]
+            first and second and add_tallies(backend, first, second) for first, second in pairs
+        ]
     return Census(
         a.n_rows + b.n_rows,
         a.weightless + b.weightless,

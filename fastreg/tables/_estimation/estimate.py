@@ -88,7 +88,7 @@ def _unexplained(bread: Bread, total: Sums) -> float:
 def _effects(
     spec: Specification, sample: Sample, values: list[Floats], components: list[Components]
 ) -> Effects:
-    """The first effect carries the constant: each other one is zero at a component's first level."""
+    """The first effect carries the constant: the others are zero at a component's first level."""
     assert sample.cells is not None
     for (a, b), _, roots in components:
         if a == 0:
@@ -165,7 +165,8 @@ def estimate(spec: Specification, sample: Sample, reading: Reading, backend: Bac
         sums = unpack(read_moments(rows, backend))[1]
         for name, f in zip(design.names, first_stage_f, strict=False):
             notes += [
-                f"the instruments for {name!r} are weak: their first-stage F is {f:.3g}, which is under {WEAK_F}"
+                f"the instruments for {name!r} are weak: their first-stage F is {f:.3g}, which is "
+                f"under {WEAK_F}"
             ] * bool(f < WEAK_F)
     bread = Bread(sums, intercept, backend, rank)
     _commit(model, bread, schema, absorbed)

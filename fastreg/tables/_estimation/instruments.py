@@ -140,7 +140,8 @@ def second_stage(
     kept = _independent(sums, k, intercept, backend)
     if len(kept) < max((sums.differs() | (not absorbed))[-1 - m : -1].sum(), 1):
         raise ValueError(
-            f"there are fewer instruments ({len(kept)}) than endogenous terms ({m}), once those are "
+            f"there are fewer instruments ({len(kept)}) than endogenous terms ({m}), "
+            "once those are "
             "left out that the effects, the other terms or each other determine"
         )
     layout, features = Layout(m, k, [offered[j - k] for j in kept]), [*range(k), *kept]

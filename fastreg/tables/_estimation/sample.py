@@ -42,7 +42,8 @@ def _with_baseline(
         return levels
     if (code := Codes(levels, not is_literal).of(reference)) == UNSEEN:
         raise ValueError(
-            f"no fitted row has the ref {reference!r} in {name!r}; its levels are {list_names(levels)}"
+            f"no fitted row has the ref {reference!r} in {name!r}; its levels are "
+            f"{list_names(levels)}"
         )
     return (levels[code], *levels[:code], *levels[code + 1 :])
 
@@ -141,10 +142,12 @@ def take_sample(spec: Specification, data: Data) -> Sample:
         before, census = census.n_rows, _count(spec, batches, backend)
         if not census.n_rows:
             raise ValueError(
-                "every row is a singleton, alone in its level of some effect, so none is left to fit"
+                "every row is a singleton, alone in its level of some effect, so none "
+                "is left to fit"
             )
         notes.append(
-            f"dropped {before - census.n_rows:,} singleton rows, each alone in its level of an effect"
+            f"dropped {before - census.n_rows:,} singleton rows, each alone in its level "
+            "of an effect"
         )
         cells, n_dropped = (
             cells_of(spec, census, batches.whole, backend),

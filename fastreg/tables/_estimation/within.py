@@ -24,7 +24,7 @@ from fastreg._solvers.iterative.absorbing import Absorber
 from fastreg.tables._estimation.census import Cells
 
 # The share of what is left of a column that its effects' error may reach. That error lies in the
-# effects' own span, so it moves the slopes by its square, and their standard errors by less than this.
+# effects' own span, so it moves the slopes by its square, and their errors by less than this.
 TOLERANCE = 1e-7
 # The same for rounding, which lies in no such span.
 PROMISE = 1e-8
@@ -133,7 +133,8 @@ def absorb(source: Parts, cells: Cells, backend: Backend, on_step: Callable[[int
             break
     if not found.converged:
         warn(
-            "the effects did not converge, so the slopes may be wrong; their levels are very weakly connected",
+            "the effects did not converge, so the slopes may be wrong; their levels are very "
+            "weakly connected",
             ConvergenceWarning,
         )
 

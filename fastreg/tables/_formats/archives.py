@@ -72,7 +72,8 @@ def entries_of(file: File) -> list[zipfile.ZipInfo]:
 def refuse_size(label: str, size: float, limit: float, resource: str) -> None:
     if size > limit:
         raise ValueError(
-            f"{label} would unpack to {size / 1e9:,.1f} GB, and the limit is {limit / 1e9:,.1f} GB: {resource}"
+            f"{label} would unpack to {size / 1e9:,.1f} GB, and the limit is {limit / 1e9:,.1f} "
+            f"GB: {resource}"
         )
 
 
@@ -99,7 +100,8 @@ def table_in_zip(file: File, scratch: Scratch) -> File:
     if len(tables) != 1:
         held = f"{len(tables)} tables" if tables else "no table"
         raise ValueError(
-            f"{file.label} holds {held}, among {list_names(tables or list(entries))}; unpack the one to read"
+            f"{file.label} holds {held}, among {list_names(tables or list(entries))}; unpack "
+            "the one to read"
         )
     name, free = tables[0], shutil.disk_usage(tempfile.gettempdir()).free
     refuse_size(file.label, entries[name].file_size, free / 2, "half of the free temporary disk")

@@ -1,7 +1,7 @@
 """What a text file's first lines show: its separator, its header, and where its rows begin."""
 
 from collections import Counter
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from fastreg._design.columns import no_such_column
@@ -105,8 +105,7 @@ def find_layout(head: bytes, label: str, wanted: Wanted, reading: Reading) -> La
     ranked, last = _dialects(head, wanted, reading)
     likely = sorted((_Candidate(head, each) for each in ranked), key=lambda c: -c.regularity())
     seen: list[str] = []
-    for each in (*likely, *last):
-        candidate = each if isinstance(each, _Candidate) else _Candidate(head, each)
+    for candidate in chain(likely, (_Candidate(head, each) for each in last)):
         rows = candidate.rows
         header = find_header(rows, wanted, reading.missing)
         if header and (header.present or reading.separator or not _hides_separator(rows, header)):

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from fastreg.tables._cells.numbers import given_decimal
+from fastreg.tables._cells.numbers import Style, given_style
 from fastreg.tables._data.frames import is_frame
 from fastreg.tables._formats.archives import PARQUET, WORKBOOKS, table_in_zip
 from fastreg.tables._formats.sources import File, Scratch
@@ -32,7 +32,8 @@ def open_table(source: Any, wanted: Wanted, reading: Reading, scratch: Scratch) 
     if not isinstance(source, File):
         if not is_frame(source):
             raise TypeError(
-                f"source must be a path, a list of paths or a data frame, not a {type(source).__name__}"
+                "source must be a path, a list of paths or a data frame, not a "
+                f"{type(source).__name__}"
             )
         return FrameTable(reading, source)
     file = table_in_zip(source, scratch) if source.suffix == ".zip" else source
@@ -44,7 +45,7 @@ def open_table(source: Any, wanted: Wanted, reading: Reading, scratch: Scratch) 
         return ParquetFile(reading, file)
     if file.suffix not in WORKBOOKS:
         return TextFile(reading, file, wanted)
-    decimal = given_decimal(reading) or "."
+    decimal = str((given_style(reading) or Style(".")).decimal)
     text = sheet_as_text(file, reading.sheet, decimal, reading.skip or 0, scratch)
     table = TextFile(
         replace(reading, sep=",", quote=None, encoding=None, skip=0), text, wanted, is_sheet=True

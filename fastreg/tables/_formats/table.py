@@ -21,12 +21,16 @@ class Chunk(NamedTuple):
 class Table:
     separator: str | None = None
     headerless = is_empty = False
+    ends_in_total: bool | None = None  # until that has been checked
     decimal: str | None = None  # the mark, if the format itself settles it
 
     def __init__(self, reading: Reading, label: str, names: list[str]) -> None:
         self.reading, self.label, self.names = reading, label, names
         self.index = Names(names, label)
         self.notes: dict[str, None] = {}  # Each is kept once, however often the rows are read.
+
+    def note(self, text: str) -> None:
+        self.notes[text] = None
 
     def find(self, key: Key) -> int:
         return self.index.find(key)
@@ -50,7 +54,7 @@ class Table:
     def chunks(
         self, places: list[int], numeric: Set[int] = frozenset(), decimal: str = "."
     ) -> Iterator[Chunk]:
-        """Every row, in order. Text in the `numeric` columns may come as float64, if it is plain."""
+        """Every row, in order. Plain text in the `numeric` columns may come as float64."""
         raise NotImplementedError
 
     def place(self, row: int) -> str:

@@ -1,19 +1,17 @@
 """Delimited text, in chunks of whole rows. Arrow reads a regular chunk, and Python any other."""
 
-import codecs
 import re
 from collections.abc import Iterator, Set
 from functools import cache
-from typing import Any
 
 import pyarrow as pa
 from pyarrow import csv
 
-from fastreg.tables._formats.archives import open_bytes, reporting_damage
-from fastreg.tables._formats.dialect import MAX_ROW_BYTES, Dialect
+from fastreg.tables._formats.dialect import MAX_ROW_BYTES
 from fastreg.tables._formats.layout import find_layout, not_utf8
 from fastreg.tables._formats.sources import File
 from fastreg.tables._formats.table import Chunk, Table
+from fastreg.tables._formats.text_bytes import after_lines, text_blocks, too_long
 from fastreg.tables._names import Wanted
 from fastreg.tables._reading import Reading, tidy
 
@@ -23,7 +21,7 @@ HEAD_BYTES = 1 << 18
 # A head is extended to this many lines, so that even a very wide table shows some rows.
 HEAD_LINES = 8
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
-_LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)")
+_NO_QUOTES = "if quotes are ordinary characters here, give --quote ''"
 
 
 @cache
@@ -33,15 +31,9 @@ def _null_words(missing: frozenset[str]) -> list[str]:
     )
 
 
-def _after_lines(text: bytes, count: int) -> tuple[bytes, int]:
-    """The text without its first lines, and how many of those are still to come."""
-    at = 0
-    while count and (line := _LINE.match(text, at)):
-        at, count = line.end(), count - 1
-    return text[at:], count
-
-
 class TextFile(Table):
+    content: bytes | None  # all of a small file, which is then not read again
+
     def __init__(
         self, reading: Reading, file: File, wanted: Wanted, is_sheet: bool = False
     ) -> None:
@@ -65,107 +57,45 @@ class TextFile(Table):
         self.width = max(len(self.names), len(self.rows[0]) if self.rows else 0)
         self.keeps_blank_lines = self.width == 1  # In a single column they are missing values.
 
-    content: bytes | None  # all of a small file, which is then not read again
-
     def _blocks(self, size: int) -> Iterator[bytes]:
-        """As UTF-8 that ends in a line end, without any BOM and the lines that are to be skipped."""
-        if self.content is not None:
-            yield self.content
-            return
-        encoding, separator, skip, rest = (
-            self.reading.encoding,
-            self.reading.separator,
-            self.reading.skip,
-            b"",
+        is_kept = self.content is not None
+        return (
+            iter([self.content or b""]) if is_kept else text_blocks(self.file, self.reading, size)
         )
-        decoder, is_first, block = encoding and codecs.getincrementaldecoder(encoding)(), True, b""
-        with open_bytes(self.file) as stream:
-            while True:
-                with reporting_damage(self.file.label):
-                    raw = stream.read(size)
-                    if raw.endswith(b"\r") or (separator and not separator.isascii()):
-                        raw += self._rest_of_character(stream, raw)
-                try:
-                    fresh = decoder.decode(raw, not raw).encode() if decoder else raw
-                except UnicodeError:
-                    raise ValueError(
-                        f"{self.file.label} is not {encoding}; give its --encoding"
-                    ) from None
-                if not raw:
-                    break
-                block, is_first = fresh.removeprefix(codecs.BOM_UTF8) if is_first else fresh, False
-                if separator and not separator.isascii():
-                    block = block.replace(
-                        separator.encode(), Dialect(separator, "").delimiter.encode()
-                    )
-                if skip:
-                    rest, skip = _after_lines(rest[-1:] + block, skip)
-                    block = b"" if skip else rest
-                yield block
-        if not block.endswith(b"\n"):
-            yield b"\n"
-
-    @staticmethod
-    def _rest_of_character(stream: Any, raw: bytes) -> bytes:
-        """So that no block ends inside a CRLF, or inside a separator of several bytes."""
-        more = b""
-        while (raw[-1:] + more)[-1:] >= b"\x80" or (raw[-1:] + more).endswith(b"\r"):
-            if not (byte := stream.read(1)) or len(more) > 4096:
-                return more + byte
-            more += byte
-        return more
 
     def _head(self) -> bytes:
-        head, extra = b"", 0
+        head = b""
         for block in self._blocks(HEAD_BYTES):
             head += block
-            extra += len(head) > HEAD_BYTES
-            if extra and (head.count(b"\n") >= HEAD_LINES or head.count(b"\r") >= HEAD_LINES):
+            if len(head) > HEAD_BYTES and max(head.count(b"\n"), head.count(b"\r")) >= HEAD_LINES:
                 return head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1]
             if len(head) > MAX_ROW_BYTES:
-                raise self._long_row(self.file.label)
+                raise too_long(self.file.label)
         self.content = head
         return head
-
-    @staticmethod
-    def _long_row(label: str) -> ValueError:
-        return ValueError(
-            f"{label}: its first rows are over {MAX_ROW_BYTES >> 20} MiB long, which is the limit"
-        )
 
     def sample(self, j: int) -> list[str]:
         return [row[j] for row in self.rows if j < len(row)]
 
     def _pieces(self) -> Iterator[tuple[bytes, bool]]:
         """Runs of whole rows, and whether a cell in each spans lines."""
-        rest, above = b"", self.lines_above
-        for block in self._blocks(CHUNK_BYTES):
-            text = rest + block
-            if above:
-                text, above = _after_lines(text, above)
-            end, spanning = (0, None) if above else self.dialect.whole_rows(text)
-            if (
-                spanning is not None
-                and not self.is_sheet
-                and not any("spans lines" in n for n in self.notes)
-            ):
-                start = text[spanning : spanning + 30].decode(errors="replace")
-                self.notes[
-                    f"a quoted cell spans lines, from {start!r}; if quotes are just characters here, give --quote ''"
-                ] = None
+        rest, is_noted = b"", self.is_sheet
+        for block in after_lines(self._blocks(CHUNK_BYTES), self.lines_above, self.label):
+            end, spanning = self.dialect.whole_rows(text := rest + block)
+            if spanning is not None and not is_noted:
+                start, is_noted = text[spanning : spanning + 30].decode(errors="replace"), True
+                self.note(f"a quoted cell spans lines, from {start!r}; {_NO_QUOTES}")
             if end:
                 yield self.dialect.delimited(text[:end]), spanning is not None
             if len(rest := text[end:]) > MAX_ROW_BYTES:
                 break
         if rest.strip():
-            start = rest[:60].decode(errors="replace").splitlines()[0]
             if not self.dialect.quote or self.dialect.quote.encode() not in rest:
-                raise ValueError(
-                    f"{self.label}: the row {start!r} is over {MAX_ROW_BYTES >> 20} MiB long, which is the limit"
-                )
+                raise too_long(self.label)
+            start = rest[:60].decode(errors="replace").splitlines()[0]
             raise ValueError(
-                f"{self.label}: in the row {start!r}, a quote is not closed, or one inside a quoted "
-                "cell is not doubled; --quote '' takes quotes for ordinary characters"
+                f"{self.label}: in the row {start!r}, a quote is not closed, or one inside a "
+                f"quoted cell is not doubled; {_NO_QUOTES}"
             )
 
     def _by_arrow(
@@ -206,7 +136,7 @@ class TextFile(Table):
         return Chunk([columns[str(j)] for j in places], table.num_rows)
 
     def _by_python(self, text: bytes, places: list[int], first_row: int) -> Chunk:
-        width, rows = len(self.names), []
+        width, rows = len(self.names), list[list[str]]()
         needed = max((j + 1 for j, name in enumerate(self.names) if name), default=1)
         for row in self.dialect.rows(text.decode(errors="surrogateescape")):
             if len(row) != width:
@@ -214,8 +144,10 @@ class TextFile(Table):
                     continue
                 if (is_long := any(map(str.strip, row[width:]))) or 0 < len(row) < needed:
                     raise ValueError(
-                        f"{self.place(first_row + len(rows))}: it does not have the table's {width} "
-                        f"cells, but {'more' if is_long else 'fewer'} cells than the header; mend or "
+                        f"{self.place(first_row + len(rows))}: it does not have the "
+                        f"table's {width} "
+                        f"cells, but {'more' if is_long else 'fewer'} cells than the "
+                        "header; mend or "
                         "remove it, or check its quotes, --sep and --skip"
                     )
                 row += [""] * (width - len(row))

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from fastreg._design.columns import CATEGORY, DATE, FLAG, NUMBER
 from fastreg._inputs.labels import as_text, labels_of
+from fastreg.tables._cells.stored import is_text
 from fastreg.tables._data.frames import Frame
 from fastreg.tables._formats.sources import File
 from fastreg.tables._formats.table import OTHER, Chunk, Table, sample_rows
@@ -23,11 +24,6 @@ READ_BUFFER = 1 << 18
 
 def _chunk_rows(width: int) -> int:
     return min(max(CHUNK_CELLS // max(width, 1), 2048), 1 << 17)
-
-
-def is_text(kind: Any) -> bool:
-    kind, types = kind.value_type if pa.types.is_dictionary(kind) else kind, pa.types
-    return types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind)
 
 
 def _kind_of(kind: Any) -> str | None:

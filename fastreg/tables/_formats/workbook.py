@@ -85,7 +85,8 @@ def _chosen_sheet(book: Any, label: str, wanted: str | int | None) -> Any:
         raise ValueError(f"{label} is empty")
     if len(filled) > 1:
         raise ValueError(
-            f"{label} has {len(filled)} sheets with data, {list_names(filled)}; choose one with --sheet"
+            f"{label} has {len(filled)} sheets with data, {list_names(filled)}; choose one "
+            "with --sheet"
         )
     return chosen
 
