@@ -9,7 +9,7 @@ import numpy as np
 from fastreg._base.types import Array, Floats
 from fastreg._design.batch import Batch, Grouped
 from fastreg._exceptions import RankWarning, warn
-from fastreg._inputs.labels import Lookup, level_text
+from fastreg._inputs.labels import Lookup, as_text, level_text
 from fastreg._storage.labels import labels_state, restore_labels
 from fastreg._storage.state import State, shaped
 
@@ -76,7 +76,8 @@ class Effects(NamedTuple):
 
     def state(self) -> State:
         def levels(lookup: Lookup) -> list[State]:
-            return list(map(labels_state, lookup.levels))
+            """Objects, such as periods, are matched by their spelling anyway."""
+            return [labels_state(as_text(v) if v.dtype == object else v) for v in lookup.levels]
 
         each = [
             {

@@ -218,3 +218,10 @@ def test_a_saved_model_is_whole(tmp_path, formula):
 def test_refusals(formula, change, options, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         ols(formula, panel().assign(**change), **options)
+
+
+def test_pandas_index_rows_and_periods(tmp_path):
+    frame = panel().assign(year=lambda f: pd.PeriodIndex(f.year.astype(str), freq="Y"))
+    ols("y ~ x | worker + year", frame.set_index(["worker", "year"])).save(tmp_path / "m.json")
+    expected = ols("y ~ x | worker + year", panel()).predict(panel())
+    assert_allclose(fastreg.load(tmp_path / "m.json").predict(frame.iloc[7]), expected[7:8])

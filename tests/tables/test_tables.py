@@ -1,6 +1,8 @@
 import gzip
 import json
 import pickle
+from datetime import date, time
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -230,3 +232,24 @@ def test_bad_sources(tmp_path):
     ]:
         with pytest.raises((ValueError, TypeError, FileNotFoundError), match=cause):
             fit_table(source, "y")
+
+
+@pytest.mark.parametrize(
+    ("values", "level"),
+    [
+        ([date(2024, 1, 2), date(2024, 1, 3)], "2024-01-03"),
+        (pd.to_datetime(["2024-01-02", "2024-01-03"]), "2024-01-03 00:00:00"),
+        (pd.to_timedelta([1, 2], "D"), "48:00:00"),
+        ([time(0), time(1)], "01:00:00"),
+        ([Decimal("1.25"), Decimal("1.50")], "1.50"),
+        (np.float32([0.1, 0.2]), "0.2"),
+        ([1.0, 2.0], "2"),
+        ([False, True], "true"),
+        ([b"a", b"b"], "b"),
+    ],
+)
+def test_each_type_of_level_keeps_its_name(values, level):
+    frame = pd.DataFrame({"g": values, "y": [1, 3]}).iloc[[0, 1, 0, 1]]
+    model = fit_table(frame, "y", categorical="g")
+    assert model.summary().names == ["intercept", f"g={level}"]
+    assert_allclose(model.predict(frame), frame.y)

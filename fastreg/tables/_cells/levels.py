@@ -1,6 +1,7 @@
 """Cells as levels. Only the distinct ones are tidied, and only the untidy ones in Python."""
 
 import re
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -20,14 +21,17 @@ def level_of(text: str | None) -> str:
     return re.sub(r"^(-?[0-9]+)\.0+$", r"\1", tidy(text))
 
 
+def _text_of(value: Any) -> str | None:
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(value.total_seconds(), 60)
+        return f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:02g}"
+    return None if value is None else str(value).removesuffix("+00:00")
+
+
 def _spelled(distinct: Any) -> Any:
-    if pa.types.is_timestamp(distinct.type) or pa.types.is_floating(distinct.type):
-        spelled = [
-            None if value is None else str(value).removesuffix("+00:00")
-            for value in distinct.to_pylist()
-        ]
-        if distinct.type != pa.float32():
-            return pa.array(spelled, pa.string())
+    """Arrow would write every digit that a type has room for."""
+    if pa.types.is_temporal(distinct.type) or distinct.type == pa.float64():
+        return pa.array(list(map(_text_of, distinct.to_pylist())), pa.string())
     return distinct.cast(pa.string())
 
 

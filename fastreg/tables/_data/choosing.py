@@ -78,7 +78,7 @@ def _candidates(
         return chosen + [j for j in dict.fromkeys(categorical) if j not in chosen]
     chosen = []
     for j, name in enumerate(first.names):
-        if j in categorical or not (j in taken or is_unnamed(name) or first.is_index(j)):
+        if j not in taken and (j in categorical or not (is_unnamed(name) or first.is_index(j))):
             chosen.append(j)
         elif j not in taken:
             is_nameless = is_unnamed(name)
@@ -104,7 +104,7 @@ def choose_columns(files: Files, request: Request, reserved: list[str]) -> Choic
         set(map(first.find, request.categorical)),
     )
     for j, uses in Counter([target, *chosen]).items():
-        if uses > 1 or j == target == weights:
+        if uses > 1 or j == target == weights or (j == target and j in categorical):
             raise ValueError(f"column {first.names[j]!r} is named twice, or for two purposes")
 
     surveys = [Survey(first, j, j in categorical) for j in chosen]

@@ -17,19 +17,16 @@ from fastreg.tables._cells.spelling import are_plain
 from fastreg.tables._cells.stored import are_among, decoded, in_one_piece, is_text, stored_values
 from fastreg.tables._data.conventions import Conventions, Samples
 from fastreg.tables._data.footers import is_total
-from fastreg.tables._formats.table import OTHER, Chunk, Table
+from fastreg.tables._formats.table import OTHER, SCALAR, Chunk, Table
 
 _FLAGS = {"true": 1, "t": 1, "yes": 1, "y": 1, "1": 1, "false": 0, "f": 0, "no": 0, "n": 0, "0": 0}
 
 
 def _check_kind(table: Table, column: Column, stored: str | None) -> None:
-    clashes = {DATE: (NUMBER, FLAG), CATEGORY: ()}.get(column.kind, (DATE,))
+    clashes = {DATE: (NUMBER, FLAG, SCALAR), CATEGORY: ()}.get(column.kind, (DATE, SCALAR))
     if stored == OTHER or stored in clashes:
-        held = (
-            "neither numbers, dates nor text"
-            if stored == OTHER
-            else f"{stored}s, not {column.kind}s"
-        )
+        is_usual = stored in (NUMBER, FLAG, DATE)
+        held = f"{stored}s, not {column.kind}s" if is_usual else "neither numbers, dates nor text"
         raise ValueError(f"{table.label}: column {column.name!r} holds {held}")
 
 

@@ -36,6 +36,8 @@ class Frame:
     is_literal = True
 
     def __init__(self, frame: Any, backend: Backend) -> None:
+        if type(frame).__name__ == "Series" and hasattr(frame, "iloc"):  # one row of a frame
+            frame = frame.to_dict()
         is_native = isinstance(frame, Mapping) or type(frame).__module__.startswith("pandas")
         self.frame, self.backend = frame if is_native else as_narwhals("data", frame), backend
         if not isinstance(frame, Mapping) and not hasattr(self.frame, "columns"):
@@ -52,7 +54,11 @@ class Frame:
         return list(self.keys)
 
     def has(self, name: str) -> bool:
-        return name in self.keys
+        return name in self.keys or name in self._index_names()
+
+    def _index_names(self) -> list[str]:
+        """A pandas panel often keeps its unit and time there."""
+        return list(self.frame.index.names) if hasattr(self.frame, "iloc") else []
 
     def name_of(self, key: str | int) -> str:
         return str(key)
@@ -60,15 +66,18 @@ class Frame:
     def has_missing_words(self) -> bool:
         return False
 
+    def stored(self, name: str) -> Any:
+        if name not in self.keys and name in self._index_names():
+            return self.frame.index.get_level_values(name)
+        if name not in self.keys:
+            raise no_such_column(LABEL, name, list(self.keys))
+        if self.uses[name] > 1:
+            raise ValueError(f"{LABEL} has {self.uses[name]} columns named {name!r}; rename one")
+        return self.frame[self.keys[name]]
+
     def open(self, name: str) -> Any:
         if name not in self.opened:
-            if name not in self.keys:
-                raise no_such_column(LABEL, name, list(self.keys))
-            if self.uses[name] > 1:
-                raise ValueError(
-                    f"{LABEL} has {self.uses[name]} columns named {name!r}; rename one"
-                )
-            column = self.frame[self.keys[name]]
+            column = self.stored(name)
             if isinstance(self.frame, Mapping) and hasattr(column, "iloc"):
                 self.index = self.index or (name, column.index)
                 if not are_equal(self.index[1], column.index):
@@ -174,6 +183,9 @@ class DistributedFrame(Frame):
         return tuple(
             filter(counts.__contains__, declared) if counts.keys() <= set(declared) else counts
         )
+
+    def _index_names(self) -> list[str]:
+        return []
 
     def batches(self, columns: list[Column]) -> Parts:
         for column in columns:

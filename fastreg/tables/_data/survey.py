@@ -16,7 +16,7 @@ from fastreg._moments.summing import MAX_FEATURES
 from fastreg.tables._cells.dates import follows_format
 from fastreg.tables._cells.levels import level_of
 from fastreg.tables._cells.spelling import are_plain, is_date, is_number, is_quantity
-from fastreg.tables._formats.table import OTHER, SAMPLE_ROWS, Table
+from fastreg.tables._formats.table import OTHER, SAMPLE_ROWS, SCALAR, Table
 
 EMPTY = "empty"
 
@@ -35,7 +35,8 @@ class Survey:
     def __init__(self, table: Table, j: int, categorical: bool = False) -> None:
         self.name, self.stored, self.reading = table.names[j], table.stored_kind(j), table.reading
         self.categorical, self.counts = categorical, Counter[str]()
-        self.kind = OTHER if self.stored == OTHER else EMPTY
+        is_unusable = self.stored == OTHER or (self.stored == SCALAR and not categorical)
+        self.kind = OTHER if is_unusable else EMPTY
 
     def judge(self) -> None:
         date_format, counts = self.reading.strptime_format, self.counts

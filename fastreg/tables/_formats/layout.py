@@ -100,7 +100,7 @@ def _layout(candidate: _Candidate, header: Header, head: bytes) -> Layout:
 
 
 def find_layout(head: bytes, label: str, wanted: Wanted, reading: Reading) -> Layout:
-    if b"\0" in head[:256] or head.startswith((b"\xff\xfe", b"\xfe\xff")):
+    if 8 * head[:256].count(0) > len(head[:256]) or head.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise not_utf8(label)
     ranked, last = _dialects(head, wanted, reading)
     likely = sorted((_Candidate(head, each) for each in ranked), key=lambda c: -c.regularity())

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from fastreg._inputs.opening import blank_frame
 from fastreg.tables._cells.numbers import Style, given_style
 from fastreg.tables._data.frames import is_frame
 from fastreg.tables._formats.archives import PARQUET, WORKBOOKS, table_in_zip
@@ -30,6 +31,8 @@ OTHER_FORMATS = (
 
 def open_table(source: Any, wanted: Wanted, reading: Reading, scratch: Scratch) -> Table:
     if not isinstance(source, File):
+        if blank_frame(source) is not None:
+            raise TypeError("a Dask frame is fitted by itself, with a formula: ols('y ~ .', frame)")
         if not is_frame(source):
             raise TypeError(
                 "source must be a path, a list of paths or a data frame, not a "

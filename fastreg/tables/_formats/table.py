@@ -8,8 +8,8 @@ from fastreg.tables._reading import Reading
 
 SAMPLE_ROWS = 2048
 SAMPLE_CELLS = 200_000
-# A kind of column that is neither numbers, dates nor text.
-OTHER = "other"
+# Kinds of column that are neither numbers, dates nor text. The first can still serve as levels.
+SCALAR, OTHER = "scalar", "other"
 
 
 class Chunk(NamedTuple):

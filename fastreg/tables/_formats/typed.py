@@ -13,7 +13,7 @@ from fastreg._inputs.labels import as_text, labels_of
 from fastreg.tables._cells.stored import is_text
 from fastreg.tables._data.frames import Frame
 from fastreg.tables._formats.sources import File
-from fastreg.tables._formats.table import OTHER, Chunk, Table, sample_rows
+from fastreg.tables._formats.table import OTHER, SCALAR, Chunk, Table, sample_rows
 from fastreg.tables._names import Key
 from fastreg.tables._reading import Reading, tidy
 
@@ -36,6 +36,8 @@ def _kind_of(kind: Any) -> str | None:
         return NUMBER
     if types.is_date(kind) or types.is_timestamp(kind):
         return DATE
+    if types.is_temporal(kind) or types.is_binary(kind) or types.is_large_binary(kind):
+        return SCALAR
     return FLAG if types.is_boolean(kind) else OTHER
 
 
@@ -130,12 +132,10 @@ class FrameTable(Table):
         return super().find(str(key) if is_label else key)
 
     def _converted(self, name: str) -> Any:
-        column = self.frame.open(name)
-        if isinstance(column, np.ndarray):
-            if column.dtype == object and not isinstance(
-                next(filter(None, column), ""), str | float
-            ):
-                return pa.nulls(len(column), pa.binary())
+        stored = self.frame.stored(name)
+        if hasattr(stored, "iloc") and stored.dtype == object:
+            return pa.array(stored, from_pandas=True)
+        if isinstance(column := self.frame.open(name), np.ndarray):
             return pa.array(column, from_pandas=column.dtype == object)
         if column.implementation.is_pandas() and column.to_native().dtype == "category":
             (levels,), codes = labels_of(column, self.frame.backend)
