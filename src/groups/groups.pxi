@@ -1,16 +1,16 @@
-# A fit for each group. A task owns a range of groups, so no sums are ever merged between threads.
+# A fit for each group. A task owns a range of groups.
 #
-# Groups that lie in runs are streamed. Otherwise a task picks its own rows out by their codes, and
-# adds each to its group's slot. Fits that float64 flags are then made again in double-double.
+# Groups that lie in runs are streamed, and a few scattered ones are summed in bands beforehand.
+# Otherwise a task picks its own rows out by their codes, and adds each to its group's slot. Fits
+# that float64 flags are then made again in double-double.
 #
-# Needs: groups/runs
+# Needs: groups/runs, groups/bands
 
 cdef enum:
     RUN_TASK_ROWS = 1 << 15
     # Slots of a task, in bytes, if that takes no more than SCANS passes over the codes.
     SLOT_BYTES = 1 << 23
     SCANS = 16
-    SLOTS_AHEAD = 16
     # Up to this many numbers of slots stay in L2, and need no prefetching.
     CACHED_NUMBERS = (1 << 15) // LANES
     # A longer run could keep Ctrl-C waiting, and goes row by row.
@@ -18,33 +18,13 @@ cdef enum:
 
 cdef struct Groups:
     ManyFits fits
+    RowBands bands
     const int32_t* codes  # of the rows; −1 for none. NULL if the groups lie in runs.
     const int64_t* starts  # of the runs, and the end of the last
     int64_t count, tasks, slots, space_size
     double* spaces  # by worker
     double* sums_out  # if not NULL, the double-double slots go here and are not solved
     bint has_bad_value
-
-
-cdef inline int64_t slot_numbers(int64_t k) noexcept nogil:
-    """A shift, and then the running sums."""
-    return (k + 1) * ceil_div(k, LANES)
-
-
-cdef inline void add_to_slot(int64_t k, const ManyFits* job, const number* row, double weight,
-                             number* slot, number* older, int64_t* count,
-                             number* spare) noexcept nogil:
-    cdef number* sums = slot + ceil_div(k, LANES)
-    if not count[0]:
-        take_shift(k, job, row, slot)
-        clear_sums(k, sums)
-    elif count[0] % FLUSH_ROWS == 0:
-        if count[0] == FLUSH_ROWS:
-            clear_sums(k, older)
-        add_scaled(k, older, 1, sums, older)
-        clear_sums(k, sums)
-    add_outer(k, row, slot, weight, sums, spare)
-    count[0] += 1
 
 
 cdef inline void close_slot(int64_t k, const Groups* job, Batch* batch, number* slot,
@@ -143,7 +123,9 @@ cdef inline void fit_range(const number* _type, int64_t k, Groups* job, int64_t 
     cdef RowBuffer buffers[2]
     cdef number* space = <number*>open_batch(_type, &job.fits, &batch, buffers,
                                              job.spaces + worker * job.space_size)
-    if job.codes:
+    if number is vec and job.bands.count:
+        submit_band_sums(&job.bands, first, stop, &batch, <vec*>space)
+    elif job.codes:
         scatter_rows(k, job, first, stop, worker, &batch, buffers, space)
     else:
         stream_runs(k, job, first, stop, worker, &batch, buffers, space)
@@ -195,12 +177,14 @@ def fit_groups(ManyRequest request, const int32_t[::1] codes, const int64_t[::1]
         threads = <int>min(threads, 1 + rows // RUN_TASK_ROWS)
         job.tasks = round_up(min(ceil_div(8 * count * size, SLOT_BYTES), <int64_t>SCANS), threads)
         job.codes, job.slots = &codes[0], ceil_div(count, job.tasks)
+        job.bands.fits, job.bands.codes, job.bands.groups = &job.fits, job.codes, count
+        sum_in_bands(&job.bands, request.call, threads)
     # Room for double-double, and for the older sums of long groups, is seldom touched.
     job.space_size = common_space(&job.fits) + round_up((job.slots + 2) * (4 * size + 1), LINE)
     job.space_size += (job.fits.k + GROUP) * PITCH
     job.spaces = request.call.scratch(min(threads, job.tasks) * job.space_size)
     request.call.share(&job, groups_work, job.tasks, 4 * size * rows // job.tasks + 1, threads)
-    return job.has_bad_value
+    return job.has_bad_value or job.bands.has_bad_value
 
 
 def solve_groups(ManyRequest request, const double[:, :, :, ::1] sums):

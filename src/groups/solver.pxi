@@ -151,6 +151,19 @@ cdef vec find_unknowns(const number* _type, int64_t k, const ManyFits* job, Batc
     return doubt
 
 
+cdef inline void write_ordinary(int64_t size, ManyFits job, Batch* batch,
+                                const vec* theta) noexcept nogil:
+    """`job` is a copy, which no store can alias."""
+    cdef int64_t j, place
+    cdef int lane
+    for lane in range(batch.filled):
+        place = batch.places[lane]
+        job.counts[place], job.status[place] = <int64_t>batch.counts[lane], FITTED
+        for j in range(size):
+            job.theta[place * size + j] = element(theta + j, lane)[0]
+    batch.filled = 0
+
+
 cdef inline void finish_batch(const number* _type, int64_t k, const ManyFits* job, Batch* batch,
                               vec rss, vec freedom, vec error, bint is_unusual) noexcept nogil:
     cdef number* v = <number*>batch.space + k * k + (k - 1) * k  # y's
@@ -179,6 +192,9 @@ cdef inline void finish_batch(const number* _type, int64_t k, const ManyFits* jo
         variances[size] = splat(1) - rss / centred[size]
         unknown[0] = root(variance)  # It follows the variances, as the last of the statistics.
     store(<double*>(theta + k), error)
+    if not (is_unusual or job.centres) and lane_sum(error) == 0:
+        write_ordinary(size, job[0], batch, theta)
+        return
     for lane in range(batch.filled):
         place = batch.places[lane]
         status = (INACCURATE * (element(theta + k, lane)[0] != 0)

@@ -4,11 +4,12 @@
 # sum backwards from the stretch's start plus a sum forwards from there. Backward sums are kept a
 # segment at a time, beside each segment's total, so a long window costs no more than a short one.
 #
-# Needs: groups/tally
+# Needs: groups/lockstep
 
 cdef enum:
     WINDOW_TASK_ROWS = 1 << 14
     # A task begins by summing a window, so it should have several windows' worth of rows.
+    # It is a multiple of LANES, so that no rows are left over from going in step.
     WINDOWS_PER_TASK = 8
 
 cdef struct Windows:
@@ -18,7 +19,7 @@ cdef struct Windows:
     int64_t longest, task_rows, space_size, segments
     double decay  # of a weight, for each row back
     double* spaces  # by worker
-    bint has_bad_value
+    bint goes_in_step, has_bad_value
 
 cdef struct Stretch:
     # Backward sums are of the rows before `start`. `segment` is the one in `suffixes`.
@@ -151,15 +152,41 @@ cdef inline void roll(const number* _type, int64_t k, Windows* job, int64_t firs
         job.has_bad_value = True
 
 
+cdef void roll_each_row(Windows* job, int64_t first, int64_t stop, int worker) noexcept nogil:
+    if first < stop and job.fits.k == 3:
+        roll(<vec*>NULL, 3, job, first, stop, worker)
+    elif first < stop:
+        roll(<vec*>NULL, job.fits.k, job, first, stop, worker)
+
+
+cdef inline bint are_full(const Windows* job, int64_t first, int64_t stop) noexcept nogil:
+    cdef int64_t row
+    for row in range(first, stop if job.lows else first):
+        if job.lows[row] != row + 1 - job.longest:
+            return False
+    return True
+
+
+cdef void roll_in_float64(Windows* job, int64_t first, int64_t stop, int worker) noexcept nogil:
+    """In step where that can be done, and row by row between."""
+    cdef int64_t w = job.longest, k = job.fits.k, anchor = max(first, w - 1)
+    while job.goes_in_step and anchor + LANES * w <= stop:
+        if job.fits.watch.stopped(worker, w * k * k * k):
+            return
+        if are_full(job, anchor, anchor + LANES * w) and roll_in_step(
+                &job.fits, anchor, w, job.spaces + worker * job.space_size):
+            roll_each_row(job, first, anchor, worker)
+            first = anchor + LANES * w
+        anchor += LANES * w
+    roll_each_row(job, first, stop, worker)
+
+
 cdef void windows_work(void* context, int64_t task, int worker, int slot) noexcept nogil:
     cdef Windows* job = <Windows*>context
     cdef int64_t k = job.fits.k, first = task * job.task_rows
     cdef int64_t stop = min(first + job.task_rows, job.fits.block.rows)
     if not job.fits.starts_precise:
-        if k == 3:
-            roll(<vec*>NULL, 3, job, first, stop, worker)
-        else:
-            roll(<vec*>NULL, k, job, first, stop, worker)
+        roll_in_float64(job, first, stop, worker)
         if job.fits.watch.stopped(worker, 0):
             return
         while first < stop and not is_flagged_at(job, first):
@@ -184,12 +211,18 @@ def fit_windows(ManyRequest request, const int64_t[::1] order, const int64_t[::1
         job.order = &order[0]
     if lows is not None:
         job.lows = &lows[0]
-    job.task_rows = max(<int64_t>WINDOW_TASK_ROWS, WINDOWS_PER_TASK * longest)
+    job.goes_in_step = (
+        order is None and decay == 1 and job.fits.min_rows <= longest
+        and 1 < longest < MOST_LOCKSTEP_DOUBLES
+        and lockstep_space(job.fits.k, longest) <= MOST_LOCKSTEP_DOUBLES)
+    job.task_rows = round_up(WINDOW_TASK_ROWS, WINDOWS_PER_TASK * longest)
     job.segments = longest // PANEL_ROWS + 2
     cdef int64_t size = 2 * LANES * job.fits.k * job.fits.vectors
     cdef int64_t tasks = ceil_div(job.fits.block.rows, job.task_rows)
     job.space_size = common_space(&job.fits) + round_up(
         (8 + PANEL_ROWS + job.segments) * (size + 1), LINE)
+    if job.goes_in_step:
+        job.space_size += round_up(lockstep_space(job.fits.k, longest), LINE)
     job.spaces = request.call.scratch(min(threads, tasks) * job.space_size)
     request.call.share(&job, windows_work, tasks, 4 * size * job.task_rows, threads)
     return job.has_bad_value

@@ -206,6 +206,66 @@ def test_long_series_match_single_fits_for_any_thread_count(
         )
 
 
+@pytest.mark.parametrize("features", [1, 2, 3, 4, 5, 9])
+@pytest.mark.parametrize(("window", "is_weighted"), [(13, False), (14, True), (301, True)])
+def test_unbroken_stretches_match_a_solve_of_each_window(
+    native, rng, features, window, is_weighted
+):
+    count = 30 * window
+    (X, y), w = problem(count, features), rng.uniform(0.5, 2, count) ** is_weighted
+    X += 100
+    y[count // 2], w[-window] = NAN, 1 - is_weighted
+    groups = np.arange(count) >= 2 * window
+    options = {"sample_weight": w if is_weighted else None, "min_rows": window - 1, **OPTIONS}
+    ends = np.arange(3 * window - 1, count, 1 + window // 50)
+    rows = ends[:, None] - np.arange(window)
+    roots = np.sqrt(w * ~np.isnan(y))[rows, None]
+    solves = np.linalg.pinv(np.c_[np.ones(count), X - 100][rows] * roots)
+    expected = (solves @ (np.nan_to_num(y)[rows, None] * roots))[:, 1:, 0]
+    for each in (None, groups):
+        fits = fit_rolling(X, y, window, groups=each, **options)
+        assert_allclose(fits.coef_[ends], expected, rtol=1e-8, atol=1e-10)
+        assert_array_equal(fits.n_obs[ends], np.count_nonzero(roots, axis=(1, 2)))
+    assert np.isnan(fits.theta_[2 * window : 3 * window - 2]).all()
+
+
+def test_an_outlier_spoils_no_window_that_it_is_not_in(native, rng):
+    x = rng.integers(0, 10**6, 40_000) * 1.0
+    y = 2 * x + 1
+    x[::97] = 1e15
+    fits, threaded = (fit_rolling(x, y, 20, n_jobs=n_jobs) for n_jobs in (1, 3))
+    assert_array_equal(fits.theta_, threaded.theta_)
+    assert_allclose(fits.coef_[np.arange(len(x)) % 97 >= 20], 2, rtol=1e-12)
+
+
+@pytest.mark.parametrize("features", [1, 2, 5])
+@pytest.mark.parametrize("flaw", ["none", "first y", "later y", "weight", "key", "outlier", "rare"])
+def test_a_few_long_scattered_groups(native, rng, features, flaw):
+    (X, y), groups = problem(70_000, features), rng.integers(0, 40, 70_000) * 1.0
+    w = rng.uniform(0.5, 2, len(y))
+    values, place, value = {
+        "none": (w, 0, 1),
+        "first y": (y, 0, NAN),
+        "later y": (y, slice(30_000, 40_000), NAN),
+        "weight": (w, slice(5000, None, 3), 0),
+        "key": (groups, 50_000, NAN),
+        "outlier": (X, 0, 1e9),
+        "rare": (groups, slice(-20, None), 40),
+    }[flaw]
+    values[place] = value
+    X[0, 1:] = 1
+    fits, threaded = (
+        fit_groups(X, y, groups, sample_weight=w, n_jobs=n_jobs, **OPTIONS) for n_jobs in (1, 3)
+    )
+    assert_array_equal(fits.theta_, threaded.theta_)
+    for key in (int(groups[0]), int(groups[-1])):
+        own = (groups == key) & ~np.isnan(y) & (w > 0)
+        single = fastreg.fit(X[own], y[own], sample_weight=w[own])
+        assert fits.n_obs[key] == own.sum()
+        assert_allclose(fits.theta_[key], single.theta_, rtol=1e-9)
+        assert_allclose(fits.std_error[key], single.summary().std_error, rtol=1e-8)
+
+
 @pytest.mark.parametrize("features", [1, 5])
 @pytest.mark.parametrize(("count", "spacing"), [(3, 1), (4000, 3), (4000, 10**9)])
 def test_many_groups_in_any_order_for_any_thread_count(native, rng, features, count, spacing):
