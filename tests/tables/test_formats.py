@@ -208,12 +208,14 @@ def test_a_name_with_a_backslash_is_that_file(tmp_path):
     assert_allclose(theta(write(tmp_path, CLEAN, r"a\[b].csv")), EXPECTED)
 
 
-@pytest.mark.parametrize("suffix", ["", ".gz", ".zip"])
+@pytest.mark.parametrize("suffix", [*PACKERS, ".xlsx", ".xls", ".ods"])
 def test_a_pipe_is_spooled_once(tmp_path, suffix):
+    if suffix in PACKERS:
+        content = PACKERS[suffix](CLEAN.encode())
+    else:
+        content = save_workbook(tmp_path / f"t{suffix}", houses(), 0, 0).read_bytes()
     os.mkfifo(pipe := tmp_path / "pipe")
-    threading.Thread(
-        target=pipe.write_bytes, args=[PACKERS[suffix](CLEAN.encode())], daemon=True
-    ).start()
+    threading.Thread(target=pipe.write_bytes, args=[content], daemon=True).start()
     assert_allclose(theta(pipe, cov="HC1"), EXPECTED)
 
 

@@ -19,6 +19,8 @@ _SUFFIXES = {
     b"\xfd7zXZ": ".xz",
     b"PAR1": ".parquet",
     b"PK\x03\x04": ".zip",
+    b"\xd0\xcf\x11\xe0": ".xls",
+    **{b"BZh%d1AY" % level: ".bz2" for level in range(1, 10)},
 }
 
 
