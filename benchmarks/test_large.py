@@ -123,7 +123,12 @@ def test_file(race, benchmark, files, entrant):
             read = pl.read_csv if path.suffix == ".csv" else pl.read_parquet
             names = [f"column_{j}" for j in range(20)]
             slopes = polars_ds.lin_reg(
-                *names, target="y", add_bias=True, solver="cholesky", null_policy="ignore"
+                *names,
+                target="y",
+                add_bias=True,
+                solver="cholesky",
+                null_policy="ignore",
+                singular_x_tol=0,
             )
             return lambda: np.roll(read(path).select(slopes).to_series().explode().to_numpy(), 1)
 

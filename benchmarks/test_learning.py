@@ -62,7 +62,7 @@ def test_one_hot(race, entrant):
         layouts = [X] if entrant == "fastreg" else [X, X.tocsc()]
         return [partial(lambda A: model.fit(A, y).predict(X[:5000]), A) for A in layouts]
 
-    race("one-hot, 1M × 2000", entrant, prepare, expected, rounds=1)
+    race("one-hot, 1M × 2000", entrant, prepare, expected)
 
 
 @lru_cache(maxsize=1)

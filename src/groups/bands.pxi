@@ -3,7 +3,7 @@
 # Each band of rows is read once, in order, into slots of its own. All bands shift a group by its
 # first row, so their sums simply add. The count of bands follows from the data's shape alone.
 #
-# Needs: groups/tally
+# Needs: groups/pairs
 
 cdef enum:
     MOST_ROW_BANDS = 8
@@ -18,6 +18,7 @@ cdef struct RowBands:
     const int32_t* codes
     int64_t count, groups, size  # `size` is of a band's space
     double* shifts
+    double* pair_shifts  # the same packed, if there is one feature
     double* spaces
     bint has_bad_value
 
@@ -85,10 +86,36 @@ cdef inline void sum_row_band(int64_t k, RowBands* bands, int64_t band, int work
         bands.has_bad_value = True
 
 
+cdef inline PairSums* band_pairs(const RowBands* bands, int64_t band) noexcept nogil:
+    """With one feature, these take the place of the counts and slots. The older sums follow."""
+    return <PairSums*>(bands.spaces + band * bands.size)
+
+
+cdef void sum_pair_band(RowBands* bands, int64_t band, int worker) noexcept nogil:
+    cdef const ManyFits* job = bands.fits
+    cdef int64_t start, count, stop = job.block.rows * (band + 1) // bands.count
+    cdef PairSums* recent = band_pairs(bands, band)
+    cdef PairSums* older = recent + bands.groups
+    cdef bint is_bad
+    memset(recent, 0, 2 * bands.groups * sizeof(PairSums))
+    for start from job.block.rows * band // bands.count <= start < stop by PANEL_ROWS:
+        count = min(<int64_t>PANEL_ROWS, stop - start)
+        if job.block.weights:
+            is_bad = add_pairs(job, True, bands.codes, start, count, bands.pair_shifts, recent,
+                               older)
+        else:
+            is_bad = add_pairs(job, False, bands.codes, start, count, bands.pair_shifts, recent,
+                               older)
+        if is_bad:
+            bands.has_bad_value = True
+        if job.watch.stopped(worker, PANEL_ROWS * LINE):
+            return
+
+
 cdef void row_bands_work(void* context, int64_t task, int worker, int slot) noexcept nogil:
     cdef RowBands* bands = <RowBands*>context
     if bands.fits.k == 3:
-        sum_row_band(3, bands, task, worker)
+        sum_pair_band(bands, task, worker)
     elif bands.fits.k == 7:
         sum_row_band(7, bands, task, worker)
     else:
@@ -124,19 +151,23 @@ cdef bint find_shifts(RowBands* bands, int64_t* firsts, double* space) noexcept 
 cdef int sum_in_bands(RowBands* bands, Call call, int threads) except -1:
     """It leaves a count of zero if these groups do not suit it."""
     cdef const ManyFits* job = bands.fits
-    cdef int64_t size = slot_numbers(job.k) * LANES, rows = job.block.rows
+    cdef int64_t size = LINE if job.k == 3 else slot_numbers(job.k) * LANES, rows = job.block.rows
     cdef int64_t count = min(rows // max(BAND_ROWS_PER_GROUP * bands.groups, <int64_t>1 << 14),
                              <int64_t>MOST_ROW_BANDS)
-    cdef int64_t reading = (PANEL_ROWS + 2) * job.vectors * LANES
+    cdef int64_t reading = (PANEL_ROWS + 2) * job.vectors * LANES, i
     if count < 2 or bands.groups * size > MOST_BAND_DOUBLES or job.starts_precise:
         return 0
     bands.shifts = call.scratch(bands.groups * job.vectors * LANES)
-    if find_shifts(bands, <int64_t*>call.scratch(bands.groups), call.scratch(reading)):
-        bands.count = count - count % 2
-        bands.size = round_up(bands.groups, LINE) + round_up(
-            2 * bands.groups * size + reading, LINE)
-        bands.spaces = call.scratch(bands.count * bands.size)
-        call.share(bands, row_bands_work, bands.count, 4 * size * rows // bands.count, threads)
+    if not find_shifts(bands, <int64_t*>call.scratch(bands.groups), call.scratch(reading)):
+        return 0
+    if job.k == 3:
+        bands.pair_shifts = call.scratch(2 * bands.groups)
+        for i in range(2 * bands.groups):
+            bands.pair_shifts[i] = bands.shifts[i // 2 * job.vectors * LANES + 1 + i % 2]
+    bands.count = count - count % 2
+    bands.size = round_up(bands.groups, LINE) + round_up(2 * bands.groups * size + reading, LINE)
+    bands.spaces = call.scratch(bands.count * bands.size)
+    call.share(bands, row_bands_work, bands.count, 4 * size * rows // bands.count, threads)
     return 0
 
 
@@ -149,6 +180,10 @@ cdef void submit_band_sums(const RowBands* bands, int64_t first, int64_t stop, B
         count = 0
         clear_sums(k, total)
         for band in range(bands.count):
+            if k == 3:
+                count += add_pair_sums(band_pairs(bands, band) + group, total)
+                count += add_pair_sums(band_pairs(bands, band) + bands.groups + group, total)
+                continue
             slot = band_slots(bands, band) + group * size
             add_scaled(k, total, 1, slot + vectors, total)
             if band_counts(bands, band)[group] > FLUSH_ROWS:

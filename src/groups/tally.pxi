@@ -30,6 +30,10 @@ cdef void read_values_at(const Column* column, int64_t start, const int64_t* pla
             read_column(column, places[i], 1, 0, out + i)
 
 
+cdef inline bint is_refused(double value, bint drops_missing) noexcept nogil:
+    return not (isfinite(value) or (drops_missing and value != value))
+
+
 cdef void read_rows(const number* _type, const ManyFits* job, int64_t start, const int64_t* places,
                     int64_t count, RowBuffer* buffer) noexcept nogil:
     """The rows from `start`, or those at `places`."""
@@ -64,7 +68,7 @@ cdef void read_rows(const number* _type, const ManyFits* job, int64_t start, con
     for i in range(0 if lane_sum(probe) == 0 else count):
         for j in range(job.k):
             scale = element(<number*>(buffer.rows + i * pitch), j)[0] if j else weights[i]
-            buffer.has_bad_value |= not (isfinite(scale) or (job.drops_missing and scale != scale))
+            buffer.has_bad_value |= is_refused(scale, job.drops_missing)
             weights[i] = weights[i] if isfinite(scale) else 0
 
 

@@ -2,7 +2,8 @@
 #
 # Each worker owns some rows of the lower triangle, and adds to them in the order of the data's
 # rows. So no worker needs a matrix of its own, and their count cannot change a bit. Products of
-# small integers, as of dummies and counts, are exact in float64 and are added as that.
+# small integers, as of dummies and counts, are exact. Their sums' low bytes have a triangle of
+# their own, which stays in the cache, and only a carry goes to the matrix.
 #
 # Needs: simd/twofold, sparse/lines
 
@@ -20,6 +21,7 @@ cdef struct Products:
     const double* shift  # of the features, and then the targets
     Pairs cross, totals  # about the shift
     bint is_exact
+    uint8_t* low_bytes  # if it is exact
     int64_t* edges  # of the workers' columns
     double* spare  # by worker: the weights and targets of a panel
     Watch* watch
@@ -41,9 +43,11 @@ cdef inline void add_to(Pairs sums, int64_t at, dd term) noexcept nogil:
 cdef inline void add_row(bint is_exact, const real* values, const index* indices, int64_t count,
                          const Products* job, int64_t task, double weight,
                          Pairs targets) noexcept nogil:
-    cdef int64_t a, b, i, j, n = job.matrix.features
+    cdef int64_t a, b, i, j, total, n = job.matrix.features
     cdef int64_t first = job.edges[task], stop = job.edges[task + 1]
     cdef const double* shift = job.shift
+    cdef bint is_sorted = job.matrix.is_sorted
+    cdef uint8_t* low_bytes
     cdef Pairs row
     cdef dd left
     for a in range(count):
@@ -52,15 +56,18 @@ cdef inline void add_row(bint is_exact, const real* values, const index* indices
             continue
         row = offset(job.cross, i * n)
         if is_exact:
-            left = widen(values[a])
+            left, low_bytes = widen(values[a]), job.low_bytes + (i * (i + 1) >> 1)
             job.totals.hi[i] += left.hi
         else:
             left = exact_difference(values[a], shift[i]) * widen(weight)
             add_to(job.totals, i, left)
-        for b in range(a + 1 if job.matrix.is_sorted else count):
+        for b in range(a + 1 if is_sorted else count):
             j = indices[b]
             if j <= i and is_exact:
-                row.hi[j] += left.hi * values[b]
+                total = low_bytes[j] + <int64_t>(left.hi * values[b])
+                low_bytes[j] = <uint8_t>total
+                if total != <uint8_t>total:
+                    row.hi[j] += total - <uint8_t>total
             elif j <= i:
                 add_to(row, j, left * exact_difference(values[b], shift[j]))
         for b in range(job.dense.width):
@@ -97,6 +104,16 @@ cdef void add_rows(const real* values, const index* indices, const Products* job
                 return
 
 
+cdef void add_low_bytes(const Products* job, int64_t task) noexcept nogil:
+    cdef int64_t i, j
+    cdef const uint8_t* low_bytes
+    cdef double* row
+    for i in range(job.edges[task], job.edges[task + 1]):
+        low_bytes, row = job.low_bytes + (i * (i + 1) >> 1), job.cross.hi + i * job.matrix.features
+        for j in range(i + 1):
+            row[j] += low_bytes[j]
+
+
 cdef void products_work(void* context, int64_t task, int worker, int slot) noexcept nogil:
     cdef const Products* job = <Products*>context
     cdef const Sparse* matrix = &job.matrix
@@ -108,6 +125,8 @@ cdef void products_work(void* context, int64_t task, int worker, int slot) noexc
         add_rows(<const double*>matrix.values, <const int32_t*>matrix.indices, job, task, worker)
     else:
         add_rows(<const double*>matrix.values, <const int64_t*>matrix.indices, job, task, worker)
+    if job.is_exact:
+        add_low_bytes(job, task)
 
 
 cdef int64_t share_columns(Products* job, double* costs, int parts) noexcept:
@@ -143,6 +162,9 @@ def add_sparse_products(block, BlockView dense, const double[::1] shift, bint ma
         are_small_integers(<const float*>job.matrix.values + first, count, rows)
         if job.matrix.has_float32
         else are_small_integers(<const double*>job.matrix.values + first, count, rows))
+    if job.is_exact:
+        job.low_bytes = <uint8_t*>call.scratch(
+            job.matrix.features * (job.matrix.features + 1) // 16 + 1, True)
     threads = <int>min(threads, 1 + count // TASK_ENTRIES)
     job.edges = <int64_t*>call.scratch(threads + 1)
     job.spare = call.scratch(threads * (1 + 2 * dense.layout.width) * PANEL_ROWS)

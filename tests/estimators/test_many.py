@@ -266,6 +266,24 @@ def test_a_few_long_scattered_groups(native, rng, features, flaw):
         assert_allclose(fits.std_error[key], single.summary().std_error, rtol=1e-8)
 
 
+@pytest.mark.parametrize("features", [1, 2])
+@pytest.mark.parametrize(
+    ("argument", "value", "missing"),
+    [(0, NAN, "raise"), (1, np.inf, "drop"), (2, -1, "drop"), (2, np.inf, "drop")],
+)
+def test_a_bad_value_deep_in_scattered_groups(native, features, argument, value, missing):
+    X, y, w = arguments = *problem(40_000, features), np.ones(40_000)
+    arguments[argument][33_333] = value
+    with pytest.raises(ValueError, match=r"row 33,?333"):
+        fit_groups(X, y, np.arange(40_000) % 9, sample_weight=w, missing=missing)
+
+
+def test_scattered_groups_of_narrow_types_with_no_intercept(native, rng):
+    x, groups = rng.integers(1, 100, 40_000, np.int16), rng.integers(0, 9, 40_000)
+    y = (x * groups).astype(np.float32)
+    assert_allclose(fit_groups(x, y, groups, fit_intercept=False).coef_[:, 0], range(9), atol=1e-13)
+
+
 @pytest.mark.parametrize("features", [1, 5])
 @pytest.mark.parametrize(("count", "spacing"), [(3, 1), (4000, 3), (4000, 10**9)])
 def test_many_groups_in_any_order_for_any_thread_count(native, rng, features, count, spacing):

@@ -245,3 +245,13 @@ def test_past_the_limit_ridge_cv_scores_as_refitting_would(rng):
         fastreg.Ridge(a).fit(X[:50_000], y[:50_000]).score(X[50_000:], y[50_000:]) for a in (1, 30)
     ]
     assert_allclose(model.cv_scores_, refitted, rtol=1e-4)
+
+
+@pytest.mark.parametrize("largest", [1, 20, 30_000])
+def test_long_sums_of_small_integers_of_either_sign(rng, largest):
+    X = rng.integers(-largest, largest + 1, (60_000, 12)) * (rng.random((60_000, 12)) < 0.4)
+    X[:, :4] = abs(X[:, :4])
+    slopes = np.arange(12.0) - 5
+    for n_jobs in (1, 3):
+        model = fastreg.fit(sparse.csr_array(X * 1.0), X @ slopes + 7, n_jobs=n_jobs)
+        assert_allclose(model.theta_, np.r_[7, slopes], atol=1e-9)
