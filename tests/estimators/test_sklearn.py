@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+import scipy
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import base, linear_model, metrics, model_selection, pipeline, preprocessing
@@ -24,7 +25,9 @@ def test_estimator_checks(name, monkeypatch):
     checks = list(estimator_checks_generator(getattr(fastreg, name)()))
     assert len(checks) > 50
     for estimator, check in checks:
-        check(estimator)
+        # scikit-learn cannot make this one check with an older SciPy.
+        if "array_api" not in check.func.__name__ or not scipy.__version__.startswith("1.13"):
+            check(estimator)
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -25,6 +25,7 @@ FRAME = pd.DataFrame(X, columns=list("abcde")).assign(y=Y, w=W)
 pytestmark = [
     pytest.mark.unsanitized,
     pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning"),
+    pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler"),
 ]
 
 

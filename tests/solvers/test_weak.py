@@ -84,7 +84,8 @@ def test_the_promise_holds(native, seed, gaps, noise, offset, layout, weighted, 
         warnings.simplefilter("always")
         model = fit(LAYOUTS[layout](X), y, w, fit_intercept=fit_intercept)
     if fastreg.AccuracyWarning in {warning.category for warning in caught}:
-        assert 1e-9 in gaps
+        # Without an intercept, the offset multiplies the condition number.
+        assert 1e-9 in gaps or (1e-7 in gaps and offset and not fit_intercept)
     else:
         assert model.rank_ == truth.rank
         assert truth.error(model) <= 1e-9

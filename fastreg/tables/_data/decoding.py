@@ -118,7 +118,7 @@ class Decoder:
         labels = read_levels(cells := in_one_piece(cells), self.reading.missing_levels)
         if labels.codes.min() >= 0:
             return labels, None
-        self.conventions.has_missing_words |= has_words(cells.filter(labels.codes < 0))
+        self.conventions.has_missing_words |= has_words(cells.filter(pa.array(labels.codes < 0)))
         return labels, labels.codes < 0
 
     @np.errstate(over="ignore", invalid="ignore")

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fastreg._design.columns import CATEGORY, DATE, FLAG, NUMBER
 from fastreg._inputs.labels import Labels, level_text
@@ -75,8 +74,9 @@ class Survey:
 
 
 def _has_values(cells: Any) -> bool:
-    gaps = pc.sum(pc.is_nan(cells)).as_py() or 0 if pa.types.is_floating(cells.type) else 0
-    return bool(cells.null_count + gaps < len(cells))
+    if pa.types.is_floating(cells.type):
+        return not np.isnan(cells.to_numpy(zero_copy_only=False)).all()
+    return bool(cells.null_count < len(cells))
 
 
 def sample_columns(tables: list[Table], surveys: list[Survey]) -> None:
