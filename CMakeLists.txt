@@ -8,21 +8,27 @@ find_package(Python REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD
 find_package(Threads REQUIRED)
 file(GLOB_RECURSE KERNEL_SOURCES CONFIGURE_DEPENDS src/*.pyx src/*.pxi src/*.pxd)
 
-# Each ISA is a module of its own. In one module, the linker could let a wide copy of a shared
-# inline function replace the baseline one.
-function(add_kernels name source)
+function(translate source)
   add_custom_command(
-    OUTPUT ${name}.cpp
+    OUTPUT ${source}.cpp
     COMMAND Python::Interpreter -m cython --cplus -I ${CMAKE_CURRENT_SOURCE_DIR}/src
-            --module-name fastreg._backends.kernels.${name}
-            ${CMAKE_CURRENT_SOURCE_DIR}/src/${source}.pyx -o ${name}.cpp
+            --module-name fastreg._backends.kernels.${source}
+            ${CMAKE_CURRENT_SOURCE_DIR}/src/${source}.pyx -o ${source}.cpp
     DEPENDS ${KERNEL_SOURCES}
     VERBATIM)
+  add_custom_target(translate_${source} DEPENDS ${source}.cpp)
+endfunction()
+
+# Each ISA is a module of its own. In one module, the linker could let a wide copy of a shared
+# inline function replace the baseline one. They share a translation, with its entry point renamed.
+function(add_kernels name source)
   if(SKBUILD_SABI_COMPONENT)
-    python_add_library(${name} MODULE WITH_SOABI USE_SABI 3.11 ${name}.cpp)
+    python_add_library(${name} MODULE WITH_SOABI USE_SABI 3.11 ${source}.cpp)
   else()
-    python_add_library(${name} MODULE WITH_SOABI ${name}.cpp)
+    python_add_library(${name} MODULE WITH_SOABI ${source}.cpp)
   endif()
+  add_dependencies(${name} translate_${source})
+  target_compile_definitions(${name} PRIVATE PyInit_${source}=PyInit_${name})
   target_include_directories(${name} PRIVATE src)
   target_compile_features(${name} PRIVATE cxx_std_17)
   target_link_libraries(${name} PRIVATE Threads::Threads)
@@ -42,6 +48,8 @@ function(add_kernels name source)
   install(TARGETS ${name} LIBRARY DESTINATION fastreg/_backends/kernels)
 endfunction()
 
+translate(kernels)
+translate(common)
 add_kernels(common common)
 add_kernels(baseline kernels)
 target_compile_definitions(baseline PRIVATE ${FASTREG_BASELINE_DEFINES})

@@ -9,9 +9,13 @@ from fastreg._base.types import Floats
 from fastreg._inference.bread import Bread
 from fastreg._inference.sandwich import Errors, errors_of
 from fastreg._inputs.schema import Schema, list_names
+from fastreg._solvers.direct.normal import term_squares
 from fastreg._summary import Summary
 
 CLIPPED_NOTE = "The covariance was not positive semi-definite, and its negative part is left out."
+PERFECT_NOTE = "The fit is perfect to within rounding, so its standard errors have few digits."
+# Residuals below this share of the terms that cancel in them are resolved to under seven digits.
+NEARLY_PERFECT = 1e-12
 
 
 def critical_t(df: int, level: float) -> float:
@@ -38,11 +42,13 @@ def tests_of(
     }
 
 
-def _notes(bread: Bread, names: list[str], std_error: Floats) -> list[str]:
+def _notes(bread: Bread, target: int, names: list[str], std_error: Floats) -> list[str]:
     if bread.df_residual <= 0:
         return ["No residual degrees of freedom are left, so there are no standard errors."]
     unknown = [name for name, error in zip(names, std_error, strict=True) if np.isnan(error)]
-    return [f"These rows cannot give a standard error for {list_names(unknown)}."] * bool(unknown)
+    notes = [f"These rows cannot give a standard error for {list_names(unknown)}."] * bool(unknown)
+    terms = term_squares(bread.sums, bread.solution)[target]
+    return notes + [PERFECT_NOTE] * bool(bread.rss[target] < NEARLY_PERFECT**2 * terms)
 
 
 def _explained(bread: Bread, target: int) -> tuple[float, float, int]:
@@ -99,5 +105,5 @@ def summarise(
         _title=f"Linear regression{of_target}, with {errors.name} standard errors{detail}",
         n_clusters=None if errors.n_clusters is None else np.array(errors.n_clusters),
         _centred=bread.spans_constant,
-        _notes=_notes(bread, names, std_error) + [CLIPPED_NOTE] * errors.is_clipped,
+        _notes=_notes(bread, target, names, std_error) + [CLIPPED_NOTE] * errors.is_clipped,
     )

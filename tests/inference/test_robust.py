@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastreg
-from oracle import exact_errors
+from oracle import Exact, exact_errors
 from samples import LAYOUTS, fit_whole, hard_problems, problem
 
 KINDS = ["HC0", "HC1", "HC2", "HC3"]
@@ -96,6 +96,13 @@ def test_columns_that_span_a_constant_are_centred(backend, cov):
         fit_whole(np.c_[np.ones(8), g], y)
 
 
+@pytest.mark.parametrize(("noise", "is_flagged"), [(0, True), (1e-15, True), (1e-10, False)])
+def test_a_fit_that_is_perfect_to_rounding_says_so(backend, rng, noise, is_flagged):
+    X = rng.normal(size=(16, 2))
+    summary = fit_whole(X, X @ [1, 2] + noise * rng.normal(size=16), backend=backend).summary()
+    assert ("perfect to within rounding" in str(summary)) == is_flagged
+
+
 @given(
     sample=hard_problems(most_features=3, most_alike=8),
     cov=st.sampled_from(["classical", *KINDS]),
@@ -110,7 +117,11 @@ def test_errors_are_exact_on_random_hard_problems(backend, sample, cov, layout, 
             LAYOUTS[layout](X), y, w, cov, fit_intercept=fit_intercept, backend=backend
         )
     truth, known = exact_errors(X, y, w, cov, fit_intercept), ~np.isnan(summary.std_error)
-    if not caught:
+    if "perfect to within rounding" in str(summary):
+        exact = Exact(X, y, w, fit_intercept=fit_intercept)
+        terms = exact.y_sd**2 + sum((exact.slopes * exact.x_sd) ** 2)
+        assert caught or exact.rss / exact.weight * 10**23 < terms
+    elif not caught:
         assert known.all() or "cannot give a standard error" in str(summary)
         rounding = 1e-15 * abs(summary.coef)
         assert np.all((abs(summary.std_error - truth) <= 1e-6 * truth + rounding)[known])

@@ -64,9 +64,12 @@ def _solve_carefully(sums: Sums, max_rank: int, backend: Backend) -> Solution:
     )
 
 
+def term_squares(sums: Sums, solution: Solution) -> Floats:
+    """For each target, the squares of all that cancels in its residuals."""
+    n, squares = sums.features, abs(sums.squares[0])
+    return squares[n:] + sums.units.theta_in(solution.theta)[:, 1:] ** 2 @ squares[:n]
+
+
 def residual_squares(sums: Sums, solution: Solution) -> Floats:
     """The residual sums, with those that double-double cannot tell from zero set to zero."""
-    n, squares = sums.features, abs(sums.squares[0])
-    slopes = sums.units.theta_in(solution.theta)[:, 1:]
-    floor = ROUNDOFF**2 * (squares[n:] + slopes**2 @ squares[:n])
-    return np.where(solution.rss > floor, solution.rss, 0.0)
+    return np.where(solution.rss > ROUNDOFF**2 * term_squares(sums, solution), solution.rss, 0.0)
