@@ -1,3 +1,4 @@
+import os
 import time
 import timeit
 
@@ -16,6 +17,15 @@ ROUND = 0.002
 
 def _seconds(call):
     return timeit.timeit(call, number=1)
+
+
+@pytest.fixture(autouse=True)
+def every_core():
+    """adelie binds this thread to one core, and all who came after it would inherit that."""
+    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    yield
+    if cores:
+        os.sched_setaffinity(0, cores)
 
 
 @pytest.fixture
