@@ -1,6 +1,7 @@
 """Files and Dask frames give what a frame in memory gives, in a fixed few reads."""
 
 import _thread
+import signal
 import threading
 import time
 
@@ -112,7 +113,10 @@ def test_memory_follows_the_levels_and_not_the_rows(tmp_path, monkeypatch):
     assert peaks[1] < 1.3 * peaks[0]
 
 
-def test_progress_and_ctrl_c(monkeypatch, capsys):
+def test_progress_and_ctrl_c(monkeypatch, capsys, request):
+    # A job that is started in the background inherits an ignored SIGINT.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     frame = ring(200_000, 9001)
     ols("y ~ x | worker + firm", frame, progress=True)
     assert "absorbing" in capsys.readouterr().err
