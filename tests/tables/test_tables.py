@@ -242,6 +242,7 @@ def test_bad_sources(tmp_path):
         (pd.to_timedelta([1, 2], "D"), "48:00:00"),
         ([time(0), time(1)], "01:00:00"),
         ([Decimal("1.25"), Decimal("1.50")], "1.50"),
+        ([Decimal("-0.25"), Decimal("0.50")], ".50"),
         (np.float32([0.1, 0.2]), "0.2"),
         ([1.0, 2.0], "2"),
         ([False, True], "true"),

@@ -32,7 +32,11 @@ def _spelled(distinct: Any) -> Any:
     """Arrow would write every digit that a type has room for."""
     if pa.types.is_temporal(distinct.type) or distinct.type == pa.float64():
         return pa.array(list(map(_text_of, distinct.to_pylist())), pa.string())
-    return distinct.cast(pa.string())
+    text = distinct.cast(pa.string())
+    if pa.types.is_decimal(distinct.type) and distinct.type.precision == distinct.type.scale:
+        # Saved models name such a level .50, since its type has no room for a whole part.
+        return pc.replace_substring_regex(text, r"^(-?)0\.", r"\1.")
+    return text
 
 
 def read_levels(cells: Any, missing: frozenset[str]) -> Labels:
