@@ -47,9 +47,11 @@ def sklearn_class(name: str, otherwise: type[Any]) -> type[Any]:
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the caller's line, however deep in fastreg the cause was found."""
     package = os.path.dirname(__file__) + os.sep
-    frame, level = sys._getframe(), 1
+    frame = sys._getframe()
+    level = 1
     while frame.f_back and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(message, category, stacklevel=level)
 
 

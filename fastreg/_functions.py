@@ -48,7 +48,8 @@ def predict(
     """θ₀ + X·β. `theta` is θ₀ and then the slopes, a row of those for each target, or a model."""
     if isinstance(theta, Estimator):
         backend = theta.backend if backend == "auto" else backend
-        source, n_jobs = to_feature_source(X), theta.n_jobs if n_jobs is None else n_jobs
+        source = to_feature_source(X)
+        n_jobs = theta.n_jobs if n_jobs is None else n_jobs
         return theta._predict(source, source.backend(backend, n_jobs))
     rows = Rows(to_features(X))
     full = to_theta("theta", theta, rows.features, check.flag("fit_intercept", fit_intercept))

@@ -40,7 +40,8 @@ def _restrictions(R: Any, q: Any, names: list[str]) -> tuple[Floats, Floats]:
         if q is not None:
             raise TypeError("q goes with a matrix R; an equation has its own right side")
         R, q = parse_restrictions(R, names)
-    R, q = np.atleast_2d(np.asarray(R, float)), np.asarray(0 if q is None else q, float).ravel()
+    R = np.atleast_2d(np.asarray(R, float))
+    q = np.asarray(0 if q is None else q, float).ravel()
     if R.ndim > 2 or R.shape[1] != len(names) or len(q) not in (1, len(R)):
         raise ValueError(
             f"R must have a column for each of the {len(names)} terms, and q a value for each row"

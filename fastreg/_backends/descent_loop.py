@@ -40,12 +40,14 @@ def descend(
     path_out: Floats | None,
     on_poll: Callable[[], None] | None,
 ) -> tuple[int, Outcome]:
-    mean, slopes = Twofold(plan.mean), position.slopes
+    mean = Twofold(plan.mean)
+    slopes = position.slopes
     uncentred_mean = np.zeros_like(slopes) if plan.centred else mean.hi[:-1]
     step = 0
     while True:
         variance, centred_gradient = evaluate(slopes)
-        level, fitted = Twofold(position.level), (mean[:-1] * slopes).sum()
+        level = Twofold(position.level)
+        fitted = (mean[:-1] * slopes).sum()
         bias = float(((level if plan.centred else level + fitted) - mean[-1]).hi)
         gradient = centred_gradient + uncentred_mean * bias
         cost = costs_out[step] = (variance + bias * bias) / 2

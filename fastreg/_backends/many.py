@@ -10,7 +10,8 @@ from fastreg._backends.protocol import Block
 from fastreg._base.types import Array, Floats
 
 # Bits of a fit's status, as in src/groups/solver.pxi.
-UNDETERMINED, INACCURATE = 1, 2
+UNDETERMINED = 1
+INACCURATE = 2
 
 
 class Grouping(NamedTuple):

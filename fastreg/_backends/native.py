@@ -55,7 +55,8 @@ class Native:
     def __init__(self, kernels: Any, threads: int) -> None:
         if TYPE_CHECKING:
             self._kernels = baseline
-        self._kernels, self.threads = kernels, threads
+        self._kernels = kernels
+        self.threads = threads
         self.isa: str | None = kernels.ISA
 
     def _view(self, block: Block) -> "baseline.BlockView":
@@ -65,7 +66,8 @@ class Native:
         self, block: Block, crossed: int, shift: Floats | None, precise: bool
     ) -> tuple[Sums, Floats]:
         width = block.features + block.targets
-        out, about_shift = _blank_arrays(width, crossed), np.zeros(width)
+        out = _blank_arrays(width, crossed)
+        about_shift = np.zeros(width)
         n_rows, weight = self._kernels.sum_block(
             self._view(block), shift, precise, self.threads, *out, about_shift
         )
@@ -74,7 +76,8 @@ class Native:
 
     def merge(self, first: Sums, second: Sums) -> Sums:
         out = _blank_arrays(*first.cross.shape[1:])
-        n_rows, weight = first.n_rows + second.n_rows, self._kernels.merge(first, second, *out)
+        n_rows = first.n_rows + second.n_rows
+        weight = self._kernels.merge(first, second, *out)
         epsilon = np.maximum(first.epsilon, second.epsilon)
         return Sums(n_rows, weight, *out, first.error + second.error, epsilon, first.units)
 
@@ -132,7 +135,8 @@ class Native:
         self, sums: Sums, ridge: Floats | None, max_rank: int, stop_at_weak: bool = False
     ) -> Solution | WeakColumns | None:
         _, width, n = sums.cross.shape
-        theta, rss = np.empty((width - n, n + 1)), np.empty(width - n)
+        theta = np.empty((width - n, n + 1))
+        rss = np.empty(width - n)
         marks = np.empty((2, n), np.uint8)
         verdict, rank, smallest, error, sensitivity, regressions = self._kernels.solve(
             sums, ridge, max_rank, stop_at_weak, self.threads, theta, rss, marks
@@ -145,7 +149,8 @@ class Native:
         return WeakColumns(marks[0].nonzero()[0], np.frombuffer(regressions).reshape(-1, n), error)
 
     def fit_small(self, block: Block) -> SmallFit | None:
-        n, targets = block.features, block.targets
+        n = block.features
+        targets = block.targets
         packed = np.empty(targets * (n + 1) + (n + targets) * (5 + 2 * n))
         found = self._kernels.fit_small(self._view(block), block.epsilon, packed)
         if found is None:
@@ -203,8 +208,11 @@ class Native:
     def sparse_products(
         self, bands: Iterable[SparseBlock], shift: Floats, targets: Sums
     ) -> tuple[Twofold, Twofold]:
-        n, p = len(shift), len(shift) + len(targets.error)
-        cross, totals, is_exact = Twofold.zeros(p, n), Twofold.zeros(p), not shift.any()
+        n = len(shift)
+        p = len(shift) + len(targets.error)
+        cross = Twofold.zeros(p, n)
+        totals = Twofold.zeros(p)
+        is_exact = not shift.any()
         for band in bands:
             is_exact = common_kernels().add_sparse_products(
                 band,

@@ -13,12 +13,15 @@ from fastreg._base.types import Array, Floats
 
 class NativeLevels:
     def __init__(self, kernels: Any, threads: int) -> None:
-        self._kernels, self._common, self.threads = kernels, common_kernels(), threads
+        self._kernels = kernels
+        self._common = common_kernels()
+        self.threads = threads
 
     def level_sums(
         self, block: Block, codes: Array, size: int, shift: Floats, factors: Floats | None
     ) -> Floats:
-        sums, view = np.empty((size, len(shift) + 1)), view_of(self._kernels, block)
+        sums = np.empty((size, len(shift) + 1))
+        view = view_of(self._kernels, block)
         self._kernels.level_sums(view, codes, factors, np.append(shift, 0.0), self.threads, sums)
         return sums
 

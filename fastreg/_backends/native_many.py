@@ -15,7 +15,9 @@ KEY_TASK = 1 << 16
 
 class NativeMany:
     def __init__(self, kernels: Any, threads: int) -> None:
-        self._kernels, self._common, self.threads = kernels, common_kernels(), threads
+        self._kernels = kernels
+        self._common = common_kernels()
+        self.threads = threads
 
     def fit_groups(
         self,
@@ -40,31 +42,38 @@ class NativeMany:
         return self._kernels.fit_windows(request, *windows, self.threads)
 
     def group_integers(self, keys: Array) -> tuple[Array, Grouping]:
-        common, count = self._common, len(keys)
+        common = self._common
+        count = len(keys)
         extents = np.empty((-(-count // KEY_TASK), 4), np.int64)
         common.key_extents(keys, self.threads, extents)
         if not extents[:, 3].any():
             offsets = np.cumsum(np.r_[1, extents[:, 2]])
             starts = np.empty(offsets[-1] + 1, np.int64)
-            starts[0], starts[-1] = 0, count
+            starts[0] = 0
+            starts[-1] = count
             common.run_starts(keys, offsets[:-1], self.threads, starts)
             return keys[starts[:-1]], Grouping(len(starts) - 1, starts=starts)
-        least, codes = int(extents[:, 0].min()), np.empty(count, np.int32)
+        least = int(extents[:, 0].min())
+        codes = np.empty(count, np.int32)
         if (span := int(extents[:, 1].max()) - least + 1) <= min(count + KEY_TASK, 2**31 - 1):
             seen = np.zeros(span, np.int32)
             common.offset_keys(keys, least, self.threads, seen, codes)
-            distinct, table = np.flatnonzero(seen) + least, np.cumsum(seen, dtype=np.int32) - 1
+            distinct = np.flatnonzero(seen) + least
+            table = np.cumsum(seen, dtype=np.int32) - 1
             if len(distinct) == span:
                 return distinct, Grouping(span, codes)
         else:
             firsts = np.empty(count, np.int64)
             distinct = keys[firsts[: common.hash_keys(keys, codes, firsts)]]
-            order, table = np.argsort(distinct), np.empty(len(distinct), np.int32)
-            distinct, table[order] = distinct[order], np.arange(len(order))
+            order = np.argsort(distinct)
+            table = np.empty(len(distinct), np.int32)
+            distinct = distinct[order]
+            table[order] = np.arange(len(order))
         return distinct, Grouping(len(distinct), self.recode(codes, table))
 
     def code_text(self, column: Any, count: int) -> tuple[Array, Array] | None:
-        codes, firsts = np.empty(count, np.int32), np.empty(count, np.int64)
+        codes = np.empty(count, np.int32)
+        firsts = np.empty(count, np.int64)
         distinct = self._common.hash_text(column.__arrow_c_stream__(), codes, firsts)
         return None if distinct is None else (codes, firsts[:distinct])
 
@@ -74,7 +83,8 @@ class NativeMany:
 
     def order_by_code(self, groups: Grouping, within: Array | None) -> tuple[Array, Array]:
         codes = groups.row_codes()
-        order, starts = np.empty(len(codes), np.int64), np.empty(groups.size + 1, np.int64)
+        order = np.empty(len(codes), np.int64)
+        starts = np.empty(groups.size + 1, np.int64)
         self._common.order_by_code(codes, within, starts, order)
         return order, starts
 

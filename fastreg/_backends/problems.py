@@ -25,7 +25,9 @@ class Position:
     """What a descent changes. `level` is θ₀, or the prediction at the mean if centred."""
 
     def __init__(self, level: tuple[float, float], slopes: Floats) -> None:
-        self.level, self.slopes, self.lowest = level, slopes, np.inf
+        self.level = level
+        self.slopes = slopes
+        self.lowest = np.inf
 
 
 class Outcome(IntEnum):

@@ -74,9 +74,12 @@ class SmallFit(NamedTuple):
     packed: Floats  # theta, mean, squares, error and cross
 
     def sums(self) -> Sums:
-        (targets, size), p = self.theta.shape, len(self.epsilon)
+        targets, size = self.theta.shape
+        p = len(self.epsilon)
         values = self.packed[targets * size :]
         mean, squares = values[: 4 * p].reshape(2, 2, p)
-        cross, error = values[5 * p :].reshape(2, p, size - 1), values[4 * p : 5 * p]
-        weight, units = (float(self.n_rows), 0.0), Units.plain(size - 1, targets)
+        cross = values[5 * p :].reshape(2, p, size - 1)
+        error = values[4 * p : 5 * p]
+        weight = (float(self.n_rows), 0.0)
+        units = Units.plain(size - 1, targets)
         return Sums(self.n_rows, weight, mean, squares, cross, error, np.array(self.epsilon), units)

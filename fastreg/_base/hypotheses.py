@@ -41,7 +41,10 @@ def _split(tokens: list[Any], mark: str) -> list[list[Any]]:
 
 def _side(tokens: list[Any], size: int, text: str) -> Floats:
     """The factor of each term, and then the constant."""
-    row, factor, place, pending = np.zeros(size + 1), 1.0, size, "*"
+    row = np.zeros(size + 1)
+    factor = 1.0
+    place = size
+    pending = "*"
     for token in [*tokens, "+", None]:
         if token is None:
             return row
@@ -56,7 +59,9 @@ def _side(tokens: list[Any], size: int, text: str) -> Floats:
         elif token in ("+", "-"):
             if not pending:
                 row[place] += factor
-                factor, place, pending = 1.0, size, "*"
+                factor = 1.0
+                place = size
+                pending = "*"
             factor *= -1 if token == "-" else 1
         elif isinstance(token, str) and not pending:
             pending = token
@@ -82,14 +87,17 @@ def wald(
     R: Floats, q: Floats, coef: Floats, std_error: Floats, correlation: Floats
 ) -> tuple[float, int]:
     """F, and the count of independent restrictions. F is NaN if their covariance is singular."""
-    scaled, gaps = R * np.where(std_error > 0, std_error, 1), R @ coef - q
+    scaled = R * np.where(std_error > 0, std_error, 1)
+    gaps = R @ coef - q
     sizes = abs(scaled).max(axis=1)
     if not sizes.all():
         raise ValueError("a restriction names no term")
-    scaled, gaps = scaled / sizes[:, None], gaps / sizes
+    scaled = scaled / sizes[:, None]
+    gaps = gaps / sizes
     left, values, right = np.linalg.svd(scaled, full_matrices=False)
     rank = int((values > SINGULAR * values[0]).sum())
-    left, reach = left[:, :rank], (abs(R) @ abs(coef) + abs(q)) / sizes
+    left = left[:, :rank]
+    reach = (abs(R) @ abs(coef) + abs(q)) / sizes
     if abs(gaps - left @ (left.T @ gaps)).max() > 1e-9 * reach.max():
         raise ValueError("the restrictions contradict each other")
     spreads, axes = np.linalg.eigh(right[:rank] @ correlation @ right[:rank].T)

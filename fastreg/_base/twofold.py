@@ -72,7 +72,8 @@ class Twofold:
 
     def __mul__(self, other: Any) -> Twofold:
         other = Twofold.of(other)
-        (a, a_low), (b, b_low) = _halves(self.hi), _halves(other.hi)
+        a, a_low = _halves(self.hi)
+        b, b_low = _halves(other.hi)
         product = self.hi * other.hi
         error = ((a * b - product) + a * b_low + a_low * b) + a_low * b_low
         return Twofold(_exact_sum(product, error + (self.hi * other.lo + self.lo * other.hi)))

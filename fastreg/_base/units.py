@@ -26,7 +26,9 @@ class Units:
     __slots__ = ("are_plain", "columns", "features", "targets", "weight")
 
     def __init__(self, features: Array, targets: Array, weight: int) -> None:
-        self.features, self.targets, self.weight = features, targets, weight
+        self.features = features
+        self.targets = targets
+        self.weight = weight
         self.columns: Array = np.concatenate([features, targets])
         self.are_plain = not (weight or self.columns.any())
 

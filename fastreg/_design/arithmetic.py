@@ -7,7 +7,9 @@ import numpy as np
 
 from fastreg._base.types import Array
 
-COLUMN, CONSTANT, APPLY = "column", "constant", "apply"
+COLUMN = "column"
+CONSTANT = "constant"
+APPLY = "apply"
 FUNCTIONS = {"log": np.log, "log1p": np.log1p, "exp": np.exp, "sqrt": np.sqrt, "abs": np.abs}
 _OPERATIONS: dict[str, Any] = FUNCTIONS | {
     "negate": np.negative,
@@ -46,7 +48,8 @@ def evaluate(program: Program, numbers: Mapping[str, Array]) -> Array:
 
 def restore_program(steps: Any) -> Program:
     converters = {COLUMN: str, CONSTANT: float, APPLY: str}
-    program, depth = tuple((kind, converters[kind](value)) for kind, value in steps), 0
+    program = tuple((kind, converters[kind](value)) for kind, value in steps)
+    depth = 0
     for kind, value in program:
         depth += 1 - (_OPERATIONS[value].nin if kind == APPLY else 0)
         if depth < 1:

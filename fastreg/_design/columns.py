@@ -5,7 +5,10 @@ from typing import Any, NamedTuple
 
 from fastreg._inputs.schema import list_names
 
-NUMBER, FLAG, DATE, CATEGORY = "number", "flag", "date", "category"
+NUMBER = "number"
+FLAG = "flag"
+DATE = "date"
+CATEGORY = "category"
 
 
 class Column(NamedTuple):

@@ -68,7 +68,8 @@ class Design:
         self.columns = [c for c in columns if (c.name, c.kind == CATEGORY) in used]
         if len(self.columns) != len(used) or not all(terms):
             raise ValueError("its columns are damaged: they do not match its terms")
-        self.terms, self.is_literal = terms, is_literal
+        self.terms = terms
+        self.is_literal = is_literal
         self.levels = {c.name: c.levels for c in self.columns if c.kind == CATEGORY}
         self.widths = [math.prod(map(len, map(self._suffixes, term))) for term in terms]
         if (count := sum(self.widths)) > MAX_FEATURES:
@@ -147,7 +148,9 @@ class Design:
             and all(_fits_float64(values) for _, _, values in pieces if values is not None)
         )
         columns: list[Array] = []
-        places, blocks, epsilon = list[int](), list[Any](), list[float]()
+        places = list[int]()
+        blocks = list[Any]()
+        epsilon = list[float]()
         for width, codes, values in pieces:
             start = len(epsilon)
             epsilon += (from_array("X", values).epsilon if values is not None else [0.0]) * width

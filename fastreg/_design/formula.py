@@ -18,7 +18,9 @@ MAX_DEGREE = 8
 MAX_WORK = 20 * MAX_FEATURES
 
 # What a column must be read as, if the formula settles that.
-AS_NUMBER, AS_CATEGORY, AS_IT_IS = "number", "category", "as it is"
+AS_NUMBER = "number"
+AS_CATEGORY = "category"
+AS_IT_IS = "as it is"
 # Finds the column that a name means, for one of those uses.
 Resolver = Callable[[str, str], Column]
 Terms = dict[frozenset[Any], Term]
@@ -50,9 +52,12 @@ def _by_degree(terms: Terms) -> list[Term]:
 
 class _Parser:
     def __init__(self, text: str, resolve: Resolver, rest: Sequence[str]) -> None:
-        self.tokens, self.resolve, self.rest = Tokens(text), resolve, rest
+        self.tokens = Tokens(text)
+        self.resolve = resolve
+        self.rest = rest
         self.references: dict[str, str] = {}
-        self.has_dot, self.work = False, 0
+        self.has_dot = False
+        self.work = 0
 
     def formula(self) -> Formula:
         tokens = self.tokens
@@ -69,7 +74,8 @@ class _Parser:
             tokens.take()
             found = found._replace(effects=self.effects())
         if tokens.sees("|"):
-            start, endogenous = tokens.take(), _by_degree(self.sum({}))
+            start = tokens.take()
+            endogenous = _by_degree(self.sum({}))
             tokens.expect("~")
             found = found._replace(endogenous=endogenous, instruments=_by_degree(self.sum({})))
             self.check_roles(found, start)
@@ -99,7 +105,8 @@ class _Parser:
         return self.tokens.sees("~", ahead=ahead)
 
     def effects(self) -> list[tuple[str, ...]]:
-        tokens, effects = self.tokens, dict[frozenset[str], tuple[str, ...]]()
+        tokens = self.tokens
+        effects = dict[frozenset[str], tuple[str, ...]]()
         if tokens.peek()[:2] == (NUMERAL, "0"):
             tokens.take()
             return []
@@ -121,9 +128,11 @@ class _Parser:
             token = tokens.peek()
             if token.kind == NUMERAL and token.text in ("0", "1") and not tokens.depth:
                 tokens.take()
-                part, adds = Terms({_INTERCEPT: ()}), (sign == "+") == (token.text == "1")
+                part = Terms({_INTERCEPT: ()})
+                adds = (sign == "+") == (token.text == "1")
             else:
-                part, adds = self.product(), sign == "+"
+                part = self.product()
+                adds = sign == "+"
             for key, term in part.items():
                 if adds:
                     terms.setdefault(key, term)
@@ -159,7 +168,8 @@ class _Parser:
     def product(self) -> Terms:
         terms = self.interaction()
         while self.tokens.sees("*"):
-            token, other = self.tokens.take(), self.interaction()
+            token = self.tokens.take()
+            other = self.interaction()
             for key, term in [*other.items(), *self.crossed(terms, other, token).items()]:
                 terms.setdefault(key, term)
         return terms
@@ -199,7 +209,8 @@ class _Parser:
         return self.tokens.peek().kind == NAME and self.tokens.sees("(", ahead=1)
 
     def factor(self, use: str) -> Factor:
-        tokens, first = self.tokens, self.tokens.peek()
+        tokens = self.tokens
+        first = self.tokens.peek()
         if not self.is_call():
             column = self.column(use)
             return Factor.of(column.name, column.kind == CATEGORY)
@@ -220,14 +231,16 @@ class _Parser:
                 raise tokens.unexpected("'ref'")
             tokens.take()
             tokens.expect("=")
-            token, level = tokens.peek(), self.level()
+            token = tokens.peek()
+            level = self.level()
             if self.references.setdefault(name, level) != level:
                 raise tokens.error(f"{name!r} already has another ref", token)
         tokens.expect(")")
         return Factor.of(name, True)
 
     def level(self) -> str:
-        sign, token = self.tokens.accept("-"), self.tokens.peek()
+        sign = self.tokens.accept("-")
+        token = self.tokens.peek()
         if token.kind not in ((NUMERAL,) if sign else (NUMERAL, TEXT, NAME, QUOTED)):
             raise self.tokens.unexpected("a level")
         self.tokens.take()
@@ -236,7 +249,8 @@ class _Parser:
         return token.text[1:-1] if token.kind == TEXT else sign + token.text
 
     def call(self) -> Program:
-        tokens, name = self.tokens, self.tokens.take()
+        tokens = self.tokens
+        name = self.tokens.take()
         if name.text != "I" and name.text not in FUNCTIONS:
             known = ", ".join(["I", *FUNCTIONS])
             raise tokens.error(

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 from fastreg._design.arithmetic import Program, column_program, restore_program
 
 # A category has a column for each level but the first, or else for every level.
-VALUES, CONTRASTS, INDICATORS = "values", "contrasts", "indicators"
+VALUES = "values"
+CONTRASTS = "contrasts"
+INDICATORS = "indicators"
 
 
 class Factor(NamedTuple):

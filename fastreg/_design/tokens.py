@@ -12,7 +12,12 @@ MAX_DEPTH = 50
 # Characters on either side of an error that are shown.
 CONTEXT = 40
 
-NAME, QUOTED, NUMERAL, TEXT, MARK, END = "name", "quoted", "numeral", "text", "mark", "end"
+NAME = "name"
+QUOTED = "quoted"
+NUMERAL = "numeral"
+TEXT = "text"
+MARK = "mark"
+END = "end"
 _TOKEN = re.compile(
     r"""`(?P<quoted>[^`]+)`
     | (?P<numeral>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
@@ -43,7 +48,9 @@ class Tokens:
             raise ValueError(
                 f"the formula has {len(formula):,} characters; the limit is {MAX_LENGTH:,}"
             )
-        self.formula, self.at, self.depth = formula, 0, 0
+        self.formula = formula
+        self.at = 0
+        self.depth = 0
         found = ((str(match.lastgroup), match) for match in _TOKEN.finditer(formula))
         self.tokens = [Token(kind, match[kind], match.start()) for kind, match in found]
         self.tokens += [Token(END, "", len(formula))] * 2

@@ -55,7 +55,8 @@ def require_weight(sums: Sums) -> Sums:
 def _theta_of(state: Attributes) -> Floats:
     schema = state["_fit"].schema
     theta = np.empty((schema.targets, schema.features + 1))
-    theta[:, 0], theta[:, 1:] = state["intercept_"], state["coef_"]
+    theta[:, 0] = state["intercept_"]
+    theta[:, 1:] = state["coef_"]
     return theta
 
 
@@ -112,7 +113,8 @@ class Estimator(Conventions):
             for name in (*self._solved, "feature_names_in_"):
                 state.pop(name, None)
         state.update(attributes)
-        state["_fit"], state["n_features_in_"] = fit, fit.schema.features
+        state["_fit"] = fit
+        state["n_features_in_"] = fit.schema.features
         labels = fit.schema.labels
         if labels and all(isinstance(label, str) for label in labels):
             state["feature_names_in_"] = np.array(labels, object)
@@ -168,7 +170,9 @@ class Estimator(Conventions):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² about the mean of y, averaged over the targets, as in scikit-learn."""
-        schema, predictor, owner = self._fitted().schema, self._predictor(), type(self).__name__
+        schema = self._fitted().schema
+        predictor = self._predictor()
+        owner = type(self).__name__
         source = to_source(X, y, sample_weight)
         self._like_the_fit(source)
         if isinstance(source, Rows):
@@ -193,7 +197,8 @@ class Estimator(Conventions):
         return state
 
     def __getstate__(self) -> State:
-        state, options = vars(self).copy(), self.get_params()
+        state = vars(self).copy()
+        options = self.get_params()
         fit = state.get("_fit")
         rest = {name: value for name, value in state.items() if name not in options}
         attributes = {name: rest.pop(name) for name in self._solved if fit and name in rest}

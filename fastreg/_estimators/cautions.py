@@ -11,7 +11,9 @@ from fastreg._solvers.penalised.elastic import Penalty
 
 def warn_of_dependence(rank: int, non_unique: list[int], fit: Fit, sums: Sums) -> None:
     """A rank of −1 comes from the iterative solver, which cannot tell it."""
-    n, squares, mean = fit.schema.features, sums.squares[0], sums.mean[0]
+    n = fit.schema.features
+    squares = sums.squares[0]
+    mean = sums.mean[0]
     shown = [fit.schema.name(j) for j in non_unique[:MAX_LISTED]]
     remedy = "drop the redundant columns to avoid this"
     if fit.options["fit_intercept"] and mean[non_unique][squares[non_unique] == 0].any():

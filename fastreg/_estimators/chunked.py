@@ -93,7 +93,9 @@ class ChunkedEstimator(Estimator):
         if moments._schema is not None:
             self._objective(moments._schema.targets)
         while moments._sums is not None:
-            fit, backend, joined = self._fit, self._backend(), moments
+            fit = self._fit
+            backend = self._backend()
+            joined = moments
             if fit:
                 so_far = moments_of(fit.schema, fit.required_sums(), backend)
                 joined = join(so_far, moments, backend, type(self).__name__)

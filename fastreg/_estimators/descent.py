@@ -67,10 +67,17 @@ class GradientDescent(Estimator):
         n_jobs: int | None = None,
         backend: str = "auto",
     ) -> None:
-        self.learning_rate, self.max_iter, self.tol = learning_rate, max_iter, tol
-        self.scale, self.initial_theta, self.precompute = scale, initial_theta, precompute
-        self.record_path, self.progress = record_path, progress
-        self.fit_intercept, self.n_jobs, self.backend = fit_intercept, n_jobs, backend
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.tol = tol
+        self.scale = scale
+        self.initial_theta = initial_theta
+        self.precompute = precompute
+        self.record_path = record_path
+        self.progress = progress
+        self.fit_intercept = fit_intercept
+        self.n_jobs = n_jobs
+        self.backend = backend
 
     def _settings(self) -> Settings:
         rate = None
@@ -132,12 +139,14 @@ class GradientDescent(Estimator):
         return self
 
     def _fit_source(self, source: NumberedSource) -> None:
-        settings, backend = self._settings(), source.backend(self.backend, self.n_jobs)
+        settings = self._settings()
+        backend = source.backend(self.backend, self.n_jobs)
         if not isinstance(source, Rows):
             self._refuse_options_that_need_rows("a Dask collection")
             self.fit_moments(read_moments(source, backend))
             return
-        schema, precompute = Schema.of(source), self.precompute
+        schema = Schema.of(source)
+        precompute = self.precompute
         settings = self._with_start(settings, schema)
         if isinstance(precompute, str):
             precompute = sums_are_cheaper(source, settings.max_steps)
@@ -150,7 +159,8 @@ class GradientDescent(Estimator):
             run = descent.run(report)
         if run.outcome == Outcome.DIVERGED:
             raise _divergence(descent, run)
-        steps, converged = len(run.costs) - 1, run.outcome == Outcome.CONVERGED
+        steps = len(run.costs) - 1
+        converged = run.outcome == Outcome.CONVERGED
         if settings.fit_intercept:
             warn_of_lost_spread(schema, sums, "their slopes mean nothing")
         if run.distance:

@@ -31,7 +31,8 @@ Pairs = Iterator[tuple[Sums | Operator, Sums | Rows]]
 
 def _wide_pairs(whole: Operator, splits: list[Split]) -> Pairs:
     for train, test in splits:
-        rows, held_out = whole.rows.select(train).copy(), whole.rows.select(test)
+        rows = whole.rows.select(train).copy()
+        held_out = whole.rows.select(test)
         sums = sum_columns(rows, whole.backend)
         if sums.n_rows and sum_columns(held_out.without_features(), whole.backend).n_rows:
             yield Operator(rows, sums, whole.centred, whole.backend), held_out
@@ -40,7 +41,8 @@ def _wide_pairs(whole: Operator, splits: list[Split]) -> Pairs:
 def _mean_squared_errors(test: Sums | Rows, theta: Floats, backend: Backend) -> Floats:
     if isinstance(test, Rows):
         used = np.flatnonzero(np.r_[True, theta[:, 2:].any(axis=0)])
-        test, theta = test.copy(used), theta.take(np.append(0, 1 + used), 1)
+        test = test.copy(used)
+        theta = theta.take(np.append(0, 1 + used), 1)
         if test.count < len(used) or len(used) > MAX_FEATURES:
             rest = np.concatenate([values for _, values in test.without_features().matrices()])
             missed = predictions(Rows(test.X), Predictor(theta), backend) - rest[:, :1]
@@ -69,20 +71,21 @@ class _ElasticCV(CrossValidated):
     mse_path_: Floats
 
     def _fit_splits(self, source: NumberedSource, splits: list[Split] | None) -> None:
-        intercept, backend = options.flag("fit_intercept", self.fit_intercept), self._backend()
-        positive, ratios = (
-            options.flag("positive", self.positive),
-            options.numbers("l1_ratio", self.l1_ratio, most=1),
-        )
+        intercept = options.flag("fit_intercept", self.fit_intercept)
+        backend = self._backend()
+        positive = options.flag("positive", self.positive)
+        ratios = options.numbers("l1_ratio", self.l1_ratio, most=1)
         penalties = [Penalty(ratio, 1 - ratio, positive) for ratio in ratios.tolist()]
         pairs: Pairs
         if operator := operator_for(source, intercept, backend):
             fit: Fit = RowsFit(self.get_params(), operator, keep=False)
             splits = self._row_splits(operator.rows, splits)
-            pairs, count = _wide_pairs(operator, splits), len(splits)
+            pairs = _wide_pairs(operator, splits)
+            count = len(splits)
         else:
             schema, whole, sums, count = self._fold(source, splits)
-            fit, pairs = Fit(self.get_params(), schema, whole), iter(sums)
+            fit = Fit(self.get_params(), schema, whole)
+            pairs = iter(sums)
         require_one_target(type(self).__name__, fit.schema.targets)
         if not fit.schema.flat_target:
             warn(
@@ -118,12 +121,10 @@ class _ElasticCV(CrossValidated):
 
     def _errors(self, pairs: Pairs, count: int, penalties: list[Penalty], grids: Floats) -> Floats:
         """Mean squared errors, with axes of l1_ratio, alpha and split."""
-        shown, backend, errors, shortfalls = (
-            options.flag("progress", self.progress),
-            self._backend(),
-            [],
-            [],
-        )
+        shown = options.flag("progress", self.progress)
+        backend = self._backend()
+        errors = []
+        shortfalls = []
         with counting_bar(shown, count * grids.size, "folds", "fit") as report:
             for train, test in pairs:
                 paths = [
@@ -160,9 +161,14 @@ class LassoCV(_ElasticCV):
         n_jobs: int | None = None,
         backend: str = "auto",
     ) -> None:
-        self.alphas, self.eps, self.cv, self.progress = alphas, eps, cv, progress
-        self.fit_intercept, self.positive = fit_intercept, positive
-        self.n_jobs, self.backend = n_jobs, backend
+        self.alphas = alphas
+        self.eps = eps
+        self.cv = cv
+        self.progress = progress
+        self.fit_intercept = fit_intercept
+        self.positive = positive
+        self.n_jobs = n_jobs
+        self.backend = backend
 
 
 class ElasticNetCV(_ElasticCV):
@@ -183,6 +189,12 @@ class ElasticNetCV(_ElasticCV):
         n_jobs: int | None = None,
         backend: str = "auto",
     ) -> None:
-        self.l1_ratio, self.alphas, self.eps, self.cv = l1_ratio, alphas, eps, cv
-        self.fit_intercept, self.positive, self.progress = fit_intercept, positive, progress
-        self.n_jobs, self.backend = n_jobs, backend
+        self.l1_ratio = l1_ratio
+        self.alphas = alphas
+        self.eps = eps
+        self.cv = cv
+        self.fit_intercept = fit_intercept
+        self.positive = positive
+        self.progress = progress
+        self.n_jobs = n_jobs
+        self.backend = backend

@@ -93,7 +93,8 @@ class Fits:
         return self._statistics()[:, -1]
 
     def _table(self) -> tuple[list[str], list[Array]]:
-        names, columns = [*self.names, "n_obs"], [*self.theta_.T, self.n_obs]
+        names = [*self.names, "n_obs"]
+        columns = [*self.theta_.T, self.n_obs]
         if self._errors is not None:
             names += [*(f"std_error({name})" for name in self.names), "r2", "residual_sd"]
             columns += [*self.std_error.T, self.r2, self.residual_sd]
@@ -103,7 +104,8 @@ class Fits:
         """A pandas frame, indexed by the groups, or as the rows were."""
         import pandas as pd
 
-        index, (names, columns) = self._index, self._table()
+        index = self._index
+        names, columns = self._table()
         if self._keys is not None:
             index = pd.MultiIndex.from_arrays(self._keys, names=self._key_names)
             index = index if index.nlevels > 1 else index.get_level_values(0)
@@ -129,7 +131,8 @@ class Fits:
             for k, (own, new) in enumerate(zip(self._keys, given.values, strict=True))
         }
         joint = to_keys("groups", both, len(both[0]), kernels).groups
-        codes, places = joint.row_codes(), np.full(joint.size, -1)
+        codes = joint.row_codes()
+        places = np.full(joint.size, -1)
         places[codes[: len(self)]] = np.arange(len(self))
         if len(unseen := np.flatnonzero((places := places[codes[len(self) :]]) < 0)):
             key = tuple(values[unseen[:1]].tolist()[0] for values in given.values)
@@ -140,22 +143,20 @@ class Fits:
         """Each row by its own group's fit, or its own window's. NaN where that cannot be known."""
         rows = Rows(to_features(X))
         self._schema.check_features(rows.X, "Fits")
-        places, predicted = self._places(groups, rows), np.empty(rows.count)
+        places = self._places(groups, rows)
+        predicted = np.empty(rows.count)
         if not len(self):
             return np.full(rows.count, np.nan)
         for start, block in rows.blocks(bounded=True):
-            own, values = (
-                places[start : start + block.n_rows],
-                np.hstack([to_split(a) if a.dtype.names is None else a for a in block.arrays]),
-            )
+            own = places[start : start + block.n_rows]
+            values = np.hstack([to_split(a) if a.dtype.names is None else a for a in block.arrays])
             if np.isinf(values["hi"]).any():
                 rows.refuse_bad_values(allow_missing=True)
-            level, moved = self._theta[own, 0], values["hi"]
+            level = self._theta[own, 0]
+            moved = values["hi"]
             if self._centres is not None:
-                level, moved = (
-                    self._centres[own, 0],
-                    (moved - self._centres[own, 1:]) + values["lo"],
-                )
+                level = self._centres[own, 0]
+                moved = (moved - self._centres[own, 1:]) + values["lo"]
             # An unknown slope does no harm where its column has not moved.
             terms = np.where(moved == 0, 0, moved * self._theta[own, 1:])
             predicted[start : start + len(own)] = np.where(
@@ -170,10 +171,8 @@ class Fits:
         if self._keys is None:
             raise ValueError("average is for the fits of fit_groups; windows overlap")
         r2 = None if self._errors is None else self.r2
-        lags, level = (
-            options.integer("lags", lags, 0),
-            options.number("level", level, most=1, strict=True),
-        )
+        lags = options.integer("lags", lags, 0)
+        level = options.number("level", level, most=1, strict=True)
         return summarise_average(self.theta_, self.names, self.n_obs, r2, lags, level)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -201,20 +200,19 @@ class Fits:
 
     def __setstate__(self, state: State) -> None:
         check_stamp(state)
-        self._schema, self._has_intercept = (
-            saved.restore_schema(state["columns"]),
-            bool(state["fit_intercept"]),
-        )
-        self._theta, self.n_obs, self._index = state["theta"], state["n_obs"], state.get("index")
-        self._errors, self._centres, self._key_names = (
-            state["statistics"],
-            state["centres"],
-            state["key_names"],
-        )
+        self._schema = saved.restore_schema(state["columns"])
+        self._has_intercept = bool(state["fit_intercept"])
+        self._theta = state["theta"]
+        self.n_obs = state["n_obs"]
+        self._index = state.get("index")
+        self._errors = state["statistics"]
+        self._centres = state["centres"]
+        self._key_names = state["key_names"]
         self._keys = state["keys"] and [
             restore_labels(k) if isinstance(k, dict) else k for k in state["keys"]
         ]
-        count, size = len(self.n_obs), self._schema.features + 1
+        count = len(self.n_obs)
+        size = self._schema.features + 1
         shapes = [
             (self._theta, (count, size)),
             (self._errors, (count, size + 2)),
@@ -229,7 +227,8 @@ def _stacked(own: Array, new: Array) -> Array:
     """NumPy would turn numbers beside text into text, and then 1 would match '1'."""
     is_alike = own.dtype.kind == new.dtype.kind or {own.dtype.kind, new.dtype.kind} <= set("biuf")
     if own.dtype.kind == "M" and new.dtype.kind == "O":
-        new, is_alike = new.astype("datetime64"), True
+        new = new.astype("datetime64")
+        is_alike = True
     return np.concatenate([own, new], dtype=None if is_alike else object)
 
 
@@ -243,7 +242,10 @@ def fits_of(
 ) -> Fits:
     fits = object.__new__(Fits)
     fits._theta, fits.n_obs, _, fits._errors, fits._centres = results
-    fits._schema, fits._has_intercept, fits._keys, fits._index = schema, has_intercept, keys, index
+    fits._schema = schema
+    fits._has_intercept = has_intercept
+    fits._keys = keys
+    fits._index = index
     is_named = None not in names and len(set(names)) == len(names)
     fits._key_names = [str(name) if is_named else f"group{k or ''}" for k, name in enumerate(names)]
     return fits

@@ -22,7 +22,9 @@ class Fit:
     bread: Bread | None = None
 
     def __init__(self, options: dict[str, Any], schema: Schema, sums: Sums | None) -> None:
-        self.options, self.schema, self.sums = options, schema, sums
+        self.options = options
+        self.schema = schema
+        self.sums = sums
 
     @cached_property
     def far_mean(self) -> Floats | None:
@@ -45,7 +47,9 @@ class Fit:
 
 class PackedFit(Fit):
     def __init__(self, options: dict[str, Any], schema: Schema, small: SmallFit) -> None:
-        self.options, self.schema, self.small = options, schema, small
+        self.options = options
+        self.schema = schema
+        self.small = small
 
     @cached_property
     def sums(self) -> Sums:  # type: ignore[override]
@@ -56,8 +60,10 @@ class RowsFit(Fit):
     """Of more columns than rows. A copy of the rows stands in for their larger sums."""
 
     def __init__(self, options: dict[str, Any], operator: Operator, keep: bool = True) -> None:
-        self.options, self.schema = options, Schema.of(operator.rows)
-        self.far_mean, self.backend = far_mean(operator.sums), operator.backend
+        self.options = options
+        self.schema = Schema.of(operator.rows)
+        self.far_mean = far_mean(operator.sums)
+        self.backend = operator.backend
         self.rows = operator.rows.copy() if keep and operator.features <= MAX_FEATURES else None
 
     @cached_property

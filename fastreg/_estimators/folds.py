@@ -119,14 +119,17 @@ class CrossValidated(Estimator):
 
     def _fold(self, source: NumberedSource, splits: list[Split] | None) -> Folded:
         """Folds that partition the rows take one read in all."""
-        backend, reader = self._backend(), source.backend(self.backend, self.n_jobs)
+        backend = self._backend()
+        reader = source.backend(self.backend, self.n_jobs)
         if splits is None:
-            read, merge = partial(read_part, backend=reader), partial(join, backend=reader)
+            read = partial(read_part, backend=reader)
+            merge = partial(join, backend=reader)
             folds = source.reduce_ranges(read, merge, self._cut)
             folds = [fold for fold in folds if fold._sums] or folds
             return _from_folds(unpack(folds[0])[0], [unpack(fold)[1] for fold in folds], backend)
         assert isinstance(source, Rows)
-        schema, tests = Schema.of(source), [test for _, test in splits]
+        schema = Schema.of(source)
+        tests = [test for _, test in splits]
         if all(_is_partition(parts, source.count) for parts in (tests, *splits)):
             return _from_folds(
                 schema, [sum_rows(source.select(test), backend) for test in tests], backend
@@ -141,10 +144,8 @@ class CrossValidated(Estimator):
 
     def get_metadata_routing(self) -> Any:
         """For scikit-learn's metadata routing. Groups are requested if the splitter uses them."""
-        request, routing = (
-            super().get_metadata_routing(),
-            getattr(self.cv, "get_metadata_routing", None),
-        )
+        request = super().get_metadata_routing()
+        routing = getattr(self.cv, "get_metadata_routing", None)
         if routing and routing().consumes("split", ["groups"]):
             request.fit.add_request(param="groups", alias=True)
         return request

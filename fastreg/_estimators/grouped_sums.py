@@ -43,12 +43,11 @@ def sum_groups(
 ) -> GroupedSums | None:
     if not rows.count or not (keys := keys_of(rows, drop_missing, backend)).groups.size:
         return None
-    block, k = one_block(rows), rows.features + 2
+    block = one_block(rows)
+    k = rows.features + 2
     options = options_for(block, fit_intercept, drop_missing, 0)._replace(precise=True)
-    results, sums = (
-        ManyResults.blank(keys.groups.size, rows.features, False, False),
-        np.zeros((2, keys.groups.size, k + 1, k)),
-    )
+    results = ManyResults.blank(keys.groups.size, rows.features, False, False)
+    sums = np.zeros((2, keys.groups.size, k + 1, k))
     if many_backend(backend).fit_groups(block, keys.groups, options, results, sums):
         rows.refuse_bad_values(drop_missing)
     return GroupedSums(Schema.of(rows), keys.values, keys.names, results.n_obs, sums, options)
@@ -56,7 +55,8 @@ def sum_groups(
 
 def _moved(sums: Twofold, shift: Twofold) -> Twofold:
     """About another shift: z gains d, so the sums gain s dᵀ + d sᵀ + W d dᵀ."""
-    d, products = sums[:, 0] - shift, sums[:, 1:]
+    d = sums[:, 0] - shift
+    products = sums[:, 1:]
     totals = products[:, :, 0]
     return (
         products
@@ -73,8 +73,10 @@ def merge_groups(
         return first or second
     stacked = list(map(joined_levels, zip(first.keys, second.keys, strict=True)))
     keys = to_keys("groups", dict(enumerate(stacked)), len(stacked[0]), many_backend(backend))
-    codes, size = keys.groups.row_codes(), keys.groups.size
-    counts, sums = np.zeros(size, np.int64), Twofold.zeros(size, *first.sums.shape[2:])
+    codes = keys.groups.row_codes()
+    size = keys.groups.size
+    counts = np.zeros(size, np.int64)
+    sums = Twofold.zeros(size, *first.sums.shape[2:])
     for part, places in ((first, codes[: len(first.counts)]), (second, codes[len(first.counts) :])):
         is_new = counts[places] == 0
         sums[places[is_new]] = Twofold(part.sums[:, is_new])

@@ -71,8 +71,10 @@ class LinearRegression(ChunkedEstimator):
         n_jobs: int | None = None,
         backend: str = "auto",
     ) -> None:
-        self.fit_intercept, self.positive = fit_intercept, positive
-        self.n_jobs, self.backend = n_jobs, backend
+        self.fit_intercept = fit_intercept
+        self.positive = positive
+        self.n_jobs = n_jobs
+        self.backend = backend
 
     def _fit_source(self, source: NumberedSource) -> None:
         if not (isinstance(source, Rows) and self._fit_small(source)):
@@ -83,7 +85,8 @@ class LinearRegression(ChunkedEstimator):
         is_plain = self.fit_intercept is True and self.positive is False and not rows.weights
         if not (is_plain and is_small(rows.count, rows.features + rows.targets)):
             return False
-        block, n_jobs = rows.whole(), 1 if self.n_jobs is None else self.n_jobs
+        block = rows.whole()
+        n_jobs = 1 if self.n_jobs is None else self.n_jobs
         if not (small := block and select_backend(self.backend, n_jobs).fit_small(block)):
             return False
         fit = PackedFit(self.get_params(), Schema.of(rows), small)
@@ -145,7 +148,8 @@ class LinearRegression(ChunkedEstimator):
         choice = choose_errors(None if cov == "classical" else cov, clusters, lags, time, unit)
         if X is None or y is None:
             raise ValueError(f"cov={choice.cov!r} needs the rows again: pass X, y and any weights")
-        source, bread = to_source(X, y, sample_weight, *choice.labels), self._bread()
+        source = to_source(X, y, sample_weight, *choice.labels)
+        bread = self._bread()
         self._like_the_fit(source)
         reading = Reading(source, source.backend(self.backend, self.n_jobs), schema)
         covariance = choice.covariance(bread.sums.n_rows)
@@ -163,11 +167,13 @@ class LinearRegression(ChunkedEstimator):
 
         level = options.number("level", level, most=1, strict=True)
         new_row = options.choice("kind", kind, ("prediction", "confidence")) == "prediction"
-        schema, rows = self._fitted().schema, Rows(to_features(X))
+        schema = self._fitted().schema
+        rows = Rows(to_features(X))
         self._like_the_fit(rows)
         schema.check_features(rows.X, type(self).__name__)
         own = new_row * own_variances(sample_weight, rows.count)
         middle = predictions(rows, self._predictor(), self._backend())
         margins = interval_margins(self._bread(), rows, level, own, self._backend())
-        low, high = middle - margins, middle + margins
+        low = middle - margins
+        high = middle + margins
         return shaped_like_y(low, schema, rows), shaped_like_y(high, schema, rows)

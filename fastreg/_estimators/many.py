@@ -101,7 +101,9 @@ def fit_groups(
     reader = source.backend(backend, n_jobs)
     if not isinstance(source, Rows):
         return fit_streamed_groups(source, intercept, drops, statistics, reader)
-    schema, keys, block = Schema.of(source), keys_of(source, drops, reader), one_block(source)
+    schema = Schema.of(source)
+    keys = keys_of(source, drops, reader)
+    block = one_block(source)
     results = ManyResults.blank(keys.groups.size, source.features, statistics, is_far(block))
     if not keys.groups.size:
         return fits_of(results, schema, intercept, keys.values, keys.names)
@@ -159,7 +161,10 @@ def _ticks(window: Any, dtype: np.dtype[Any] | None) -> int:
 def _windows(
     rows: Rows, window: Any, groups: Grouping | None, time: Any, decay: float, kernels: ManyBackend
 ) -> Windows:
-    order, times, dtype, starts = None, None, None, np.array([0, rows.count])
+    order = None
+    times = None
+    dtype = None
+    starts = np.array([0, rows.count])
     if time is not None:
         times, dtype = _times(time, rows)
     is_duration = isinstance(window, timedelta | np.timedelta64)
@@ -217,7 +222,10 @@ def fit_rolling(
         1.0 if halflife is None else 0.5 ** (1 / options.number("halflife", halflife, strict=True))
     )
     reader = rows.backend(backend, n_jobs)
-    block, kernels, grouping, strays = one_block(rows), many_backend(reader), None, None
+    block = one_block(rows)
+    kernels = many_backend(reader)
+    grouping = None
+    strays = None
     if groups is not None:
         grouping = keys_of(rows, drops, reader).groups
         if grouping.codes is not None and grouping.codes.min() < 0:

@@ -73,7 +73,9 @@ class Moments:
 
     def __setstate__(self, state: State) -> None:
         check_stamp(state)
-        self._schema, self._sums, self._backend = None, None, state["backend"]
+        self._schema = None
+        self._sums = None
+        self._backend = state["backend"]
         if state["columns"]:
             self._schema = saved.restore_schema(state["columns"])
             self._sums = saved.restore_sums(state["moments"], self._schema)
@@ -82,7 +84,8 @@ class Moments:
 def moments_of(schema: Schema, sums: Sums, backend: Backend) -> Moments:
     moments = Moments()
     if sums.n_rows:
-        moments._schema, moments._sums = schema, sums
+        moments._schema = schema
+        moments._sums = sums
     moments._backend = "numpy" if backend.name == "numpy" else "auto"
     return moments
 
@@ -104,7 +107,8 @@ def read_part(rows: Rows, backend: Backend, need: Need = Need.MERGING) -> Moment
 def join(first: Moments, second: Moments, backend: Backend, owner: str = "Moments") -> Moments:
     if first._sums is None or second._sums is None:
         return second if first._sums is None else first
-    (schema, sums), (other_schema, other_sums) = unpack(first), unpack(second)
+    schema, sums = unpack(first)
+    other_schema, other_sums = unpack(second)
     return moments_of(schema.joined(other_schema, owner), merge(sums, other_sums, backend), backend)
 
 

@@ -34,7 +34,8 @@ def covariances(data: Sums | Operator, fit_intercept: bool) -> Floats:
     """Of each feature with the target, in the caller's units."""
     if isinstance(data, Operator):
         return data.downhill(np.zeros(data.features), 0) / data.weight
-    n, mean = data.features, Twofold(data.mean)
+    n = data.features
+    mean = Twofold(data.mean)
     values = data.cross[0, n] / data.weight[0] + (not fit_intercept) * mean.hi[:n] * mean.hi[n]
     return data.units.features_out(values) * data.units.targets_out(1.0)
 
@@ -88,10 +89,8 @@ def lasso_path(
 
     `alphas` is a list, or a count of them down to `eps` times the largest. `coef` is (n, alphas).
     """
-    ratio, intercept = (
-        options.number("l1_ratio", l1_ratio, most=1),
-        options.flag("fit_intercept", fit_intercept),
-    )
+    ratio = options.number("l1_ratio", l1_ratio, most=1)
+    intercept = options.flag("fit_intercept", fit_intercept)
     penalty = Penalty(ratio, 1 - ratio, options.flag("positive", positive))
     source = to_source(X, y, sample_weight)
     if source.is_featureless:

@@ -28,8 +28,10 @@ class Ridge(ChunkedEstimator):
         backend: str = "auto",
     ) -> None:
         self.alpha = alpha
-        self.fit_intercept, self.positive = fit_intercept, positive
-        self.n_jobs, self.backend = n_jobs, backend
+        self.fit_intercept = fit_intercept
+        self.positive = positive
+        self.n_jobs = n_jobs
+        self.backend = backend
 
     def _check_options(self) -> None:
         super()._check_options()
@@ -58,7 +60,8 @@ class _Elastic(ChunkedEstimator):
         options.number("tol", self.tol)
 
     def _objective(self, targets: int) -> Objective:
-        ratio, steps = float(self.l1_ratio), options.integer("max_iter", self.max_iter, 1)
+        ratio = float(self.l1_ratio)
+        steps = options.integer("max_iter", self.max_iter, 1)
         penalty = Penalty(ratio, 1 - ratio, bool(self.positive), steps, float(self.tol))
         return Objective(None, float(self.alpha), penalty)
 
@@ -88,9 +91,14 @@ class ElasticNet(_Elastic):
         n_jobs: int | None = None,
         backend: str = "auto",
     ) -> None:
-        self.alpha, self.l1_ratio, self.max_iter, self.tol = alpha, l1_ratio, max_iter, tol
-        self.fit_intercept, self.positive = fit_intercept, positive
-        self.n_jobs, self.backend = n_jobs, backend
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.max_iter = max_iter
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.positive = positive
+        self.n_jobs = n_jobs
+        self.backend = backend
 
 
 class Lasso(_Elastic):
@@ -110,6 +118,10 @@ class Lasso(_Elastic):
         n_jobs: int | None = None,
         backend: str = "auto",
     ) -> None:
-        self.alpha, self.max_iter, self.tol = alpha, max_iter, tol
-        self.fit_intercept, self.positive = fit_intercept, positive
-        self.n_jobs, self.backend = n_jobs, backend
+        self.alpha = alpha
+        self.max_iter = max_iter
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.positive = positive
+        self.n_jobs = n_jobs
+        self.backend = backend

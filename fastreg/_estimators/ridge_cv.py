@@ -54,8 +54,12 @@ class RidgeCV(CrossValidated):
         n_jobs: int | None = None,
         backend: str = "auto",
     ) -> None:
-        self.alphas, self.cv, self.alpha_per_target = alphas, cv, alpha_per_target
-        self.fit_intercept, self.n_jobs, self.backend = fit_intercept, n_jobs, backend
+        self.alphas = alphas
+        self.cv = cv
+        self.alpha_per_target = alpha_per_target
+        self.fit_intercept = fit_intercept
+        self.n_jobs = n_jobs
+        self.backend = backend
 
     def _grid(self, sums: Sums) -> Floats:
         if self.cv is None and sums.n_rows < 2:
@@ -63,7 +67,8 @@ class RidgeCV(CrossValidated):
         return default_grid(sums) if self.alphas is None else options.numbers("alphas", self.alphas)
 
     def _fit_splits(self, source: NumberedSource, splits: list[Split] | None) -> None:
-        intercept, backend = options.flag("fit_intercept", self.fit_intercept), self._backend()
+        intercept = options.flag("fit_intercept", self.fit_intercept)
+        backend = self._backend()
         per_target = options.flag("alpha_per_target", self.alpha_per_target)
         options.numbers("alphas", 1 if self.alphas is None else self.alphas)
         if operator := operator_for(source, intercept, backend):
@@ -79,7 +84,8 @@ class RidgeCV(CrossValidated):
             scores = -self._leave_one_out(source, fit.required_sums(), alphas, None)
         else:
             schema, whole, pairs, _ = self._fold(source, splits)
-            fit, alphas = Fit(self.get_params(), schema, whole), self._grid(whole)
+            fit = Fit(self.get_params(), schema, whole)
+            alphas = self._grid(whole)
             scores = np.mean([ridge_scores(*pair, alphas, intercept, backend) for pair in pairs], 0)
         is_plural = per_target and not fit.schema.flat_target
         scores = scores if is_plural else scores.mean(axis=1)
@@ -106,7 +112,8 @@ class RidgeCV(CrossValidated):
         from fastreg._inference.deletion import precise_errors
         from fastreg._solvers.penalised.leave_one_out import tall_errors
 
-        intercept, reader = bool(self.fit_intercept), source.backend(self.backend, self.n_jobs)
+        intercept = bool(self.fit_intercept)
+        reader = source.backend(self.backend, self.n_jobs)
         if errors is None:
             assert sums is not None
             errors = tall_errors(source, sums, alphas, intercept, reader)
@@ -124,7 +131,8 @@ class RidgeCV(CrossValidated):
         from fastreg._solvers.penalised.iterated_folds import iterated_scores
         from fastreg._solvers.penalised.leave_one_out import wide_errors
 
-        rows, errors = operator.rows, None
+        rows = operator.rows
+        errors = None
         if needs_iterating(rows):
             if self.cv is None:
                 raise ValueError(
@@ -146,7 +154,8 @@ class RidgeCV(CrossValidated):
 
 
 def _warn_at_the_edge(alphas: Floats, chosen: list[float]) -> None:
-    low, high = alphas.min(), alphas.max()
+    low = alphas.min()
+    high = alphas.max()
     for best in [alpha for alpha in chosen if alpha > 0 and low < high and alpha in (low, high)][
         :1
     ]:

@@ -42,7 +42,8 @@ def sums_state(sums: Sums) -> State:
 
 
 def restore_sums(state: State, schema: Schema) -> Sums:
-    n, p = schema.features, schema.features + schema.targets
+    n = schema.features
+    p = schema.features + schema.targets
     weight = tuple(shaped("weight", state["weight"], (2,)).tolist())
     if not (state["n_rows"] > 0 and weight[0] > 0):
         raise ValueError("its moments are damaged: they have no rows")

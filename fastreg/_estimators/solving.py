@@ -85,7 +85,8 @@ def _ridge_solution(sums: Sums, ridges: Floats, fit_intercept: bool, backend: Ba
     """One factorisation for each distinct alpha."""
     if len(distinct := sorted(set(ridges.tolist()))) == 1:
         return solve_ridge(sums, distinct[0], fit_intercept, backend)
-    theta, found = np.empty((len(ridges), sums.features + 1)), []
+    theta = np.empty((len(ridges), sums.features + 1))
+    found = []
     for alpha in distinct:
         targets = np.flatnonzero(ridges == alpha)
         found.append(solve_ridge(of_targets(sums, targets), alpha, fit_intercept, backend))
@@ -108,7 +109,8 @@ def _from_paths(found: list[Shrunk], penalty: Penalty, rank: int | None = None) 
 
 
 def solve_sums(fit: Fit, objective: Objective, backend: Backend, again: Reread) -> Solved:
-    sums, intercept = fit.required_sums(), bool(fit.options["fit_intercept"])
+    sums = fit.required_sums()
+    intercept = bool(fit.options["fit_intercept"])
     if (ridges := objective.ridges(sums)) is not None:
         solution = _ridge_solution(sums, ridges, intercept, backend)
         if not (solution.error > PROMISE and again):
@@ -116,7 +118,8 @@ def solve_sums(fit: Fit, objective: Objective, backend: Backend, again: Reread) 
             warn_of_inaccuracy(solution.error)
             return solved
     else:
-        inside, alphas = sums if intercept else about_origin(sums), objective.alphas(sums)
+        inside = sums if intercept else about_origin(sums)
+        alphas = objective.alphas(sums)
         found = [
             solve_elastic(inside, target, objective.penalty, alphas[target : target + 1], backend)
             for target in range(len(alphas))
@@ -145,7 +148,9 @@ def solve_rows(fit: Fit, operator: Operator, objective: Objective) -> Solved:
     from fastreg._solvers.iterative.conjugate import solve_iteratively
     from fastreg._solvers.penalised.working_set import solve_on_working_set
 
-    rows, sums, penalty = operator.rows, operator.sums, objective.penalty
+    rows = operator.rows
+    sums = operator.sums
+    penalty = objective.penalty
     if (ridges := objective.ridges(sums)) is None:
         alphas = objective.alphas(sums)
         if not alphas.all() and rows.features > sums.n_rows - operator.centred:

@@ -29,8 +29,10 @@ def summarise_average(
     deviations = np.where(is_whole[:, None], theta - mean, 0)
     scale = abs(deviations).max(axis=0).clip(1e-300)
     vcov = bartlett_sum(deviations / scale, lags) / (count * (count - 1.0) or np.nan)
-    roots, slopes = np.sqrt(vcov.diagonal()), slice(names[:1] == ["intercept"], None)
-    correlation, t = vcov / roots / roots[:, None], (mean / scale / roots)[slopes]
+    roots = np.sqrt(vcov.diagonal())
+    slopes = slice(names[:1] == ["intercept"], None)
+    correlation = vcov / roots / roots[:, None]
+    t = (mean / scale / roots)[slopes]
     is_testable = 0 < len(t) < count and np.isfinite(correlation[slopes, slopes]).all()
     f = t @ np.linalg.pinv(correlation[slopes, slopes]) @ t / len(t) if is_testable else np.nan
     left_out = (

@@ -30,18 +30,22 @@ class Bread:
         self, sums: Sums, fit_intercept: bool, backend: Backend, absorbed: int = 0
     ) -> None:
         """`absorbed` is the rank of any effects that have been taken out of the columns."""
-        self.fit_intercept, self.backend, self.absorbed = fit_intercept, backend, absorbed
+        self.fit_intercept = fit_intercept
+        self.backend = backend
+        self.absorbed = absorbed
         self.solution = solve(sums, fit_intercept, backend)
         self.centred_sums = sums
         self.sums = sums = sums if fit_intercept else about_origin(sums)
-        n, self.mean = sums.features, Twofold(sums.mean)
+        n = sums.features
+        self.mean = Twofold(sums.mean)
         self.rss = residual_squares(sums, self.solution)
         self.df_residual = sums.n_rows - self.solution.rank - fit_intercept - absorbed
         self.residual_variance = self.rss / (self.df_residual if self.df_residual > 0 else np.nan)
         self.least_leverage = fit_intercept / sums.weight[0]
         self.basis: Array = np.arange(n)
         self.dependent: Array = np.arange(0)
-        self.relations, self.slack = np.zeros((0, n)), np.zeros(0)
+        self.relations = np.zeros((0, n))
+        self.slack = np.zeros(0)
         if self.solution.smallest >= FLOAT_INVERSE_EIGENVALUE and self.solution.rank == n:
             scale = 1 / np.sqrt(sums.squares[0, :n])
             root = np.linalg.cholesky(sums.cross[0, :n] * scale * scale[:, None])
@@ -52,7 +56,8 @@ class Bread:
 
     def _invert_carefully(self) -> None:
         analysis = analyse(self.sums, self.sums.n_rows - self.fit_intercept, self.backend)
-        factor, scale = analysis.factor, analysis.scale
+        factor = analysis.factor
+        scale = analysis.scale
         basis, dependent = self.basis, self.dependent = analysis.basis, analysis.dependent
         self.whitener = np.ldexp(factor.whitener(), -scale[basis])
         self.relations = np.ldexp(analysis.relations.hi, scale[dependent, None] - scale[basis])
@@ -78,7 +83,8 @@ class Bread:
 
     @cached_property
     def precise_whitener(self) -> Twofold:
-        inner, whitener = self.backend.inner, Twofold.of(self.whitener)
+        inner = self.backend.inner
+        whitener = Twofold.of(self.whitener)
         matrix = Twofold(self.sums.cross)[np.ix_(self.basis, self.basis)]
         for _ in range(WHITENER_REFINEMENTS):
             excess = (inner(inner(whitener, matrix), whitener) - np.eye(len(self.basis))).hi
@@ -94,10 +100,8 @@ class Bread:
 
     def to_theta(self, precise: bool) -> Twofold:
         """The matrix that takes coefficients in white coordinates to θ."""
-        matrix, whitener = (
-            Twofold.zeros(self.sums.features + 1, len(self.basis) + 1),
-            self._whitener(precise),
-        )
+        matrix = Twofold.zeros(self.sums.features + 1, len(self.basis) + 1)
+        whitener = self._whitener(precise)
         matrix[0] = np.r_[self.least_leverage**0.5, -self.white_mean]
         if precise:
             matrix[0, 0] = self._white_one()
@@ -112,7 +116,9 @@ class Bread:
 
     def score_model(self, target: int | None, precise: bool) -> ScoreModel:
         """For rows with every target, or with no target to get their leverage alone."""
-        n, size, mean = self.sums.features, len(self.basis) + 1, self.mean
+        n = self.sums.features
+        size = len(self.basis) + 1
+        mean = self.mean
         whitener = Twofold.zeros(size, size)
         whitener[1:, 1:] = self._whitener(precise)
         whitener[1:, 0] = -(whitener[1:, 1:] * mean.lo[self.basis]).sum()
@@ -151,10 +157,12 @@ class Bread:
     @np.errstate(over="ignore", invalid="ignore")
     def condition_number(self) -> float:
         """Of the weighted design as it was given, with its column of ones."""
-        sums, n = self.sums, self.sums.features
+        sums = self.sums
+        n = self.sums.features
         if len(self.dependent) or not (n or self.fit_intercept):
             return math.inf if n else math.nan
-        first, weight = 1 - self.fit_intercept, sums.weight[0]
+        first = 1 - self.fit_intercept
+        weight = sums.weight[0]
         gram = weight * np.outer(*[np.r_[1, self.mean.hi[:n]]] * 2)
         gram[1:, 1:] += sums.cross[0, :n]
         root_inverse = np.zeros((n + 1, n + 1))
@@ -162,7 +170,8 @@ class Bread:
         root_inverse[1:, 1 + self.basis] = self.whitener
         # The small eigenvalue is taken as the inverse's large one, which float64 can resolve.
         sizes = np.r_[0, self.sums.units.features][first:]
-        up, down = sizes - sizes.max(), sizes.min() - sizes
+        up = sizes - sizes.max()
+        down = sizes.min() - sizes
         largest = np.linalg.eigvalsh(np.ldexp(gram[first:, first:], up + up[:, None]))[-1]
         inverse_norm = np.linalg.norm(np.ldexp(root_inverse[first:, first:], down), 2)
         return float(np.ldexp(largest**0.5 * inverse_norm, sizes.max() - sizes.min()))

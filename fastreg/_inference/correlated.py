@@ -70,7 +70,9 @@ class Clustered:
     power = 0
 
     def __init__(self, given: int, names: list[str] | None = None, nested: int = 0) -> None:
-        self.given, self.names, self.nested = given, names, nested
+        self.given = given
+        self.names = names
+        self.nested = nested
 
     def meat(self, reading: Reading, model: ScoreModel, units: Units, df_residual: int) -> Meat:
         backend = reading.backend
@@ -79,7 +81,8 @@ class Clustered:
         )
         scored = reading.source.reduce(per_part, partial(add_scored, backend))
         _require_rows(scored)
-        matrix, counts = Twofold.zeros(*[len(model.regressors)] * 2), []
+        matrix = Twofold.zeros(*[len(model.regressors)] * 2)
+        counts = []
         for way, tally in zip(_ways(len(scored.tallies).bit_length()), scored.tallies, strict=True):
             totals = settled(tally, backend).sums
             products = outer_products(totals, backend)
@@ -111,17 +114,18 @@ def bartlett_products(scores: Floats, places: Array, lags: int, backend: Backend
     That weight is the share of the windows of lags + 1 places that hold both rows. So this is the
     mean outer product of the windows' sums, and its cost does not grow with the lags.
     """
-    width, size = lags + 1, scores.shape[1]
+    width = lags + 1
+    size = scores.shape[1]
     running = np.zeros((len(scores) + 1, size))
     np.cumsum(scores, axis=0, out=running[1:])
     edges = np.sort(np.concatenate([places, places + width]), kind="stable")
     lengths = np.diff(edges)
-    edges, shares = edges[:-1][lengths > 0], lengths[lengths > 0] / width
-    highs, lows = (
-        np.searchsorted(places, edges, "right"),
-        np.searchsorted(places, edges - width, "right"),
-    )
-    total, step = Twofold.zeros(size, size), max(WINDOW_VALUES // size, size)
+    edges = edges[:-1][lengths > 0]
+    shares = lengths[lengths > 0] / width
+    highs = np.searchsorted(places, edges, "right")
+    lows = np.searchsorted(places, edges - width, "right")
+    total = Twofold.zeros(size, size)
+    step = max(WINDOW_VALUES // size, size)
     for start in range(0, len(edges), step):
         here = slice(start, start + step)
         windows = running.take(highs[here], 0) - running.take(lows[here], 0)
@@ -169,7 +173,8 @@ def _join_series(
     both, before, after = (
         _of_rows(each, lags, backend) for each in (np.vstack([a.tail, b.head]), a.tail, b.head)
     )
-    head, tail = np.vstack([a.head, b.head])[:lags], np.vstack([a.tail, b.tail])
+    head = np.vstack([a.head, b.head])[:lags]
+    tail = np.vstack([a.tail, b.tail])
     matrix = a.matrix + b.matrix + both - before - after
     return _Series(
         matrix, head, tail[max(len(tail) - lags, 0) :], a.n_rows + b.n_rows, a.rss + b.rss
@@ -189,7 +194,10 @@ class Lagged:
     power = 0
 
     def __init__(self, cov: str, lags: int | None, labels: list[str], n_rows: int) -> None:
-        self.cov, self.lags, self.labels, self.n_rows = cov, lags, labels, n_rows
+        self.cov = cov
+        self.lags = lags
+        self.labels = labels
+        self.n_rows = n_rows
 
     def meat(self, reading: Reading, model: ScoreModel, units: Units, df_residual: int) -> Meat:
         scoring = Scoring(model, units, reading.schema, reading.backend)

@@ -52,7 +52,8 @@ class Heteroscedastic:
     """HC0 to HC3: each row's score stands alone."""
 
     def __init__(self, name: str) -> None:
-        self.name, self.power = name, max(int(name[2]) - 1, 0)
+        self.name = name
+        self.power = max(int(name[2]) - 1, 0)
 
     def meat(self, reading: Reading, model: ScoreModel, units: Units, df_residual: int) -> Meat:
         per_part = partial(_sum_part, Scoring(model, units, reading.schema, reading.backend))
@@ -72,7 +73,9 @@ def _add(first: Meat, second: Meat) -> Meat:
 @np.errstate(over="ignore", invalid="ignore")
 def _sum_coded(rows: Rows, part: CodedPart, scoring: Scoring) -> Meat | None:
     """The meat is the sums of the features, with the squared scores for weights."""
-    residuals, weights, model = residuals_of(rows, scoring), weights_of(rows), scoring.model
+    residuals = residuals_of(rows, scoring)
+    weights = weights_of(rows)
+    model = scoring.model
     scores = residuals if weights is None else weights * residuals
     if not np.isfinite(squares := scores * scores).all():
         return None
@@ -98,7 +101,8 @@ def _sum_part(scoring: Scoring, rows: Rows) -> Meat:
         return coded
     for start, block in prepared.blocks():
         marks = np.empty(block.n_rows, np.uint8) if model.precise and model.power else None
-        found, full = backend.score_sums(block, model, marks), None
+        found = backend.score_sums(block, model, marks)
+        full = None
         if not np.isfinite(found.n_rows + found.rss):
             rows.refuse_bad_values()
         if marks is not None and found.n_full:

@@ -21,7 +21,8 @@ def leverages(bread: Bread, rows: Rows, backend: Backend) -> Floats:
     if not rows.features:
         return np.full(rows.count, bread.least_leverage)
     model = bread.score_model(None, bread.inflation > MAX_FLOAT_INFLATION)
-    rows, parts = rows.in_units(Units(bread.sums.units.features, rows.units.targets, 0)), []
+    rows = rows.in_units(Units(bread.sums.units.features, rows.units.targets, 0))
+    parts = []
     for _, block in rows.blocks(bounded=bool(len(bread.dependent))):
         parts.append(backend.score_rows(block, model, None)[0])
         if len(bread.dependent):

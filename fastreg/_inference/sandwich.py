@@ -95,7 +95,8 @@ def _sum_precisely(schema: Schema, backend: Backend, rows: Rows) -> Sums | None:
 
 
 def _are_alike(sums: Sums, fitted: Sums) -> bool:
-    sums, size = in_units(sums, fitted.units), np.sqrt(abs(fitted.squares[0]))
+    sums = in_units(sums, fitted.units)
+    size = np.sqrt(abs(fitted.squares[0]))
     moved = (Twofold(sums.mean) - Twofold(fitted.mean)).hi * fitted.weight[0] ** 0.5
     return bool(
         sums.n_rows == fitted.n_rows
@@ -117,9 +118,11 @@ def _residual_terms(bread: Bread, model: ScoreModel) -> float:
 def _in_float64(
     bread: Bread, target: int, covariance: Covariance, reading: Reading
 ) -> Errors | None:
-    model, error = bread.score_model(target, False), FAST_ERROR * bread.inflation
+    model = bread.score_model(target, False)
+    error = FAST_ERROR * bread.inflation
     assert model.whitener is not None
-    to_white, to_theta = model.whitener[0], bread.to_theta(False).hi
+    to_white = model.whitener[0]
+    to_theta = bread.to_theta(False).hi
     if covariance.power:
         model = model._replace(power=covariance.power, least_gap=error / TOLERANCE)
         to_white = np.eye(len(to_white))
@@ -129,7 +132,8 @@ def _in_float64(
     white = to_white @ meat.matrix.hi @ to_white.T
     if clipped := _clipped(Twofold.of(white), meat):
         white = clipped.hi
-    vcov, unit = to_theta @ white @ to_theta.T, bread.unit_variances()
+    vcov = to_theta @ white @ to_theta.T
+    unit = bread.unit_variances()
     cancelled = (abs(to_theta) @ abs(to_white) @ np.sqrt(abs(meat.matrix.hi.diagonal()))) ** 2
     blurred = FAST_ERROR * error * _residual_terms(bread, model) * unit
     if (
@@ -149,14 +153,16 @@ def _in_float64(
 
 
 def _precisely(bread: Bread, target: int, covariance: Covariance, reading: Reading) -> Errors:
-    inner, error = bread.backend.inner, PRECISE_ERROR * bread.inflation
+    inner = bread.backend.inner
+    error = PRECISE_ERROR * bread.inflation
     least_gap = min(error / LAST_TOLERANCE, LAST_TOLERANCE)
     model = bread.score_model(target, True)._replace(power=covariance.power, least_gap=least_gap)
     meat = covariance.meat(reading, model, bread.sums.units, bread.df_residual)
     if clipped := _clipped(meat.matrix, meat):
         meat = meat._replace(matrix=clipped)
     to_theta = bread.to_theta(True)
-    vcov, unit = inner(inner(to_theta, meat.matrix), to_theta).hi, bread.unit_variances()
+    vcov = inner(inner(to_theta, meat.matrix), to_theta).hi
+    unit = bread.unit_variances()
     cancelled = (abs(to_theta.hi) @ np.sqrt(abs(meat.matrix.hi.diagonal()))) ** 2
     known = PRECISE_ERROR * cancelled <= LAST_TOLERANCE * abs(vcov.diagonal())
     # An error that is zero, to within the rounding of the data, is known too.
@@ -168,27 +174,29 @@ def _precisely(bread: Bread, target: int, covariance: Covariance, reading: Readi
         known &= (influence**2).sum(axis=1) <= (1e3 * error) ** 2 * unit
         f = np.nan
     if bread.df_residual <= 0:
-        known, f = np.array(False), np.nan
+        known = np.array(False)
+        f = np.nan
     return _described(errors_of(bread, target, vcov, known, f, meat.df), meat, bread, bool(clipped))
 
 
 def _wald(bread: Bread, effects: Twofold, white: Twofold, resolution: float) -> float:
     """`white` is the covariance in white coordinates, good to the square of `resolution`."""
-    matrix, inner = white[1:, 1:], bread.backend.inner
+    matrix = white[1:, 1:]
+    inner = bread.backend.inner
     if bread.spans_constant and not bread.fit_intercept:
         constant = bread.whitener @ bread.centred_sums.mean[0, bread.basis]
         others = Twofold.of(np.linalg.svd(constant[None])[2][1:])
-        matrix, effects = inner(inner(others, matrix), others), (others * effects).sum()
-    size, roots = len(effects.hi), np.sqrt(abs(matrix.hi.diagonal()))
+        matrix = inner(inner(others, matrix), others)
+        effects = (others * effects).sum()
+    size = len(effects.hi)
+    roots = np.sqrt(abs(matrix.hi.diagonal()))
     if not (size and roots.all()):
         return np.nan
     values, vectors = np.linalg.eigh(matrix.hi / np.outer(roots, roots))
     if values[0] > FAST_ERROR / TOLERANCE:
         return float(((effects.hi / roots) @ vectors) ** 2 @ (1 / values) / size)
-    stacked, diagonal = (
-        Twofold(np.concatenate([matrix.parts, effects.parts[:, None]], 1)),
-        Twofold.zeros(size + 1),
-    )
+    stacked = Twofold(np.concatenate([matrix.parts, effects.parts[:, None]], 1))
+    diagonal = Twofold.zeros(size + 1)
     diagonal[:size] = matrix[np.diag_indices(size)]
     factor = factorise(
         lambda j: stacked[:, j], diagonal, 100 * resolution * roots, size, bread.backend

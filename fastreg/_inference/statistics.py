@@ -27,7 +27,8 @@ def tests_of(
     names: list[str], coef: Floats, std_error: Floats, correlation: Floats, df: int, level: float
 ) -> dict[str, Any]:
     """The fields of a Summary that follow from the coefficients and their errors."""
-    t, margin = coef / std_error, critical_t(df, level) * std_error
+    t = coef / std_error
+    margin = critical_t(df, level) * std_error
     return {
         "names": names,
         "coef": coef,
@@ -61,10 +62,8 @@ def _explained(bread: Bread, target: int) -> tuple[float, float, int]:
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
 def classical_errors(bread: Bread, target: int) -> Errors:
-    (total, unexplained, df_model), variance = (
-        _explained(bread, target),
-        bread.residual_variance[target],
-    )
+    total, unexplained, df_model = _explained(bread, target)
+    variance = bread.residual_variance[target]
     to_theta = bread.to_theta(False).hi
     f = (1 - unexplained) * total / df_model / variance if df_model else np.nan
     vcov = variance * (to_theta @ to_theta.T)
@@ -81,11 +80,11 @@ def summarise(
     coef: Floats | None = None,
 ) -> Summary:
     """`errors` take the place of the classical ones, and `coef` of the exact solution."""
-    units, df, first = bread.sums.units, bread.df_residual, 1 - bread.fit_intercept
-    errors, (_, unexplained, df_model) = (
-        errors or classical_errors(bread, target),
-        _explained(bread, target),
-    )
+    units = bread.sums.units
+    df = bread.df_residual
+    first = 1 - bread.fit_intercept
+    errors = errors or classical_errors(bread, target)
+    _, unexplained, df_model = _explained(bread, target)
     coef = bread.solution.theta[target, first:].copy() if coef is None else coef
     std_error = errors.std_error[first:]
     names = ["intercept", *schema.names()][first:]

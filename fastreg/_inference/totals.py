@@ -50,7 +50,9 @@ def _combined(rows: Rows, shift: Floats, combination: Floats, backend: Backend) 
 
 def residuals_of(rows: Rows, scoring: Scoring) -> Floats:
     """In float64."""
-    shift, combination, part = scoring.model.shift, scoring.model.combination[0], coded_part(rows)
+    shift = scoring.model.shift
+    combination = scoring.model.combination[0]
+    part = coded_part(rows)
     if part is None:
         units = Units(rows.units.features, rows.units.targets, 0)
         plain = Rows(rows.X, rows.y, selection=rows.selection, units=units)
@@ -65,7 +67,8 @@ def residuals_of(rows: Rows, scoring: Scoring) -> Floats:
 def _coded_totals(
     rows: Rows, part: CodedPart, scores: Floats, labels: Labels, scoring: Scoring
 ) -> Floats:
-    shift, block = scoring.model.shift[: rows.features], Rows(part.numbers).whole()
+    shift = scoring.model.shift[: rows.features]
+    block = Rows(part.numbers).whole()
     assert block is not None
     own = level_backend(scoring.backend).level_sums(
         block, labels.codes, labels.size, shift[part.places], scores
@@ -74,10 +77,8 @@ def _coded_totals(
     np.multiply.outer(own[:, 0], np.append(1, -shift), out=totals)
     totals[:, 1:][:, part.places] = own[:, 1:]
     for each in part.blocks:
-        cells, shape = (
-            labels.codes * np.int64(each.size + 1) + each.codes,
-            (labels.size, each.size + 1),
-        )
+        cells = labels.codes * np.int64(each.size + 1) + each.codes
+        shape = (labels.size, each.size + 1)
         by_cell = np.bincount(cells, each.times(scores), shape[0] * shape[1])
         totals[:, 1:][:, each.places] += by_cell.reshape(shape)[:, 1:]
     return totals
@@ -93,7 +94,8 @@ def _block_totals(
     rows: Rows, scores: Floats, groupings: list[Labels], scoring: Scoring
 ) -> Iterator[list[tuple[Labels, Floats]]]:
     """For each block: each grouping's levels there, and their totals."""
-    model, backend = scoring.model, scoring.backend
+    model = scoring.model
+    backend = scoring.backend
     if not model.precise and (part := coded_part(rows)):
         found = [_coded_totals(rows, part, scores, labels, scoring) for labels in groupings]
         yield [
@@ -104,11 +106,13 @@ def _block_totals(
     for start, block in rows.blocks(bounded=model.precise):
         here = slice(start, start + block.n_rows)
         own = [each if block.n_rows == rows.count else each.take(here) for each in groupings]
-        shift, factors = model.shift, scores[here]
+        shift = model.shift
+        factors = scores[here]
         if model.precise:  # White coordinates have no cancellation left for the sums to suffer.
             white = np.empty((2, len(model.regressors), block.n_rows))
             factors = backend.score_rows(block, model, white)[1]
-            block, shift = block_of(white[0].T), np.zeros(len(model.regressors))
+            block = block_of(white[0].T)
+            shift = np.zeros(len(model.regressors))
         found = [
             level_backend(backend).level_sums(block, *each[1:], each.size, shift, factors)
             for each in own
@@ -131,12 +135,15 @@ def add_scored(backend: Backend, first: Scored, second: Scored) -> Scored:
 @np.errstate(over="ignore", invalid="ignore")
 def total_scores(rows: Rows, groupings: list[list[Labels]], scoring: Scoring) -> Scored:
     """A tally for each grouping, which is by the distinct combinations of its labels."""
-    rows, backend = scoring.prepared(rows), scoring.backend
-    residuals, weights = residuals_of(rows, scoring), weights_of(rows)
+    rows = scoring.prepared(rows)
+    backend = scoring.backend
+    residuals = residuals_of(rows, scoring)
+    weights = weights_of(rows)
     scores = residuals if weights is None else weights * residuals
     if not np.isfinite(rss := float(np.einsum("i,i", scores, residuals))):
         rows.refuse_bad_values()
-    distinct, numbered = [], []
+    distinct = []
+    numbered = []
     for labels in groupings:
         keys, codes = combinations(labels, backend)
         distinct.append(keys)

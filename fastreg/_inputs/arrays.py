@@ -63,7 +63,8 @@ def column_epsilon(argument: Argument, index: int, column: Array, first_row: int
     wrong = {kind for kind in kinds if not _is_number(kind)}
     if wrong:
         row = next(row for row, value in enumerate(column) if type(value) in wrong)
-        value, place = column[row], argument.locate(first_row + row, index)
+        value = column[row]
+        place = argument.locate(first_row + row, index)
         if value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
             raise ValueError(f"{argument.name} has a missing value at {place}; drop or fill it")
         raise TypeError(

@@ -49,7 +49,9 @@ def to_features(X: Any, *, allow_empty: bool = False) -> Argument:
 
 def to_rows(X: Any, y: Any, sample_weight: Any, *, allow_empty: bool = False) -> Rows:
     features = to_features(X, allow_empty=allow_empty)
-    count, targets, weights = features.parts[0].shape[0], to_argument("y", y), None
+    count = features.parts[0].shape[0]
+    targets = to_argument("y", y)
+    weights = None
     if count and not targets.epsilon:
         raise ValueError("y has no columns")
     if sample_weight is not None:

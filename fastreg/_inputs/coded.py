@@ -33,9 +33,13 @@ class Indicators(NamedTuple):
 class CodedPart(SparsePart):
     def __init__(self, numbers: Argument, places: list[int], blocks: list[Indicators]) -> None:
         """`places` are those of the columns of `numbers`."""
-        self.numbers, self.places, self.blocks = numbers, places, blocks
+        self.numbers = numbers
+        self.places = places
+        self.blocks = blocks
         self.shape = len(blocks[0].codes), len(places) + sum(block.size for block in blocks)
-        self.dtype, self.by_rows, self.is_sorted = np.dtype(np.float64), True, True
+        self.dtype = np.dtype(np.float64)
+        self.by_rows = True
+        self.is_sorted = True
 
     @cached_property
     def matrix(self) -> Any:
@@ -46,7 +50,9 @@ class CodedPart(SparsePart):
         for start, _, codes, values in self.blocks:
             slots[start] = start - 1 + codes, 1.0 if values is None else values, codes > 0
         shape = self.shape[0], len(slots)
-        indices, data, stored = np.empty(shape, np.int32), np.empty(shape), np.empty(shape, bool)
+        indices = np.empty(shape, np.int32)
+        data = np.empty(shape)
+        stored = np.empty(shape, bool)
         for j, place in enumerate(sorted(slots)):
             indices[:, j], data[:, j], stored[:, j] = slots[place]
         starts = np.append(0, np.cumsum(stored.sum(axis=1)))

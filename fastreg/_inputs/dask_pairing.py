@@ -89,7 +89,8 @@ def _of_one_frame(frames: list[Any]) -> list[list[Any]] | None:
 
 class Pairing:
     def __init__(self, *data: Any) -> None:
-        self.data, self.needs_unique_index = data, False
+        self.data = data
+        self.needs_unique_index = False
         lazy = [i for i, each in enumerate(data) if is_dask(each)]
         frames = [data[i] for i in lazy if not isinstance(data[i], da.Array)]
         joint = _of_one_frame(frames) if len(frames) == len(lazy) > 1 else None
@@ -106,7 +107,8 @@ class Pairing:
             return
         if sum(map(bool, names)) == 1 and not any(map(_is_reordered, sides)):
             return
-        X, other = self.data[0], self.data[i]
+        X = self.data[0]
+        other = self.data[i]
         is_sorted = [getattr(each, "known_divisions", hasattr(each, "iloc")) for each in (X, other)]
         if not all(is_sorted):
             raise ValueError(unpaired(NAMES[min(i, 3)]))

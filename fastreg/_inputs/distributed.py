@@ -67,7 +67,10 @@ class DaskSource(NumberedSource):
     def __init__(self, X: Any, y: Any, sample_weight: Any, labels: Sequence[Any] = ()) -> None:
         if not 1 <= X.ndim <= 2:
             raise ValueError(f"X must be 2-D, but it is {X.ndim}-D")
-        self.X, self.y, self.sample_weight, self.is_flat = X, y, sample_weight, X.ndim == 1
+        self.X = X
+        self.y = y
+        self.sample_weight = sample_weight
+        self.is_flat = X.ndim == 1
         self.labels = labels
 
     def backend(self, name: str, n_jobs: int | None) -> Backend:
@@ -113,10 +116,8 @@ class DaskSource(NumberedSource):
 
     def map(self, per_part: Callable[[Rows], Any], trailing: tuple[int, ...]) -> Any:
         # Unoptimised, so that the results are cut as X is.
-        task, blocks = (
-            dask.delayed(partial(_map_block, per_part, trailing)),
-            blocks_of(self.X, optimise=False),
-        )
+        task = dask.delayed(partial(_map_block, per_part, trailing))
+        blocks = blocks_of(self.X, optimise=False)
         lengths = known_lengths(self.X) or [np.nan] * len(blocks)
         return da.concatenate(
             [
@@ -137,7 +138,8 @@ class Partitions(Parts):
     """Of a data frame, as pandas frames."""
 
     def __init__(self, frame: Any, on_read: Callable[[int], None]) -> None:
-        self.partitions, self.on_read = frame.to_delayed(), on_read
+        self.partitions = frame.to_delayed()
+        self.on_read = on_read
 
     def reduce(self, per_part: Callable[[Any], T], merge: Callable[[T, T], T]) -> T:
         # Named at random, since hashing all that it holds would cost as much as sending it.

@@ -31,14 +31,20 @@ def from_frame(name: str, value: Any) -> Argument | None:
     columns: list[Any]
     labels: tuple[Any, ...] | None
     if isinstance(data, nw.DataFrame):
-        columns, labels, ndim = list(data.iter_columns()), tuple(data.columns), 2
+        columns = list(data.iter_columns())
+        labels = tuple(data.columns)
+        ndim = 2
     elif isinstance(data, nw.Series):
-        columns, labels, ndim = [data], (data.name,) if data.name else None, 1
+        columns = [data]
+        labels = (data.name,) if data.name else None
+        ndim = 1
     else:
         return None
     argument = Argument(name, [], [], ndim, labels, nw.maybe_get_index(data))
     for index, column in enumerate(columns):
-        pieces, epsilon, first_row = _pieces(argument, index, column), 0.0, 0
+        pieces = _pieces(argument, index, column)
+        epsilon = 0.0
+        first_row = 0
         for piece in pieces:
             epsilon = max(epsilon, column_epsilon(argument, index, piece[:, 0], first_row))
             first_row += len(piece)

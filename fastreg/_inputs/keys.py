@@ -26,7 +26,8 @@ def ordered_integers(values: Array) -> tuple[Array, Array | None]:
         keys = values.astype(values.dtype.newbyteorder("="), copy=False).view(np.int64)
         missing = keys == _NOT_A_TIME
     elif values.dtype.kind == "f":
-        bits, missing = (values.astype(np.float64) + 0.0).view(np.int64), np.isnan(values)
+        bits = (values.astype(np.float64) + 0.0).view(np.int64)
+        missing = np.isnan(values)
         keys = np.where(bits < 0, _NOT_A_TIME - bits, bits)
     elif values.dtype.kind == "u" and values.itemsize == 8:
         return values.astype(np.uint64).view(np.int64) ^ _NOT_A_TIME, None
@@ -95,9 +96,11 @@ def encode(column: Any, backend: ManyBackend) -> tuple[Array, Grouping]:
 
 def combine(parts: list[Grouping], backend: ManyBackend) -> tuple[list[Array], Grouping]:
     """The groups that rows share in every part, and each such group's code in each part."""
-    owners, groups = [np.arange(parts[0].size)], parts[0]
+    owners = [np.arange(parts[0].size)]
+    groups = parts[0]
     for part in parts[1:]:
-        first, second = groups.row_codes(), part.row_codes()
+        first = groups.row_codes()
+        second = part.row_codes()
         missing = (first < 0) | (second < 0)
         keys = first.astype(np.int64) * part.size + second
         pairs, groups = group_present(keys, missing if missing.any() else None, backend)

@@ -28,7 +28,8 @@ class Labels(NamedTuple):
         return len(self.levels[0])
 
     def take(self, rows: Any) -> Labels:
-        codes, is_used = self.codes[rows], np.zeros(self.size + 1, bool)
+        codes = self.codes[rows]
+        is_used = np.zeros(self.size + 1, bool)
         is_used[codes] = True
         if is_used[:-1].all():
             return Labels(self.levels, np.ascontiguousarray(codes))
@@ -112,7 +113,8 @@ class Lookup:
 
     def find(self, levels: list[Array]) -> Array:
         """The code of each, or −1."""
-        known, new = self.levels[0], levels[0]
+        known = self.levels[0]
+        new = levels[0]
         if levels is self.levels:
             return np.arange(len(known))
         if len(levels) == 1 and known.dtype.kind in "iufM" and _are_comparable(known, new):

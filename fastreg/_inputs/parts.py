@@ -60,7 +60,8 @@ def _through(
 
 class _Staged(Parts):
     def __init__(self, base: Parts, stage: Stage) -> None:
-        self.base, self.stage = base, stage
+        self.base = base
+        self.stage = stage
 
     def reduce(self, per_part: Callable[[Any], T], merge: Callable[[T, T], T]) -> T:
         return self.base.reduce(partial(_through, self.stage, per_part, merge), merge)

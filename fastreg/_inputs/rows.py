@@ -48,13 +48,17 @@ class Rows(NumberedSource):
         selection: range | Array | None = None,
         units: Units | None = None,
     ) -> None:
-        self.X, self.y, self.weights = X, y, weights
-        self.arguments, self.parts = [X], X.parts
+        self.X = X
+        self.y = y
+        self.weights = weights
+        self.arguments = [X]
+        self.parts = X.parts
         for argument in (y, weights):
             if argument:
                 self.arguments.append(argument)
                 self.parts = self.parts + argument.parts
-        self.features, self.targets = len(X.epsilon), len(y.epsilon) if y else 0
+        self.features = len(X.epsilon)
+        self.targets = len(y.epsilon) if y else 0
         self.units = units or Units.plain(self.features, self.targets)
         self.selection = range(X.parts[0].shape[0]) if selection is None else selection
         self.count = len(self.selection)
@@ -91,7 +95,8 @@ class Rows(NumberedSource):
     def fitting_units(self) -> Units:
         """Those in which each column's largest value is near 1."""
         low, high = self.extremes()
-        exponents, n = exponent_of(np.maximum(-low, high).clip(0)), self.features
+        exponents = exponent_of(np.maximum(-low, high).clip(0))
+        n = self.features
         weight = int(exponents[-1]) if self.weights else 0
         # Even, so that √w scales exactly.
         return Units(exponents[:n], exponents[n : n + self.targets], weight + weight % 2)
@@ -218,14 +223,16 @@ class Rows(NumberedSource):
     def extremes(self) -> tuple[Floats, Floats]:
         """Each column's least and greatest value, over the rows that have weight."""
         if self.sparse and self.units.are_plain:
-            rest, present = self.without_features(), self.selection
+            rest = self.without_features()
+            present = self.selection
             if self.weights:
                 weights = np.concatenate([values[:, -1] for _, values in rest.matrices()])
                 present = np.asarray(present)[weights > 0]
             low, high = np.hstack([self.sparse.take(present).extremes(), rest.extremes()])
             return low, high
         width = self.features + self.targets + bool(self.weights)
-        low, high = np.full(width, np.inf), np.full(width, -np.inf)
+        low = np.full(width, np.inf)
+        high = np.full(width, -np.inf)
         for _, values in self.matrices():
             present = values[values[:, -1] > 0] if self.weights else values
             low = np.minimum(low, present.min(axis=0, initial=np.inf))

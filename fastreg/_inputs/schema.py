@@ -28,7 +28,8 @@ def _labels(argument: Argument) -> Labels | None:
 def _check_labels(name: str, seen: Labels | None, given: Labels | None) -> None:
     if seen is None or given is None or seen == given:
         return
-    seen_set, given_set = set(seen), set(given)
+    seen_set = set(seen)
+    given_set = set(given)
     new = [label for label in given if label not in seen_set]
     absent = [label for label in seen if label not in given_set]
     causes = [f"new: {list_names(new)}"] * bool(new)
@@ -47,7 +48,8 @@ class Schema(NamedTuple):
 
     @staticmethod
     def of(rows: Rows) -> Schema:
-        X, y = rows.X, rows.y or rows.X
+        X = rows.X
+        y = rows.y or rows.X
         return Schema(rows.features, rows.targets, _labels(X), _labels(y), X.ndim < 2, y.ndim < 2)
 
     def names(self) -> list[str]:

@@ -78,7 +78,9 @@ def from_sparse(name: str, value: Any) -> Argument:
 class SparsePart(Compressed):
     def __init__(self, matrix: Any) -> None:
         """`matrix` is CSR or CSC, and checked."""
-        self.shape, self.dtype, self.by_rows = matrix.shape, matrix.dtype, matrix.format == "csr"
+        self.shape = matrix.shape
+        self.dtype = matrix.dtype
+        self.by_rows = matrix.format == "csr"
         # Another object over the same arrays, since SciPy writes what it finds out into it.
         self.matrix = (sparse.csr_array if self.by_rows else sparse.csc_array)(
             self.shape, dtype=self.dtype
@@ -89,7 +91,8 @@ class SparsePart(Compressed):
         self.matrix.indptr = np.require(matrix.indptr, width, ["C", "A"])
         self.is_sorted = bool(self.matrix.has_canonical_format)
         if not self.is_sorted and select_backend().has_repeats(self._block(self.matrix.data)):
-            self.matrix, self.is_sorted = self.matrix.copy(), True
+            self.matrix = self.matrix.copy()
+            self.is_sorted = True
             self.matrix.sum_duplicates()
 
     def __getitem__(self, rows: slice | Array) -> Array:
@@ -113,7 +116,9 @@ class SparsePart(Compressed):
 
     @cached_property
     def _full(self) -> Array:
-        (m, n), starts, indices = self.shape, self.matrix.indptr, self.matrix.indices
+        m, n = self.shape
+        starts = self.matrix.indptr
+        indices = self.matrix.indices
         if not self.by_rows:
             return np.flatnonzero(np.diff(starts) == m)
         rows = np.linspace(0, m - 1, min(m, SAMPLED_ROWS)).astype(int)

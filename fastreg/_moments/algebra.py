@@ -16,7 +16,8 @@ BAND_VALUES = 1 << 15
 
 
 def in_units(sums: Sums, units: Units) -> Sums:
-    columns, weight = sums.units.columns - units.columns, sums.units.weight - units.weight
+    columns = sums.units.columns - units.columns
+    weight = sums.units.weight - units.weight
     if not (weight or columns.any()):
         return sums
     return sums._replace(
@@ -31,7 +32,8 @@ def in_units(sums: Sums, units: Units) -> Sums:
 
 def of_features(sums: Sums, features: list[int]) -> Sums:
     """The sums of these features alone, with the targets."""
-    kept, units = [*features, *range(sums.features, len(sums.epsilon))], sums.units
+    kept = [*features, *range(sums.features, len(sums.epsilon))]
+    units = sums.units
     return sums._replace(
         mean=sums.mean.take(kept, 1),
         squares=sums.squares.take(kept, 1),
@@ -43,7 +45,8 @@ def of_features(sums: Sums, features: list[int]) -> Sums:
 
 
 def of_targets(sums: Sums, targets: Array) -> Sums:
-    n, units = sums.features, sums.units
+    n = sums.features
+    units = sums.units
     if len(targets) == len(units.targets):
         return sums
     kept: Array = np.r_[:n, n + targets]
@@ -59,7 +62,9 @@ def of_targets(sums: Sums, targets: Array) -> Sums:
 
 def with_ridge(sums: Sums, alpha: float) -> Sums:
     """With the penalty on the diagonal, where it outweighs the rounding of the stored values."""
-    n, squares, cross = sums.features, Twofold(sums.squares).copy(), Twofold(sums.cross).copy()
+    n = sums.features
+    squares = Twofold(sums.squares).copy()
+    cross = Twofold(sums.cross).copy()
     squares[:n] += sums.units.ridge_in(alpha)
     cross[np.diag_indices(n)] = squares[:n]
     return sums._replace(squares=squares.parts, cross=cross.parts, epsilon=0 * sums.epsilon)
@@ -67,7 +72,8 @@ def with_ridge(sums: Sums, alpha: float) -> Sums:
 
 def about_origin(sums: Sums) -> Sums:
     """Taken about zero: the sums of a model with no intercept."""
-    mean, cross = Twofold(sums.mean), Twofold(sums.cross).copy()
+    mean = Twofold(sums.mean)
+    cross = Twofold(sums.cross).copy()
     totals = mean * Twofold(sums.weight)
     band = max(BAND_VALUES // max(sums.features, 1), 1)
     for start in range(0, len(cross.hi), band):
@@ -82,7 +88,8 @@ def about_origin(sums: Sums) -> Sums:
 
 
 def _common_units(first: Sums, second: Sums) -> Units:
-    columns, n = np.maximum(first.units.columns, second.units.columns), len(first.units.features)
+    columns = np.maximum(first.units.columns, second.units.columns)
+    n = len(first.units.features)
     for one, other in ((first, second), (second, first)):
         # A column of zeros has no size of its own.
         zeros = (one.mean[0] == 0) & (one.squares[0] == 0)
@@ -95,7 +102,8 @@ def merge(first: Sums, second: Sums, backend: Backend) -> Sums:
         return first if first.n_rows else second
     if not (first.units.are_plain and second.units.are_plain):
         units = _common_units(first, second)
-        first, second = in_units(first, units), in_units(second, units)
+        first = in_units(first, units)
+        second = in_units(second, units)
     return backend.merge(first, second)
 
 

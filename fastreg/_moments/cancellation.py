@@ -26,8 +26,11 @@ def restore_residuals(rows: Rows, sums: Sums, theta: Array, backend: Backend) ->
     n = rows.features
     theta[:, 0] = 0
     weight, residual = sweep(rows, sums.mean[0], theta, backend)
-    mean, squares, cross = Twofold(sums.mean), Twofold(sums.squares), Twofold(sums.cross)
-    slopes, mean_residual = Twofold.of(theta[:, 1:]), residual[:, 1] / weight
+    mean = Twofold(sums.mean)
+    squares = Twofold(sums.squares)
+    cross = Twofold(sums.cross)
+    slopes = Twofold.of(theta[:, 1:])
+    mean_residual = residual[:, 1] / weight
     gradient = residual[:, 2:] - np.outer(residual[:, 1], mean.lo[:n])
     cross[n:] = backend.inner(slopes, cross[:n]) - gradient
     squares[n:] = (slopes * (cross[n:] - gradient)).sum() + (
@@ -45,7 +48,9 @@ def _sparse_regressions(sums: Sums, columns: Array, regressions: Floats) -> Floa
 
 
 def restore_weak_columns(rows: Rows, sums: Sums, weak: WeakColumns, backend: Backend) -> Sums:
-    n, p, k = rows.features, len(sums.error), len(weak.columns)
+    n = rows.features
+    p = len(sums.error)
+    k = len(weak.columns)
     columns = np.r_[weak.columns, n : p if rows.targets <= FEW_TARGETS else n]
     R = Twofold.of(_sparse_regressions(sums, columns, weak.regressions[: len(columns)]))
     factors = np.zeros((len(columns), p))
@@ -53,15 +58,19 @@ def restore_weak_columns(rows: Rows, sums: Sums, weak: WeakColumns, backend: Bac
     factors[np.arange(len(columns)), columns] = 1
     read = np.sum([backend.combination_sums(b, sums.mean[0], factors) for _, b in rows.blocks()], 0)
 
-    mean, squares, cross = Twofold(sums.mean), Twofold(sums.squares), Twofold(sums.cross)
-    totals, mean_E = read[:, p], read[:, p] / sums.weight[0]
+    mean = Twofold(sums.mean)
+    squares = Twofold(sums.squares)
+    cross = Twofold(sums.cross)
+    totals = read[:, p]
+    mean_E = read[:, p] / sums.weight[0]
     with_columns = read[:, :p] - np.outer(totals, mean.lo)
     with_each_other = read[:, p + 1 :] - np.outer(totals, mean_E)
     rebuilt = backend.inner(R, cross) + with_columns
     among = backend.inner(rebuilt[:, :n], R) + backend.inner(R, Twofold.of(with_columns[:, :n]))
     among = among + with_each_other
     rebuilt[:, columns] = (among + among.T).scaled(-1)
-    cross[columns], cross[:, weak.columns] = rebuilt[:, :n], rebuilt[:k].T
+    cross[columns] = rebuilt[:, :n]
+    cross[:, weak.columns] = rebuilt[:k].T
     squares[columns] = among[np.diag_indices(len(columns))]
     mean[columns] = (R * mean.lo[:n]).sum() + mean_E + mean.hi[columns]
 

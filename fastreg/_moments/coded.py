@@ -23,7 +23,8 @@ def _level_totals(codes: Array, size: int, factors: Floats | None, backend: Back
 
 
 def _pair_sums(a: Indicators, b: Indicators, weights: Floats | None, backend: Backend) -> Floats:
-    codes, shape = a.codes * np.int32(b.size + 1) + b.codes, (a.size + 1, b.size + 1)
+    codes = a.codes * np.int32(b.size + 1) + b.codes
+    shape = (a.size + 1, b.size + 1)
     totals = _level_totals(codes, shape[0] * shape[1], a.times(b.times(weights)), backend)
     return totals.reshape(shape)[1:, 1:]
 
@@ -31,30 +32,36 @@ def _pair_sums(a: Indicators, b: Indicators, weights: Floats | None, backend: Ba
 @np.errstate(over="ignore", invalid="ignore", under="ignore")
 def sum_coded(rows: Rows, part: CodedPart, backend: Backend) -> Sums | None:
     """None if some values are too large or too small for this."""
-    n, p = rows.features, rows.features + rows.targets
+    n = rows.features
+    p = rows.features + rows.targets
     numbers = Rows(part.numbers, rows.y, rows.weights)
-    own, block = read_in_range(numbers, backend, numbers.features, False), numbers.whole()
+    own = read_in_range(numbers, backend, numbers.features, False)
+    block = numbers.whole()
     if not (block and own.n_rows and own.units.are_plain):
         return None
     weights = np.asarray(block.arrays[-1][:, 0], np.float64, order="C") if rows.weights else None
-    mean, squares, cross, error = (
-        np.zeros((2, p)),
-        np.zeros((2, p)),
-        np.zeros((2, p, n)),
-        np.zeros(p),
-    )
+    mean = np.zeros((2, p))
+    squares = np.zeros((2, p))
+    cross = np.zeros((2, p, n))
+    error = np.zeros(p)
     places = np.array([*part.places, *range(n, p)])
-    mean[:, places], squares[:, places], error[places] = own.mean, own.squares, own.error
+    mean[:, places] = own.mean
+    squares[:, places] = own.squares
+    error[places] = own.error
     cross[:, places[:, None], part.places] = own.cross
     for each in part.blocks:
-        factors, size, at = each.times(weights), each.size + 1, each.places
+        factors = each.times(weights)
+        size = each.size + 1
+        at = each.places
         sums = level_backend(backend).level_sums(block, each.codes, size, own.mean[0], factors)[1:]
-        totals, about_zero = sums[:, 0], sums[:, 0]
+        totals = sums[:, 0]
+        about_zero = sums[:, 0]
         if each.values is not None:
             about_zero = _level_totals(each.codes, size, each.times(factors), backend)[1:]
             if not (about_zero.min() > 1 / SAFE_RANGE and about_zero.max() < SAFE_RANGE):
                 return None
-        mean[0, at], error[at] = totals / own.weight[0], LEVEL_ERROR * about_zero
+        mean[0, at] = totals / own.weight[0]
+        error[at] = LEVEL_ERROR * about_zero
         squares[0, at] = about_zero - totals * mean[0, at]
         with_numbers = sums[:, 1:] - np.outer(totals, own.mean[1])
         cross[0, places, at] = with_numbers.T

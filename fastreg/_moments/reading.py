@@ -93,7 +93,8 @@ def _read_block(
 
 
 def _is_in_range(block: Block, sums: Sums, squares: list[float]) -> bool:
-    weight, mean = sums.weight[0], sums.mean[0].tolist()
+    weight = sums.weight[0]
+    mean = sums.mean[0].tolist()
     if not math.isfinite(weight + sum(squares)):
         return False
     if not sums.n_rows:

@@ -34,7 +34,8 @@ def _column_sums(
         stored, totals, squares = backend.stored_sums(block, shift if again else None)
         absent = np.maximum(weight - stored, 0)
         absent[block.full] = 0
-        totals, squares = totals - absent * shift, squares + absent * shift**2
+        totals = totals - absent * shift
+        squares = squares + absent * shift**2
         mean = Twofold.of(shift) + totals / weight
         centred = squares - totals**2 / weight
         if (squares <= FAR**2 * centred).all():
@@ -48,23 +49,28 @@ def sum_sparse(
     rows: Rows, block: SparseBlock, crossed: bool, targets: Sums, backend: Backend
 ) -> Sums:
     """`targets` are the sums of the rows without their features."""
-    n, weight = rows.features, Twofold(targets.weight)
+    n = rows.features
+    weight = Twofold(targets.weight)
     if crossed:
         shift = np.zeros(n)
         if len(block.full):
             shift[block.full] = _column_sums(block, targets.weight[0], backend)[0].hi[block.full]
         cross, totals = backend.sparse_products(_bands(rows, block), shift, targets)
-        mean, squares = totals / weight + shift, cross[np.diag_indices(n)]
+        mean = totals / weight + shift
+        squares = cross[np.diag_indices(n)]
         error = PRECISE_ERROR * (abs(squares.hi) + totals.hi**2 / weight.hi)
         error *= 1 + rows.count / TERMS_PER_ERROR
     else:
         mean, centred, about_shift = _column_sums(block, targets.weight[0], backend)
-        cross, squares = Twofold.zeros(n + rows.targets, 0), Twofold.of(centred)
+        cross = Twofold.zeros(n + rows.targets, 0)
+        squares = Twofold.of(centred)
         error = FAST_ERROR * about_shift * (1 + rows.count / TERMS_PER_ERROR)
     constant = np.flatnonzero(squares.hi <= error)
-    squares[constant], error[constant] = 0.0, 0
+    squares[constant] = 0.0
+    error[constant] = 0
     if crossed:
-        cross[constant], cross[:, constant] = 0.0, 0.0
+        cross[constant] = 0.0
+        cross[:, constant] = 0.0
     return targets._replace(
         mean=np.hstack([mean.parts, targets.mean]).copy(),
         squares=np.hstack([squares.parts, targets.squares]).copy(),

@@ -16,5 +16,6 @@ def sweep(
     for _, block in blocks:
         more_weight, more_sums = backend.residual_sums(block, centre, theta)
         with np.errstate(over="ignore", invalid="ignore"):
-            weight, sums = weight + more_weight, sums + more_sums
+            weight = weight + more_weight
+            sums = sums + more_sums
     return weight, sums

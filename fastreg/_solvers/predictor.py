@@ -20,7 +20,8 @@ FAR = 1e3
 
 def far_mean(sums: Sums) -> Floats | None:
     """The double-double means in the caller's units, if any is far from zero."""
-    mean, squares = sums.mean[0], sums.squares[0]
+    mean = sums.mean[0]
+    squares = sums.squares[0]
     is_far = (mean * mean * sums.weight[0] > FAR**2 * squares) & (squares > 0)
     return sums.units.columns_out(sums.mean) if is_far.any() else None
 
@@ -36,7 +37,8 @@ class Predictor(NamedTuple):
         """About `mean`, for each target whose line passes through it to within θ's rounding."""
         if mean is None:
             return Predictor(theta)
-        n, slopes = theta.shape[-1] - 1, theta[..., 1:]
+        n = theta.shape[-1] - 1
+        slopes = theta[..., 1:]
         with np.errstate(over="ignore", invalid="ignore"):
             terms = Twofold.of(slopes) * mean[0, :n]
             level = (terms.sum() + theta[..., 0] - mean[0, n:]).hi

@@ -34,11 +34,13 @@ def mean_residuals(
 def predictions(rows: Rows, predictor: Predictor, backend: Backend) -> Floats:
     theta, centre = predictor
     if centre is not None:
-        theta, centre = theta.copy(), centre[: rows.features]
+        theta = theta.copy()
+        centre = centre[: rows.features]
         theta[:, 0] += predictor.target_centre()
     if not rows.features:
         return np.tile(theta[:, 0], (rows.count, 1))
-    predicted, finite = np.empty((rows.count, len(theta))), True
+    predicted = np.empty((rows.count, len(theta)))
+    finite = True
     for start, block in rows.swept_blocks():
         out = predicted[start : start + block.n_rows]
         finite &= backend.predict(block, centre, theta, out)

@@ -12,7 +12,9 @@ from fastreg._inputs.rows import Rows
 def standardized(
     rows: Rows, sums: Sums, by_range: bool, ddof: int, backend: Backend
 ) -> tuple[Floats, Floats, Floats]:
-    mean, units, varies = sums.mean, sums.units, sums.varies()
+    mean = sums.mean
+    units = sums.units
+    varies = sums.varies()
     Z = np.empty((rows.count, rows.features))
     for start, block in rows.in_units(units).blocks():
         backend.centre(block, mean, Z[start : start + block.n_rows])

@@ -24,7 +24,8 @@ def r2_from_rows(rows: Rows, predictor: Predictor, backend: Backend) -> Floats:
     if not targets.n_rows:
         raise ValueError(NO_WEIGHT)
     units = Units(rows.units.features, targets.units.features, targets.units.weight)
-    theta, centre = units.theta_in(predictor.theta), predictor.centre
+    theta = units.theta_in(predictor.theta)
+    centre = predictor.centre
     centre = None if centre is None else units.columns_in(centre)
     unexplained = mean_residuals(rows.in_units(units), theta, backend, centre)[:, 0]
     if rows.count < 2:
@@ -34,8 +35,11 @@ def r2_from_rows(rows: Rows, predictor: Predictor, backend: Backend) -> Floats:
 
 def rss_from_sums(sums: Sums, predictor: Predictor, backend: Backend) -> Floats:
     """In the sums' units, for each row of theta. Theta may have further leading axes."""
-    n, theta = sums.features, sums.units.theta_in(predictor.theta)
-    slopes, cross, mean = theta[..., 1:], Twofold(sums.cross), Twofold(sums.mean)
+    n = sums.features
+    theta = sums.units.theta_in(predictor.theta)
+    slopes = theta[..., 1:]
+    cross = Twofold(sums.cross)
+    mean = Twofold(sums.mean)
     if predictor.centre is not None:
         mean = mean - sums.units.columns_in(predictor.centre)
     bias = ((mean[:n] * slopes).sum() + theta[..., 0] - mean[n:]).hi

@@ -20,7 +20,8 @@ def labels_state(labels: Array) -> dict[str, Any]:
 
 
 def restore_labels(state: dict[str, Any]) -> Array:
-    dtype, items = np.dtype(state["type"]), state["items"]
+    dtype = np.dtype(state["type"])
+    items = state["items"]
     if dtype.kind in "mM":
         return np.array(items, np.int64).astype(dtype)
     return np.array(

@@ -6,7 +6,8 @@ import numpy as np
 
 from fastreg._base.types import Array
 
-FORMAT, VERSION = "fastreg", 2
+FORMAT = "fastreg"
+VERSION = 2
 
 State = dict[str, Any]
 

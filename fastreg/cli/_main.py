@@ -27,7 +27,8 @@ class _Notes(logging.Handler):
 
 @contextmanager
 def _one_line_messages() -> Iterator[None]:
-    logger, handler = logging.getLogger("fastreg"), _Notes()
+    logger = logging.getLogger("fastreg")
+    handler = _Notes()
     logger.addHandler(handler)
     try:
         with warnings.catch_warnings():

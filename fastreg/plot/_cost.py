@@ -47,7 +47,8 @@ def cost_history(runs: Any, *, ax: Axes | None = None) -> Axes:
     if not named:
         raise ValueError("there are no runs to draw")
     histories = [_history(run)[1] for _, run in named]
-    ax, handles = axes(ax), []
+    ax = axes(ax)
+    handles = []
     for (_, run), costs in zip(named, histories, strict=True):
         costs = costs[np.isfinite(costs)]
         style: dict[str, Any] = {"marker": "." if len(costs) <= _MARKED_STEPS else ""}
@@ -84,7 +85,8 @@ def _bowl_of(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[_Bowl, Flo
     if not sums.varies()[0]:
         raise ValueError("X is constant, so the cost is a trough with no lowest point")
     sums = in_units(sums, Units.plain(1, 1))
-    (mean_x, mean_y), (var_x, var_y) = sums.mean[0], sums.squares[0] / sums.weight[0]
+    mean_x, mean_y = sums.mean[0]
+    var_x, var_y = sums.squares[0] / sums.weight[0]
     slope = sums.cross[0, 1, 0] / sums.squares[0, 0]
     best = np.array([mean_y - slope * mean_x, slope])
     bowl = _Bowl(mean_x, var_x, best, max(var_y - slope**2 * var_x, 0) / 2)

@@ -66,7 +66,9 @@ def fit_line(
             raise ValueError(
                 "this picture is for one numeric term and no effects; try plot.residuals"
             )
-        model, X, y = model.estimator, drawn.x, drawn.y
+        model = model.estimator
+        X = drawn.x
+        y = drawn.y
     rows, schema = checked_rows(model, X, y)
     require_one_feature(schema)
     x, observed = _columns(rows)
@@ -91,12 +93,15 @@ def fit_line(
 def residuals(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None, **reading: Any) -> Axes:
     """Observed minus fitted values, against the fitted ones. For a TableModel, X is a table."""
     if drawn := _drawn(model, X, y, reading):
-        fitted, observed, target = drawn.fitted, drawn.y, model.target
+        fitted = drawn.fitted
+        observed = drawn.y
+        target = model.target
     else:
         rows, schema = checked_rows(model, X, y)
         assert rows.y is not None
         fitted = predictions(Rows(rows.X), model._predictor(), model._backend())[:, 0]
-        observed, target = _columns(Rows(rows.y))[0], _names(schema)[1]
+        observed = _columns(Rows(rows.y))[0]
+        target = _names(schema)[1]
     ax = axes(ax)
     cloud(ax, fitted, observed - fitted)
     ax.axhline(0, color=ACCENT)

@@ -47,7 +47,8 @@ def legend(ax: Axes, handles: list[Any], names: list[str]) -> None:
 
 
 def _edges(values: Floats) -> Floats:
-    low, high = values.min(), values.max()
+    low = values.min()
+    high = values.max()
     margin = max(abs(low) * 1e-9, abs(high) * 1e-9, 1e-300) if low < high else abs(low) / 20 or 1
     return np.linspace(low - margin, high + margin, CELLS + 1)
 
@@ -62,7 +63,9 @@ def cloud(ax: Axes, x: Floats, y: Floats) -> None:
         size = np.clip(3000 / len(x), 4, 30)
         ax.scatter(x, y, size, alpha=0.8 if len(x) < 500 else 0.4, linewidths=0, zorder=1.5)
         return
-    across, up, counts = _edges(x), _edges(y), np.zeros(CELLS * CELLS, np.int64)
+    across = _edges(x)
+    up = _edges(y)
+    counts = np.zeros(CELLS * CELLS, np.int64)
     for start in range(0, len(x), BLOCK_POINTS):
         block = slice(start, start + BLOCK_POINTS)
         cells = _cells(y[block], up) * CELLS + _cells(x[block], across)

@@ -40,11 +40,12 @@ def fits(
         raise TypeError(
             f"results must come from fit_groups or fit_rolling, not be a {type(results).__name__}"
         )
-    level, chosen = (
-        options.number("level", level, most=1, strict=True),
-        _chosen(results.names, terms),
-    )
-    keys, margins, ax, handles = results.groups, None, axes(ax), []
+    level = options.number("level", level, most=1, strict=True)
+    chosen = _chosen(results.names, terms)
+    keys = results.groups
+    margins = None
+    ax = axes(ax)
+    handles = []
     is_ordered = keys is None or keys.dtype.kind in "iufM"
     places = (
         np.asarray(at)
@@ -58,18 +59,15 @@ def fits(
     if hasattr(results, "std_error"):
         freedom = results.n_obs - np.isfinite(results.theta_).sum(axis=1)
         margins = -special.stdtrit(freedom, (1 - level) / 2)[:, None] * results.std_error
-    as_points, order = (
-        keys is not None and len(results) <= MAX_NAMED,
-        np.argsort(places, kind="stable"),
-    )
+    as_points = keys is not None and len(results) <= MAX_NAMED
+    order = np.argsort(places, kind="stable")
     for j in chosen:
-        x, values = places[order], results.theta_[order, j]
+        x = places[order]
+        values = results.theta_[order, j]
         handles += ax.plot(x, values, "o" if as_points or not is_ordered else "-", markersize=4)
         if margins is not None:
-            band, colour = (
-                (values - margins[order, j], values + margins[order, j]),
-                handles[-1].get_color(),
-            )
+            band = (values - margins[order, j], values + margins[order, j])
+            colour = handles[-1].get_color()
             if as_points or not is_ordered:
                 ax.vlines(x, *band, colour, alpha=0.5)
             else:
@@ -92,11 +90,14 @@ def coefficients(
     level = None if level is None else options.number("level", level, most=1, strict=True)
     names = list(dict.fromkeys(name for summary in summaries.values() for name in summary.names))
     places = {names[j]: place for place, j in enumerate(_chosen(names, terms))}
-    ax, handles, levels = axes(ax), [], set()
+    ax = axes(ax)
+    handles = []
+    levels = set()
     for k, summary in enumerate(summaries.values()):
         shown = [j for j, name in enumerate(summary.names) if name in places]
         offset = MODELS_SPAN * ((k + 0.5) / len(summaries) - 0.5)
-        heights, coef = [places[summary.names[j]] + offset for j in shown], summary.coef[shown]
+        heights = [places[summary.names[j]] + offset for j in shown]
+        coef = summary.coef[shown]
         levels.add(own := level or summary._level)
         margins = critical_t(summary._df or summary.df_residual, own) * summary.std_error[shown]
         handles += ax.plot(coef, heights, "o", markersize=5)

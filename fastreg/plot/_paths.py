@@ -15,7 +15,8 @@ _STYLES: tuple[Any, ...] = ("solid", "dotted")
 
 def path(alphas: Any, coef: Any, *, names: Any = None, ax: Axes | None = None) -> Axes:
     """Each slope against alpha, from `lasso_path`. The largest are named, and the rest are grey."""
-    alphas, coef = np.asarray(alphas, float), np.asarray(coef, float)
+    alphas = np.asarray(alphas, float)
+    coef = np.asarray(coef, float)
     names = [f"x{j}" for j in range(len(coef))] if names is None else list(map(str, names))
     if coef.ndim != 2 or coef.shape != (len(names), len(alphas)):
         raise ValueError("coef must have a row for each name, and a column for each alpha")
@@ -36,7 +37,8 @@ def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     """The cross-validated score against alpha, with the chosen one marked."""
     if not isinstance(model, RidgeCV | LassoCV | ElasticNetCV):
         raise TypeError("model must be a fitted RidgeCV, LassoCV or ElasticNetCV")
-    options, ax = model._fitted().options, axes(ax)
+    options = model._fitted().options
+    ax = axes(ax)
     marks = {"best": model.alpha_}
     if isinstance(model, RidgeCV):
         is_error = options["cv"] is None
@@ -46,11 +48,13 @@ def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
         which = np.ravel(options.get("l1_ratio", 1.0)).tolist().index(model.l1_ratio_)
         errors = model.mse_path_[which] if model.mse_path_.ndim == 3 else model.mse_path_
         alphas = model.alphas_[which] if model.alphas_.ndim == 2 else model.alphas_
-        mean, folds = errors.mean(axis=1), errors.shape[1]
+        mean = errors.mean(axis=1)
+        folds = errors.shape[1]
         margin = errors.std(axis=1, ddof=1) / folds**0.5 if folds > 1 else 0
         ax.plot(alphas, mean)
         ax.fill_between(alphas, mean - margin, mean + margin, alpha=0.2, linewidth=0)
-        measure, marks["within one standard error"] = "mean squared error", model.alpha_1se_
+        measure = "mean squared error"
+        marks["within one standard error"] = model.alpha_1se_
     handles = [
         ax.vlines(values, 0, 1, ACCENT, style, transform=ax.get_xaxis_transform())
         for values, style in zip(marks.values(), _STYLES, strict=False)

@@ -52,10 +52,8 @@ def write_predictions(
     rows = empty = 0
     with model._line.opened(files, Reading.of(reading, repeats=True)) as data:
         assert isinstance(data, Files)
-        (columns, per_batch), kept = (
-            model._prediction(data, level, True, weights),
-            list(map(data.name_of, keep)),
-        )
+        columns, per_batch = model._prediction(data, level, True, weights)
+        kept = list(map(data.name_of, keep))
         results = ["prediction"] + ["low", "high"] * (level is not None)
         if clash := set(kept) & set(results):
             raise ValueError(
@@ -65,7 +63,8 @@ def write_predictions(
         for batch in data.each_batch(columns, kept):
             values = per_batch(batch)
             write_rows([*(batch.verbatim or ()), *values.T], file)
-            rows, empty = rows + len(values), empty + int(np.isnan(values[:, 0]).sum())
+            rows = rows + len(values)
+            empty = empty + int(np.isnan(values[:, 0]).sum())
     if empty:
         report(
             [
@@ -96,7 +95,8 @@ def write_group_fits(
     **columns: Any,
 ) -> None:
     """`columns` are the target, the features, those that are categorical, and the weights."""
-    how, errors = Reading.of(reading), named_errors(None, None, None, None, None)
+    how = Reading.of(reading)
+    errors = named_errors(None, None, None, None, None)
     if formula is None:
         opening = from_request(files, Request(**columns), errors, how, by)
     else:

@@ -50,9 +50,11 @@ def by_heading(models: Any) -> Mapping[Any, Any]:
 
 
 def _term_rows(summaries: list[Summary], digits: int, stars: bool) -> Rows:
-    places, rows = [{name: j for j, name in enumerate(each.names)} for each in summaries], []
+    places = [{name: j for j, name in enumerate(each.names)} for each in summaries]
+    rows = []
     for name in dict.fromkeys(name for each in summaries for name in each.names):
-        estimates, errors = [name], [""]
+        estimates = [name]
+        errors = [""]
         for each, own in zip(summaries, places, strict=True):
             j = own.get(name)
             marks = "" if j is None else "*" * sum(each.p[j] < bound for bound in STARS if stars)
@@ -104,7 +106,8 @@ class Comparison:
     def __repr__(self) -> str:
         columns = zip(*(row for rows in self._sections for row in rows), strict=True)
         first, *widths = (max(map(len, column)) for column in columns)
-        rule, lines = "-" * (first + sum(widths) + 2 * len(widths)), []
+        rule = "-" * (first + sum(widths) + 2 * len(widths))
+        lines = []
         for rows in filter(None, self._sections):
             lines += [
                 "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip()
@@ -157,12 +160,11 @@ class Comparison:
 
 def compare(models: Any, *, digits: int = 4, stars: bool = True) -> Comparison:
     """A column for each model or summary. The keys of a dict are their headings."""
-    digits, stars = min(options.integer("digits", digits, 1), 17), options.flag("stars", stars)
+    digits = min(options.integer("digits", digits, 1), 17)
+    stars = options.flag("stars", stars)
     models = by_heading(models)
-    summaries, targets = (
-        list(map(summary_of, models.values())),
-        [getattr(model, "target", "") for model in models.values()],
-    )
+    summaries = list(map(summary_of, models.values()))
+    targets = [getattr(model, "target", "") for model in models.values()]
     head = [["", *map(str, models)]] + [["", *targets]] * any(targets)
     legend = LEGEND if stars else LEGEND.partition(" *")[0]
     return Comparison(

@@ -105,7 +105,8 @@ class Effects(NamedTuple):
                 raise ValueError("the levels of its effects are damaged")
             values = shaped("effect", saved["values"], known[0].shape)
             each.append(Effect(names, Lookup(known), values, Lookup(singletons)))
-        divisions, sizes = [], {k: len(effect.values) for k, effect in enumerate(each)}
+        divisions = []
+        sizes = {k: len(effect.values) for k, effect in enumerate(each)}
         for saved in state["divisions"]:
             a, b = saved["pair"]
             divisions.append(

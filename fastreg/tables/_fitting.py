@@ -35,10 +35,8 @@ def ols(
     `cluster`, `time` and `unit` name columns. `reading` takes `progress`, and for files the
     keywords of `fit_table` that say how they are spelled.
     """
-    errors, how = (
-        named_errors(cov, cluster, lags, time, unit),
-        Reading.of(reading, n_jobs=n_jobs, backend=backend),
-    )
+    errors = named_errors(cov, cluster, lags, time, unit)
+    how = Reading.of(reading, n_jobs=n_jobs, backend=backend)
     with from_formula(formula, data, weights, errors, how, []) as specified:
         return _fit(specified, how, formula, descends=False)
 

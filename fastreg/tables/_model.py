@@ -91,7 +91,8 @@ class TableModel:
 
     def summary(self, *, level: float = 0.95) -> Summary:
         """Standard errors, tests and intervals, under the covariance that the fit was given."""
-        level, exact = options.number("level", level, most=1, strict=True), self._exact
+        level = options.number("level", level, most=1, strict=True)
+        exact = self._exact
         summary = self._summary or summarise(exact._bread(), exact._fitted().schema, 0, level)
         descends = self.estimator is not exact
         if not (self._summary or descends):
@@ -120,7 +121,9 @@ class TableModel:
         weights: str | None = None,
     ) -> tuple[list[Column], Callable[[Batch], Floats]]:
         """The columns to read, and what makes predictions of them, with their bounds if asked."""
-        line, predictor, columns = self._line, self.estimator._predictor(), self._line.inputs
+        line = self._line
+        predictor = self.estimator._predictor()
+        columns = self._line.inputs
         if level is None:
             return columns, partial(predict_batch, line, predictor, data.backend)
         if self._exact._fitted().sums is None:
@@ -130,7 +133,8 @@ class TableModel:
         own: str | float = float(new_row)
         if weights is not None and new_row:
             column = data.column(data.name_of(weights), AS_NUMBER)
-            own, columns = column.name, list(dict.fromkeys([*columns, column]))
+            own = column.name
+            columns = list(dict.fromkeys([*columns, column]))
         elif line.weights and new_row:
             report(
                 [

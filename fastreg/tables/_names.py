@@ -44,7 +44,9 @@ def _places(names: Sequence[str]) -> dict[str, list[int]]:
 
 class Names:
     def __init__(self, names: list[str], source: str) -> None:
-        self.names, self.source, self.exact = names, source, _places(names)
+        self.names = names
+        self.source = source
+        self.exact = _places(names)
 
     @cached_property
     def folded(self) -> dict[str, list[int]]:

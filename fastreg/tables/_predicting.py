@@ -54,16 +54,15 @@ class Line(NamedTuple):
 
     def observed(self, data: Data) -> list[Column]:
         """Those, the response's, and whichever others these data have that could drop a row."""
-        needed, own = (
-            columns_in(self.response.program),
-            {(c.name, c.kind == CATEGORY) for c in self.inputs},
-        )
+        needed = columns_in(self.response.program)
+        own = {(c.name, c.kind == CATEGORY) for c in self.inputs}
         others = [c for c in self.read if (c.name, c.kind == CATEGORY) not in own]
         return self.inputs + [c for c in others if c.name in needed or data.has(c.name)]
 
     @contextmanager
     def opened(self, source: Any, reading: Reading, quietly: bool = False) -> Iterator[Data]:
-        layout, targets = self.conventions.get("layout"), columns_in(self.response.program)
+        layout = self.conventions.get("layout")
+        targets = columns_in(self.response.program)
         layouts = [layout, [name for name in layout if name not in targets]] if layout else []
         wanted = Wanted([column.name for column in self.inputs] or [1], layouts)
         with open_data(

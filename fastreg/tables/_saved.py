@@ -64,7 +64,9 @@ def _restore_summary(state: State, names: list[str], effects: Effects | None) ->
 
 
 def model_state(model: dict[str, Any]) -> State:
-    line, exact, estimator = model["_line"], model["_exact"], model["estimator"]
+    line = model["_line"]
+    exact = model["_exact"]
+    estimator = model["estimator"]
     conventions = dict(line.conventions)
     return stamped(
         "TableModel",
@@ -92,7 +94,8 @@ def model_attributes(state: State) -> dict[str, Any]:
     check_stamp(state)
     exact = restore(state["exact"], (LinearRegression,))
     estimator = restore(state["descent"], (GradientDescent,)) if state["descent"] else exact
-    design, absorbed = Design.restored(state), list(map(int, state.get("absorbed", ())))
+    design = Design.restored(state)
+    absorbed = list(map(int, state.get("absorbed", ())))
     for model in (exact, estimator):
         if list(design.names) != model._fitted().schema.names() or not set(absorbed) <= set(
             range(len(design.names))

@@ -44,7 +44,8 @@ class _Columns:
     """Remembers each column that is asked for, as it is to be read."""
 
     def __init__(self, data: Data) -> None:
-        self.data, self.found = data, dict[Column, None]()
+        self.data = data
+        self.found = dict[Column, None]()
         self.kept_apart: set[str] = set()
 
     def resolve(self, name: str, use: str) -> Column:
@@ -79,8 +80,10 @@ def from_formula(
     _check_keys(as_list(weights) if isinstance(weights, str | int | None) else [weights])
     with open_data(source, Wanted(names_in(text)), reading, literally=True) as data:
         columns = _Columns(data)
-        formula, reserved = parse(text, columns.resolve), _Columns(data)
-        errors, grouped = reserved.errors(errors), list(map(reserved.grouped, by))
+        formula = parse(text, columns.resolve)
+        reserved = _Columns(data)
+        errors = reserved.errors(errors)
+        grouped = list(map(reserved.grouped, by))
         weighting = (
             None if weights is None else reserved.resolve(data.name_of(weights), AS_NUMBER).name
         )
@@ -124,7 +127,8 @@ def from_request(
     _check_keys(keys)
     with open_files(source, Wanted(keys), reading) as files:
         reserved = _Columns(files)
-        errors, grouped = reserved.errors(errors), list(map(reserved.grouped, by))
+        errors = reserved.errors(errors)
+        grouped = list(map(reserved.grouped, by))
         features, target, weights, notes = choose_columns(
             files, request, [c.name for c in reserved.found]
         )

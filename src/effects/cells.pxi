@@ -50,7 +50,8 @@ cdef inline void sweep_groups(const CellSweep* job, int64_t low, int64_t high, i
     cdef int v
     memset(own, 0, sizeof(own))
     for group in range(low, high):
-        start, stop = job.starts[group], job.starts[group + 1]
+        start = job.starts[group]
+        stop = job.starts[group + 1]
         total = 0 if weights else <double>(stop - start)
         for v in range(vectors):
             a[v] = splat(0)
@@ -89,7 +90,8 @@ cdef inline void sweep_slab(const CellSweep* job, int64_t low, int64_t high, int
                             int vectors, double* table) noexcept nogil:
     """The commonest cases have loops of their own, with their pointers in registers."""
     cdef const int32_t* codes[2]
-    codes[0], codes[1] = job.codes[0], job.codes[job.effects - 1]
+    codes[0] = job.codes[0]
+    codes[1] = job.codes[job.effects - 1]
     if job.weights or job.effects > 2:
         sweep_groups(job, low, high, first, vectors, job.codes, job.effects, job.weights, table)
     elif job.effects == 2:

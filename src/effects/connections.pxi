@@ -34,7 +34,8 @@ def peel_singletons(list codes, const double[::1] counts, list rows_out):
             for cell in range(cells):
                 last[k][code[k][cell]] ^= cell
         while not waiting.empty():
-            level, k = waiting.back() // effects, waiting.back() % effects
+            level = waiting.back() // effects
+            k = waiting.back() % effects
             waiting.pop_back()
             if rows[k][level] != 1:
                 continue
@@ -64,7 +65,8 @@ def components(const int32_t[::1] first, const int32_t[::1] second, int64_t offs
         for a in range(count):
             parents[a] = a
         for cell in range(first.shape[0]):
-            a, b = root_of(parents, first[cell]), root_of(parents, offset + second[cell])
+            a = root_of(parents, first[cell])
+            b = root_of(parents, offset + second[cell])
             if a != b:
                 parents[max(a, b)] = min(a, b)
                 count -= 1

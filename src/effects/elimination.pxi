@@ -120,7 +120,9 @@ cdef class GraphFactor:
                 self.edges[node] = self.star
                 self.star.clear()
                 continue
-            queued[node], pivot, first = -1, 0, self.shares.size()
+            queued[node] = -1
+            pivot = 0
+            first = self.shares.size()
             nothing = vector[Edge]()
             self.edges[node].swap(nothing)
             for i in range(self.star.size()):
@@ -149,7 +151,8 @@ cdef class GraphFactor:
             for step in range(steps):
                 own = &values[self.order[step], 0]
                 for entry in range(self.starts[step], self.starts[step + 1]):
-                    share, other = self.shares[entry].first, &values[self.shares[entry].second, 0]
+                    share = self.shares[entry].first
+                    other = &values[self.shares[entry].second, 0]
                     for j in range(width):
                         other[j] += share * own[j]
                 share = 1 / self.pivots[step] if self.pivots[step] else 0
@@ -158,6 +161,7 @@ cdef class GraphFactor:
             for step in range(steps - 1, -1, -1):
                 own = &values[self.order[step], 0]
                 for entry in range(self.starts[step], self.starts[step + 1]):
-                    share, other = self.shares[entry].first, &values[self.shares[entry].second, 0]
+                    share = self.shares[entry].first
+                    other = &values[self.shares[entry].second, 0]
                     for j in range(width):
                         own[j] += share * other[j]

@@ -32,8 +32,10 @@ cdef void span_band(void* context, int64_t task, int worker, int slot) noexcept 
     cdef int32_t low = job.codes[band.start], high = low
     cdef int64_t i
     for i in range(band.start, band.stop):
-        low, high = min(low, job.codes[i]), max(high, job.codes[i])
-    band.low, band.high = low, high + 1
+        low = min(low, job.codes[i])
+        high = max(high, job.codes[i])
+    band.low = low
+    band.high = high + 1
 
 
 cdef int64_t spanned_levels(const LevelSums* job) noexcept nogil:
@@ -49,7 +51,8 @@ cdef void join_bands(LevelSums* job) noexcept nogil:
     cdef LevelBand first, second
     while spanned_levels(job) > 9 * job.levels // 8 + rows // (8 if job.n_bands <= 8 else 64):
         for b in range(ceil_div(job.n_bands, 2)):
-            first, second = job.bands[2 * b], job.bands[min(2 * b + 1, job.n_bands - 1)]
+            first = job.bands[2 * b]
+            second = job.bands[min(2 * b + 1, job.n_bands - 1)]
             job.bands[b] = LevelBand(first.start, second.stop, min(first.low, second.low),
                                      max(first.high, second.high), NULL)
         job.n_bands = ceil_div(job.n_bands, 2)

@@ -26,7 +26,8 @@ cdef inline void subtract_lanes(const Within* job, int64_t start, int64_t count,
         panel[j * WITHIN_PANEL + min(count, <int64_t>WITHIN_PANEL - 1)] = 0
         read_column(job.layout.columns + first + j, start, count, 0, &panel[j * WITHIN_PANEL])
     for i from 0 <= i < count by 2:
-        row, other = start + i, start + min(i + 1, count - 1)
+        row = start + i
+        other = start + min(i + 1, count - 1)
         load_columns(<const double*>&panel[i], WITHIN_PANEL, &even, &odd)
         for k in range(job.n_tables):
             even = even - load(job.tables[k] + job.codes[k][row] * width + first)

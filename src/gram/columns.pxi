@@ -25,7 +25,8 @@ cdef void add_across(const real* data, const ColumnSums* job, int64_t first, int
     cdef double weight, z
     cdef int64_t i, j
     for i in range(start, stop):
-        row, weight = data + i * job.block.row_pitch + first, job.weights[i]
+        row = data + i * job.block.row_pitch + first
+        weight = job.weights[i]
         for j in range(count):
             z = row[j] - shift[j]
             totals[j] += weight * z
@@ -76,7 +77,8 @@ cdef int64_t sum_wide_columns(ColumnSums* job, Call call, dd* weight_out, int th
     fill(weights, block.rows, 1)
     if block.weights:
         read_column(block.weights, 0, block.rows, 0, weights)
-    weight_out[0], job.weights = widen(0), weights
+    weight_out[0] = widen(0)
+    job.weights = weights
     memset(job.samples, 0, sizeof(job.samples))
     for i in range(block.rows):
         weight_out[0] = weight_out[0] + widen(weights[i] if weights[i] >= 0 else NAN)
@@ -84,7 +86,8 @@ cdef int64_t sum_wide_columns(ColumnSums* job, Call call, dd* weight_out, int th
             if weights[i] > 0 and (not count or 3 * i < (k + 1) * block.rows):
                 job.samples[k] = i
         count += weights[i] > 0
-    job.totals, job.squares = new_pairs(call, block.width), new_pairs(call, block.width)
+    job.totals = new_pairs(call, block.width)
+    job.squares = new_pairs(call, block.width)
     call.share(job, column_work, ceil_div(block.width, TASK_COLUMNS),
                READ_EFFORT * TASK_COLUMNS * block.rows, threads)
     return count

@@ -17,7 +17,8 @@ cdef inline void narrow_tile(int width, bint weighted, const Operand* operands, 
         for i in range(GROUP):
             totals[j][i] = splat(0)
     for j in range(width + weighted):
-        source[j], fetches[j] = operands[j], next_fetch(ahead, 1, GROUP * GROUP)
+        source[j] = operands[j]
+        fetches[j] = next_fetch(ahead, 1, GROUP * GROUP)
     for row from 0 <= row < length by LANES:
         for j in range(width + weighted):
             fetch_next(&fetches[j])

@@ -43,7 +43,9 @@ cdef inline int64_t entry(const GramJob* gram, int64_t i, int64_t j) noexcept no
 cdef void plan_gram(GramJob* gram, const Layout* block, int64_t width, int64_t crossed,
                     bint precise) noexcept:
     """For a panel of ones and `width` more columns."""
-    gram.read.block, gram.read.has_low_parts, gram.precise = block, precise, precise
+    gram.read.block = block
+    gram.read.has_low_parts = precise
+    gram.precise = precise
     gram.columns = round_up(width + 1, GROUP)
     gram.ones = gram.columns - width - 1
     gram.regressors = gram.ones + 1 + crossed
@@ -96,7 +98,8 @@ cdef void pack_precisely(const GramJob* gram, int64_t start, int64_t count, Pair
         put_vec(panel, i, twofold_root(load(panel.hi + i)))
     store(norms_out, root(squares))
     for j in range(block.width):
-        column, squares = offset(panel, (j + 1) * PITCH), splat(0)
+        column = offset(panel, (j + 1) * PITCH)
+        squares = splat(0)
         shift_precisely(block.columns + j, start, count, gram.shift[j], column)
         for i from 0 <= i < length by LANES:
             value = get_vec(column, i) * get_vec(panel, i)
@@ -135,11 +138,13 @@ cdef void add_products(const GramJob* gram, const double* panel, int64_t length,
     cdef Fetch first, second
     for band from gram.ones <= band < gram.regressors by CACHED_COLUMNS:
         for group from round_up(band + 1, GROUP) <= group < gram.columns by GROUP:
-            j, stop = band, min(band + CACHED_COLUMNS, group, gram.regressors)
+            j = band
+            stop = min(band + CACHED_COLUMNS, group, gram.regressors)
             strip = run + strip_start(gram, group)
             while j < stop:
                 others = tile_width(stop - j)
-                first, second = next_fetch(ahead, 1, GROUP * others), no_fetch(ahead)
+                first = next_fetch(ahead, 1, GROUP * others)
+                second = no_fetch(ahead)
                 if others > 3 and first.step == CACHE_LINE:
                     second = next_fetch(ahead, 1, 0)
                 elif not first.step and j < band + GROUP * TILE:  # The next group may be in L3.
@@ -169,7 +174,8 @@ cdef void pack_and_square(const GramJob* gram, int64_t start, int64_t count, con
     for group from 0 <= group < gram.columns by GROUP:
         packs = roots != NULL
         for i in range(GROUP):
-            j, column = group + i - gram.ones - 1, panel + (group + i) * PITCH
+            j = group + i - gram.ones - 1
+            column = panel + (group + i) * PITCH
             operands[i] = Operand(column, 0)
             if j == -1 and roots:
                 operands[i].values = gram.unit
@@ -180,7 +186,8 @@ cdef void pack_and_square(const GramJob* gram, int64_t start, int64_t count, con
                 operands[i] = Operand(<const double*>block.columns[j].data + start, gram.shift[j])
             else:
                 pack_column(block.columns + j, start, count, gram.shift[j], column)
-        column, sums = panel + group * PITCH, run + entry(gram, group, group)
+        column = panel + group * PITCH
+        sums = run + entry(gram, group, group)
         first = next_fetch(ahead, 1, GROUP * GROUP // 2)
         second = next_fetch(ahead, 1, GROUP * GROUP // 2)
         if roots:

@@ -44,5 +44,7 @@ cdef int sum_gram(GramJob* gram, Call call, const Layout* block, int64_t crossed
     cdef double* unit = call.scratch(PANEL_ROWS)
     fill(unit, PANEL_ROWS, 1)
     plan_gram(gram, block, block.width, crossed, precise)
-    gram.read.on_panel, gram.shift, gram.unit = gram_panel, shift, unit
+    gram.read.on_panel = gram_panel
+    gram.shift = shift
+    gram.unit = unit
     return run_pass(&gram.read, call, threads)

@@ -39,9 +39,11 @@ cdef ScoreColumns read_values(const ScoreJob* job, Visit* visit) noexcept nogil:
     cdef int64_t j, start = visit.start, count = visit.count
     cdef double* spare = visit.workspace + job.panel_size
     cdef ScoreColumns at
-    at.residuals, at.gaps = pairs(spare, spare + PITCH), pairs(spare + 2 * PITCH, spare + 3 * PITCH)
+    at.residuals = pairs(spare, spare + PITCH)
+    at.gaps = pairs(spare + 2 * PITCH, spare + 3 * PITCH)
     at.scores = pairs(spare + 4 * PITCH, spare + 5 * PITCH)
-    at.weights, at.leverage = spare + 6 * PITCH, spare + 7 * PITCH
+    at.weights = spare + 6 * PITCH
+    at.leverage = spare + 7 * PITCH
     at.values = pairs(spare + 8 * PITCH, spare + (9 + block.width) * PITCH)
     fill(at.values.hi, count, 1)
     if block.weights:
@@ -221,12 +223,16 @@ cdef int plan_scores(ScoreJob* job, Call call, const Layout* block, model) excep
     cdef int64_t size = regressors.shape[0]
     memset(job, 0, sizeof(ScoreJob))
     plan_gram(&job.gram, block, size - 1, size - 1, model.precise)
-    job.gram.read.on_panel, job.gram.shift = score_panel, &shift[0]
+    job.gram.read.on_panel = score_panel
+    job.gram.shift = &shift[0]
     job.gram.unit = call.scratch(block.width, True)  # Here it serves as a shift of zero.
-    job.regressors, job.size, job.panel_size = &regressors[0], size, job.gram.read.workspace_size
+    job.regressors = &regressors[0]
+    job.size = size
+    job.panel_size = job.gram.read.workspace_size
     job.gram.read.workspace_size += PITCH * (8 + (1 + job.gram.precise) * (block.width + 1))
     job.combination = vector_pairs(model.combination)
-    job.power, job.least_gap = model.power, model.least_gap
+    job.power = model.power
+    job.least_gap = model.least_gap
     if whitener is not None:
         job.whitener = new_pairs(call, job.gram.columns * size)
         memcpy(job.whitener.hi + job.gram.ones * size, &whitener[0, 0, 0], size * size * 8)
@@ -260,7 +266,8 @@ def score_rows(BlockView view, model, int threads, double[::1] leverage_out,
     cdef Call call = Call()
     cdef ScoreJob job
     plan_scores(&job, call, &view.layout, model)
-    job.leverage_out, job.scores_out = &leverage_out[0], &scores_out[0]
+    job.leverage_out = &leverage_out[0]
+    job.scores_out = &scores_out[0]
     if white_out is not None:
         job.white_out = matrix_pairs(white_out)
     run_pass(&job.gram.read, call, threads)

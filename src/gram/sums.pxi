@@ -15,8 +15,10 @@ cdef struct Sums:
 cdef Sums view_arrays(const double[:, ::1] mean, const double[:, ::1] squares,
                       const double[:, :, ::1] cross) noexcept:
     cdef Sums view
-    view.width, view.features = cross.shape[1], cross.shape[2]
-    view.mean, view.squares = vector_pairs(mean), vector_pairs(squares)
+    view.width = cross.shape[1]
+    view.features = cross.shape[2]
+    view.mean = vector_pairs(mean)
+    view.squares = vector_pairs(squares)
     view.cross = matrix_pairs(cross)
     return view
 
@@ -45,7 +47,8 @@ cdef void choose_shift(const Layout* block, double* shift_out) noexcept nogil:
             rows[chosen] = row
             chosen += 1
     for j in range(block.width):
-        count, values[0] = 0, 0
+        count = 0
+        values[0] = 0
         for i in range(chosen):
             read_column(block.columns + j, rows[i], 1, 0, values + count)
             count += <bint>isfinite(values[count])
@@ -114,7 +117,9 @@ def sum_block(BlockView view, const double[::1] shift, bint precise, int threads
     if shift is not None:
         memcpy(used_shift, &shift[0], sums.width * sizeof(double))
     if not (sums.features or precise) and max(view.layout.rows, TOO_WIDE) < sums.width:
-        wide.block, wide.shift, wide.chooses_shift = &view.layout, used_shift, shift is None
+        wide.block = &view.layout
+        wide.shift = used_shift
+        wide.chooses_shift = shift is None
         count = sum_wide_columns(&wide, call, &sums.weight, threads)
         for j in range(sums.width if count else 0):
             put(sums.mean, j, get(wide.totals, j) / sums.weight)

@@ -133,7 +133,8 @@ cdef void precise_tile(Pairs group, Pairs other, const double* group_norms,
     cdef int i
     cdef int64_t row
     for i in range(GROUP):
-        totals[i], errors[i] = scale * load(group_norms + i * LANES), splat(0)
+        totals[i] = scale * load(group_norms + i * LANES)
+        errors[i] = splat(0)
     for row from 0 <= row < length by LANES:
         fetch_next(&fetch)
         right = get_vec(other, row)

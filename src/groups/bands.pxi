@@ -70,7 +70,8 @@ cdef inline void sum_row_band(int64_t k, RowBands* bands, int64_t band, int work
         memcpy(slots + group * size, <vec*>bands.shifts + group * vectors, vectors * sizeof(vec))
         clear_sums(k, slots + group * size + vectors)
     for start from rows * band // bands.count <= start < stop by PANEL_ROWS:
-        count, codes = min(<int64_t>PANEL_ROWS, stop - start), bands.codes + start
+        count = min(<int64_t>PANEL_ROWS, stop - start)
+        codes = bands.codes + start
         read_rows(spare, job, start, NULL, count, &buffer)
         for i in range(count):
             group = max(codes[min(i + SLOTS_AHEAD, stop - start - 1)], 0)
@@ -133,7 +134,8 @@ cdef bint find_shifts(RowBands* bands, int64_t* firsts, double* space) noexcept 
     memset(firsts, -1, bands.groups * sizeof(int64_t))
     for row in range(job.block.rows if least == 0 else 0):
         if firsts[bands.codes[row]] < 0:
-            firsts[bands.codes[row]], found = row, found + 1
+            firsts[bands.codes[row]] = row
+            found = found + 1
             if found == bands.groups:
                 break
     open_buffer(<vec*>NULL, job, &buffer, space)

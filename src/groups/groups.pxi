@@ -72,7 +72,8 @@ cdef inline void stream_runs(int64_t k, const Groups* job, int64_t first, int64_
         count = 0
         for row in range(job.starts[group], job.starts[group + 1]):
             if row >= end:
-                start, end = row, min(row + PANEL_ROWS, job.starts[stop])
+                start = row
+                end = min(row + PANEL_ROWS, job.starts[stop])
                 read_rows(slot, &job.fits, start, NULL, end - start, buffer)
                 if job.fits.watch.stopped(worker, PANEL_ROWS * size):
                     return
@@ -167,17 +168,23 @@ def fit_groups(ManyRequest request, const int32_t[::1] codes, const int64_t[::1]
     """Returns whether any value was refused. `sums_out` is (2, groups, 1 + k, k)."""
     cdef Groups job
     memset(&job, 0, sizeof(job))
-    job.fits, job.count, job.slots = request.job, count, 1
+    job.fits = request.job
+    job.count = count
+    job.slots = 1
     cdef int64_t rows = job.fits.block.rows, size = slot_numbers(job.fits.k) * LANES
     if sums_out is not None:
         job.sums_out = &sums_out[0, 0, 0, 0]
     if codes is None:
-        job.starts, job.tasks = &starts[0], ceil_div(rows, RUN_TASK_ROWS)
+        job.starts = &starts[0]
+        job.tasks = ceil_div(rows, RUN_TASK_ROWS)
     else:
         threads = <int>min(threads, 1 + rows // RUN_TASK_ROWS)
         job.tasks = round_up(min(ceil_div(8 * count * size, SLOT_BYTES), <int64_t>SCANS), threads)
-        job.codes, job.slots = &codes[0], ceil_div(count, job.tasks)
-        job.bands.fits, job.bands.codes, job.bands.groups = &job.fits, job.codes, count
+        job.codes = &codes[0]
+        job.slots = ceil_div(count, job.tasks)
+        job.bands.fits = &job.fits
+        job.bands.codes = job.codes
+        job.bands.groups = count
         sum_in_bands(&job.bands, request.call, threads)
     # Room for double-double, and for the older sums of long groups, is seldom touched.
     job.space_size = common_space(&job.fits) + round_up((job.slots + 2) * (4 * size + 1), LINE)

@@ -21,10 +21,15 @@ cdef void survey_keys(void* context, int64_t task, int worker, int slot) noexcep
     cdef int64_t least = last, most = last, rises = 0, falls = 0
     for i in range(first, min(first + KEY_TASK, job.count)):
         key = job.values[i]
-        least, most = min(least, key), max(most, key)
-        rises, falls, last = rises + (key > last), falls + (key < last), key
-    job.extents[4 * task], job.extents[4 * task + 1] = least, most
-    job.extents[4 * task + 2], job.extents[4 * task + 3] = rises, falls
+        least = min(least, key)
+        most = max(most, key)
+        rises = rises + (key > last)
+        falls = falls + (key < last)
+        last = key
+    job.extents[4 * task] = least
+    job.extents[4 * task + 1] = most
+    job.extents[4 * task + 2] = rises
+    job.extents[4 * task + 3] = falls
 
 
 def key_extents(const int64_t[::1] keys, int threads, int64_t[:, ::1] extents_out):
@@ -41,7 +46,8 @@ cdef void find_rises(void* context, int64_t task, int worker, int slot) noexcept
             i += LINE
             continue
         if job.values[i] != job.values[i - 1]:
-            job.starts[found], found = i, found + 1
+            job.starts[found] = i
+            found = found + 1
         i += 1
 
 
@@ -94,7 +100,9 @@ def hash_keys(const int64_t[::1] keys, int32_t[::1] codes_out, int64_t[::1] firs
     cdef uint64_t at, mask
     while i < m:
         bits += 2
-        table, mask, known = <int64_t*>call.scratch(2LL << bits, True), (1ULL << bits) - 1, 0
+        table = <int64_t*>call.scratch(2LL << bits, True)
+        mask = (1ULL << bits) - 1
+        known = 0
         with nogil:
             while i < m and 2 * count < <int64_t>mask:
                 key = keys[firsts_out[known]] if known < count else keys[i]
@@ -103,12 +111,18 @@ def hash_keys(const int64_t[::1] keys, int32_t[::1] codes_out, int64_t[::1] firs
                 while table[2 * at + 1] and table[2 * at] != key:
                     at = (at + 1) & mask
                 if known < count:  # The table has grown, and takes the old keys first.
-                    table[2 * at], table[2 * at + 1], known = key, known + 1, known + 1
+                    table[2 * at] = key
+                    table[2 * at + 1] = known + 1
+                    known = known + 1
                     continue
                 if not table[2 * at + 1]:
-                    firsts_out[count], count, known = i, count + 1, known + 1
-                    table[2 * at], table[2 * at + 1] = key, count
-                codes_out[i], i = <int32_t>table[2 * at + 1] - 1, i + 1
+                    firsts_out[count] = i
+                    count = count + 1
+                    known = known + 1
+                    table[2 * at] = key
+                    table[2 * at + 1] = count
+                codes_out[i] = <int32_t>table[2 * at + 1] - 1
+                i = i + 1
                 if i % KEY_TASK == 0 and call.watch.stopped(0, KEY_TASK):
                     break
         call.raise_if_interrupted()

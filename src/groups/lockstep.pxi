@@ -33,7 +33,8 @@ cdef bint read_stretches(const ManyFits* job, int64_t anchor, int64_t w, double*
         shift = shift_out[j] = even * scale if j and job.has_intercept else splat(0)
         for t from 0 <= t < 2 * w by 2:
             load_columns(<const double*>column + t, w, &even, &odd)
-            even, odd = even * scale - shift, odd * scale - shift
+            even = even * scale - shift
+            odd = odd * scale - shift
             rows_out[t * k + j], rows_out[(t + 1) * k + j] = even, odd
             probe = probe + (even * splat(0) + odd * splat(0))
             if not j:
@@ -50,7 +51,8 @@ cdef inline void add_lanes_row(int64_t k, const vec* row, bint is_weighted, int6
         for e in range(k * (k + 1) // 2):
             older[e] = older[e] + recent[e] if added else splat(0)
             recent[e] = splat(0)
-    recent[0], e = recent[0] + weight, 1
+    recent[0] = recent[0] + weight
+    e = 1
     for i in range(1, k):
         factor = weight * row[i]
         recent[e] = recent[e] + factor
@@ -97,7 +99,8 @@ cdef bint roll_in_step(const ManyFits* job, int64_t anchor, int64_t w,
                        double* space) noexcept nogil:
     """Small fits have their loops unrolled."""
     cdef Batch batch
-    batch.space, space = space, space + round_up(LANES * batch_numbers(job.k), LINE)
+    batch.space = space
+    space = space + round_up(LANES * batch_numbers(job.k), LINE)
     if job.k == 3:
         return roll_stretches(3, job, anchor, w, &batch, space)
     if job.k == 4:

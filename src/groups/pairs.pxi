@@ -9,9 +9,12 @@ cdef struct PairSums:
 
 
 cdef inline void flush_pair(PairSums* recent, PairSums* older) noexcept nogil:
-    older.weight, older.x = older.weight + recent.weight, older.x + recent.x
-    older.xx, older.y = older.xx + recent.xx, older.y + recent.y
-    older.xy, older.yy = older.xy + recent.xy, older.yy + recent.yy
+    older.weight = older.weight + recent.weight
+    older.x = older.x + recent.x
+    older.xx = older.xx + recent.xx
+    older.y = older.y + recent.y
+    older.xy = older.xy + recent.xy
+    older.yy = older.yy + recent.yy
     older.count += recent.count
     memset(recent, 0, sizeof(PairSums))
 
@@ -40,7 +43,9 @@ cdef inline bint add_pairs(const ManyFits* job, bint is_weighted, const int32_t*
     if is_weighted:
         ws = values_of(job.block.weights, start, count, spare[2])
     for i in range(count):
-        group, x, y = codes[start + i], xs[i] * x_scale, ys[i] * y_scale
+        group = codes[start + i]
+        x = xs[i] * x_scale
+        y = ys[i] * y_scale
         if is_weighted:
             w = ws[i] * w_scale
         if not (isfinite(x + y + w) and w > 0):
@@ -48,10 +53,15 @@ cdef inline bint add_pairs(const ManyFits* job, bint is_weighted, const int32_t*
                               or is_refused(w, job.drops_missing) or (is_weighted and ws[i] < 0))
             if not (isfinite(x) and isfinite(y) and isfinite(w) and w > 0):
                 continue
-        x, y, sums = x - shifts[2 * group], y - shifts[2 * group + 1], recent + group
-        sums.weight, sums.x = sums.weight + w, sums.x + w * x
-        sums.xx, sums.y = sums.xx + w * x * x, sums.y + w * y
-        sums.xy, sums.yy = sums.xy + w * x * y, sums.yy + w * y * y
+        x = x - shifts[2 * group]
+        y = y - shifts[2 * group + 1]
+        sums = recent + group
+        sums.weight = sums.weight + w
+        sums.x = sums.x + w * x
+        sums.xx = sums.xx + w * x * x
+        sums.y = sums.y + w * y
+        sums.xy = sums.xy + w * x * y
+        sums.yy = sums.yy + w * y * y
         sums.count += 1
         if sums.count == FLUSH_ROWS:
             flush_pair(sums, older + group)

@@ -65,7 +65,8 @@ cdef inline void solve_batch(const number* _type, int64_t k, const ManyFits* job
     if number is ddvec:
         unit = unit * splat(8 * DBL_EPSILON)
     inverse[0] = where_above_zero(weight * rank, lifted(_type, one) / sums[0])
-    levels[0], blurs[0] = one, -one
+    levels[0] = one
+    blurs[0] = -one
     for j in range(1, k):
         pivot = sums[j * k + j]
         raw[j] = high(pivot)
@@ -75,9 +76,11 @@ cdef inline void solve_batch(const number* _type, int64_t k, const ManyFits* job
             value = sums[j * k + i]
             for m in range(i):
                 value = less_product(value, row[m], sums[i * k + m])
-            row[i], sums[j * k + i] = value, value * inverse[i]
+            row[i] = value
+            sums[j * k + i] = value * inverse[i]
             pivot = less_product(pivot, value, sums[j * k + i])
-        terms, blur = raw[j], rounding[j]
+        terms = raw[j]
+        blur = rounding[j]
         for i in range(j):
             value = lifted(_type, zero) - sums[j * k + i]
             for m in range(i + 1, j):
@@ -94,7 +97,9 @@ cdef inline void solve_batch(const number* _type, int64_t k, const ManyFits* job
         error = muladd(unit * terms, high(inverse[j]), error)
         # A constant column, and one that is left over when the rows run out, are not in doubt.
         doubt = doubt + (one - kept) * is_positive(raw[j]) * is_positive(count - rank)
-        rank, skipped, blurs[j] = rank + kept, skipped + (one - kept), blur * (one - kept) - kept
+        rank = rank + kept
+        skipped = skipped + (one - kept)
+        blurs[j] = blur * (one - kept) - kept
     j = k - 1
     blur = centred[j]
     for i in range(1, j):
@@ -134,7 +139,8 @@ cdef vec find_unknowns(const number* _type, int64_t k, const ManyFits* job, Batc
     cdef vec term, involved, is_skipped, doubt = splat(0)
     cdef int64_t i, j
     for j in range(k - 1):
-        variances[j], unknown[j] = high(inverse[j]), splat(0)
+        variances[j] = high(inverse[j])
+        unknown[j] = splat(0)
         if j:
             levels[j] = level_at_origin(v + j * k, shift, j)
         for i in range(j):
@@ -158,7 +164,8 @@ cdef inline void write_ordinary(int64_t size, ManyFits job, Batch* batch,
     cdef int lane
     for lane in range(batch.filled):
         place = batch.places[lane]
-        job.counts[place], job.status[place] = <int64_t>batch.counts[lane], FITTED
+        job.counts[place] = <int64_t>batch.counts[lane]
+        job.status[place] = FITTED
         for j in range(size):
             job.theta[place * size + j] = element(theta + j, lane)[0]
     batch.filled = 0
@@ -237,7 +244,8 @@ cdef void solve_waiting(const number* _type, const ManyFits* job, Batch* batch) 
 cdef void leave_unfitted(const ManyFits* job, int64_t place, int64_t count,
                          int status) noexcept nogil:
     cdef int64_t j, size = job.k - 1
-    job.counts[place], job.status[place] = count, status
+    job.counts[place] = count
+    job.status[place] = status
     for j in range(size):
         job.theta[place * size + j] = NAN
         if job.centres:
@@ -259,6 +267,8 @@ cdef inline void submit(int64_t k, const ManyFits* job, Batch* batch, const numb
         for j in range(i + 1):
             copy_element(sums + i * vectors, j, staged + i * k + j, lane)
         copy_element(shift, i, staged + 2 * k * k + i, lane)
-    batch.places[lane], batch.counts[lane], batch.filled = place, count, lane + 1
+    batch.places[lane] = place
+    batch.counts[lane] = count
+    batch.filled = lane + 1
     if batch.filled == LANES:
         solve_waiting(sums, job, batch)

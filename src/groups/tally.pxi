@@ -75,7 +75,8 @@ cdef void read_rows(const number* _type, const ManyFits* job, int64_t start, con
 cdef void open_buffer(const number* _type, const ManyFits* job, RowBuffer* buffer,
                       double* space) noexcept nogil:
     cdef int64_t i, pitch = job.vectors * doubles_in(_type)
-    buffer.rows, buffer.has_bad_value = space, False
+    buffer.rows = space
+    buffer.has_bad_value = False
     memset(space, 0, PANEL_ROWS * pitch * sizeof(double))
     for i in range(PANEL_ROWS):
         space[i * pitch] = 1
@@ -138,16 +139,23 @@ cdef class ManyRequest:
         cdef double[:, ::1] centres = results.centres
         cdef int64_t[::1] counts = results.n_obs
         cdef uint8_t[::1] status = results.status
-        self.call, self.view = Call(), view
+        self.call = Call()
+        self.view = view
         memset(&self.job, 0, sizeof(ManyFits))
         if view is not None:
             self.job.block = &view.layout
-        self.job.k, self.job.vectors = theta.shape[1] + 1, ceil_div(theta.shape[1] + 1, LANES)
-        self.job.min_rows, self.job.has_intercept = options.min_rows, options.fit_intercept
-        self.job.drops_missing, self.job.starts_precise = options.drop_missing, options.precise
-        self.job.scales, self.job.epsilon = &scales[0], &epsilon[0]
+        self.job.k = theta.shape[1] + 1
+        self.job.vectors = ceil_div(theta.shape[1] + 1, LANES)
+        self.job.min_rows = options.min_rows
+        self.job.has_intercept = options.fit_intercept
+        self.job.drops_missing = options.drop_missing
+        self.job.starts_precise = options.precise
+        self.job.scales = &scales[0]
+        self.job.epsilon = &epsilon[0]
         self.job.watch = &self.call.watch
-        self.job.theta, self.job.counts, self.job.status = &theta[0, 0], &counts[0], &status[0]
+        self.job.theta = &theta[0, 0]
+        self.job.counts = &counts[0]
+        self.job.status = &status[0]
         if errors is not None:
             self.job.errors = &errors[0, 0]
         if centres is not None:

@@ -62,13 +62,16 @@ cdef inline void read_text(const ArrowArray* array, char layout, int64_t row,
         if length > INLINE_BYTES:
             data = <const char*>array.buffers[2 + view[2]] + view[3]
     elif layout == b"U":
-        data, length = data + long_starts[0], long_starts[1] - long_starts[0]
+        data = data + long_starts[0]
+        length = long_starts[1] - long_starts[0]
     else:
-        data, length = data + starts[0], starts[1] - starts[0]
+        data = data + starts[0]
+        length = starts[1] - starts[0]
     if layout == b"v" and length <= INLINE_BYTES:
         memcpy(text, view, 16)
     else:
-        text.head, text.tail = <uint32_t>length, 0
+        text.head = <uint32_t>length
+        text.tail = 0
         memcpy(<char*>text + 4, data, min(length, <int64_t>INLINE_BYTES))
     mixed = text.head * 0x9E3779B97F4A7C15ULL + (text.tail if length <= INLINE_BYTES else 0)
     if length > INLINE_BYTES:
@@ -110,7 +113,8 @@ cdef class TextCodes:
         for i in range(self.mask + 1 if self.table else 0):
             if self.table[i].code:
                 find_text(table, mask, self.table + i)[0] = self.table[i]
-        self.table, self.mask = table, mask
+        self.table = table
+        self.mask = mask
         return 0
 
     cdef void add(self, const ArrowArray* array, char layout, int64_t start, int64_t done,

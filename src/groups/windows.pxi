@@ -54,7 +54,8 @@ cdef inline void sum_segment(int64_t k, const Windows* job, Stretch* stretch, in
     read_ordered(spare, job, start, stop, stretch.buffer)
     clear_sums(k, running)
     for back in range(stop - start):
-        i, factor = stop - start - 1 - back, factor * job.decay
+        i = stop - start - 1 - back
+        factor = factor * job.decay
         if stretch.buffer.weights[i] > 0:
             add_outer(k, <number*>stretch.buffer.rows + i * vectors, <number*>stretch.shift,
                       stretch.buffer.weights[i] * factor, running, spare)
@@ -62,14 +63,16 @@ cdef inline void sum_segment(int64_t k, const Windows* job, Stretch* stretch, in
         add_scaled(k, total, 1, running, <number*>stretch.suffixes + back * size)
         stretch.suffix_counts[back] = count
     add_scaled(k, total, 1, running, total + size)
-    stretch.total_counts[segment + 1], stretch.segment = count, segment
+    stretch.total_counts[segment + 1] = count
+    stretch.segment = segment
 
 
 cdef inline void open_stretch(int64_t k, const Windows* job, Stretch* stretch, int64_t row,
                               number* spare) noexcept nogil:
     """Anchor it at the latest usable row of this one's window, if there is any."""
     cdef int64_t segment, low = low_of(job, row)
-    stretch.start, stretch.anchor = row, row + 1
+    stretch.start = row
+    stretch.anchor = row + 1
     while stretch.anchor > low:
         stretch.anchor -= 1
         read_ordered(spare, job, stretch.anchor, stretch.anchor + 1, stretch.buffer)
@@ -105,12 +108,14 @@ cdef inline void roll(const number* _type, int64_t k, Windows* job, int64_t firs
     cdef int64_t row, low, at, back, place, count = 0, earlier
     cdef double weight, since_start = 1, since_flush = 1
     for row in range(first, stop):
-        at, low = (row - first) % PANEL_ROWS, low_of(job, row)
+        at = (row - first) % PANEL_ROWS
+        low = low_of(job, row)
         if not at:
             read_ordered(_type, job, row, min(row + PANEL_ROWS, stop), buffers)
             if job.fits.watch.stopped(worker, PANEL_ROWS * k * size):
                 return
-        weight, place = buffers[0].weights[at], job.order[row] if job.order else row
+        weight = buffers[0].weights[at]
+        place = job.order[row] if job.order else row
         if low > stretch.anchor:
             # After a window with no usable row, only a usable row can end that.
             if weight > 0 or stretch.anchor >= 0 or row == first:
@@ -119,7 +124,9 @@ cdef inline void roll(const number* _type, int64_t k, Windows* job, int64_t firs
                 submit(k, &job.fits, &batch, shift, recent, 0, place)
                 continue
             clear_sums(k, recent)
-            count, since_start, since_flush = 0, 1, 1
+            count = 0
+            since_start = 1
+            since_flush = 1
         elif (row - stretch.start) % FLUSH_ROWS == 0:
             if row - stretch.start == FLUSH_ROWS:
                 clear_sums(k, older)
@@ -129,14 +136,17 @@ cdef inline void roll(const number* _type, int64_t k, Windows* job, int64_t firs
         if job.decay < 1 and row > stretch.start:
             clear_sums(k, whole)
             add_scaled(k, whole, job.decay, recent, recent)
-            since_start, since_flush = since_start * job.decay, since_flush * job.decay
+            since_start = since_start * job.decay
+            since_flush = since_flush * job.decay
         if weight > 0:
             add_outer(k, <number*>buffers[0].rows + at * vectors, shift, weight, recent, spare)
             count += 1
         if number is ddvec:
             if not (job.fits.starts_precise or job.fits.status[place] & INACCURATE):
                 continue
-        sums, earlier, back = recent, 0, stretch.start - 1 - low
+        sums = recent
+        earlier = 0
+        back = stretch.start - 1 - low
         if row - stretch.start >= FLUSH_ROWS:
             add_scaled(k, sums, since_flush, older, whole)
             sums = whole
@@ -144,7 +154,8 @@ cdef inline void roll(const number* _type, int64_t k, Windows* job, int64_t firs
             if back // PANEL_ROWS != stretch.segment:
                 sum_segment(k, job, &stretch, back // PANEL_ROWS, low, spare)
             add_scaled(k, sums, since_start, suffixes + back % PANEL_ROWS * size, whole)
-            sums, earlier = whole, counts[back % PANEL_ROWS]
+            sums = whole
+            earlier = counts[back % PANEL_ROWS]
         submit(k, &job.fits, &batch, shift, sums, count + earlier, place)
     if batch.filled:
         solve_waiting(_type, &job.fits, &batch)
@@ -206,7 +217,9 @@ def fit_windows(ManyRequest request, const int64_t[::1] order, const int64_t[::1
     """Returns whether any value was refused. No window has more than `longest` rows."""
     cdef Windows job
     memset(&job, 0, sizeof(job))
-    job.fits, job.longest, job.decay = request.job, longest, decay
+    job.fits = request.job
+    job.longest = longest
+    job.decay = decay
     if order is not None:
         job.order = &order[0]
     if lows is not None:

@@ -62,7 +62,9 @@ cdef class BlockView:
         for array, kind in zip(arrays, kinds):
             PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
             self.layout.rows = view.shape[0]
-            column.stride, column.itemsize, column.kind = view.strides[0], view.itemsize, kind
+            column.stride = view.strides[0]
+            column.itemsize = view.itemsize
+            column.kind = kind
             for j in range(view.shape[1]):
                 column.data = <const char*>view.buf + j * view.strides[1]
                 self.columns.push_back(column)

@@ -42,8 +42,10 @@ cdef inline void transpose(const real* source, const Layout* block, int64_t rows
     for strip from 0 <= strip < rows by STRIP_ROWS:
         for pair in range(0, features, 2):
             j = min(pair, features - 2)  # An odd last column is paired with the one before it.
-            first_shift, second_shift = splat(shift[j]), splat(shift[j + 1])
-            row, out = source + strip * row_pitch + j, panel + j * PITCH + strip
+            first_shift = splat(shift[j])
+            second_shift = splat(shift[j + 1])
+            row = source + strip * row_pitch + j
+            out = panel + j * PITCH + strip
             end = out + min(rows - strip, <int64_t>STRIP_ROWS)
             while out != end:
                 fetch_next(&fetch)

@@ -53,10 +53,13 @@ cdef void pass_work(void* context, int64_t task, int worker, int slot) noexcept 
     cdef int64_t start, coming, first = task * job.runs_per_task * job.run_rows
     cdef int64_t stop = min(first + job.runs_per_task * job.run_rows, job.block.rows)
     cdef Visit visit
-    visit.worker, visit.workspace = worker, job.workspaces + worker * job.workspace_size
+    visit.worker = worker
+    visit.workspace = job.workspaces + worker * job.workspace_size
     for start from first <= start < stop by PANEL_ROWS:
-        visit.start, visit.count = start, min(stop - start, <int64_t>PANEL_ROWS)
-        visit.length, visit.is_first = round_up(visit.count, LANES), start == first
+        visit.start = start
+        visit.count = min(stop - start, <int64_t>PANEL_ROWS)
+        visit.length = round_up(visit.count, LANES)
+        visit.is_first = start == first
         visit.run = job.runs + job.run_size * (
             slot * job.runs_per_task + (start - first) // job.run_rows)
         coming = start + (2 if job.block.width <= BRIEF_WIDTH else 1) * PANEL_ROWS
@@ -100,13 +103,19 @@ cdef int run_pass(Pass* job, Call owner, int threads) except -1:
     cdef int64_t room = max(<int64_t>WORKER_SUMS_VALUES, block.rows * block.width // 4)
     cdef Job tasks
     cut_rows(job)
-    job.size, job.workspace_size = round_up(job.size, LINE), round_up(job.workspace_size, LINE)
-    job.run_size, job.watch = (1 + job.has_low_parts) * job.size, &call.watch
-    job.pace, job.total = pace_for(block, job.prefetching_effort), new_pairs(owner, job.size)
+    job.size = round_up(job.size, LINE)
+    job.workspace_size = round_up(job.workspace_size, LINE)
+    job.run_size = (1 + job.has_low_parts) * job.size
+    job.watch = &call.watch
+    job.pace = pace_for(block, job.prefetching_effort)
+    job.total = new_pairs(owner, job.size)
     cdef int64_t task_rows = job.runs_per_task * job.run_rows
     cdef int64_t slot_size = job.runs_per_task * job.run_size
-    tasks.context, tasks.work, tasks.commit = job, pass_work, pass_commit
-    tasks.tasks_per_round, tasks.rounds = ceil_div(block.rows, task_rows), 1
+    tasks.context = job
+    tasks.work = pass_work
+    tasks.commit = pass_commit
+    tasks.tasks_per_round = ceil_div(block.rows, task_rows)
+    tasks.rounds = 1
     tasks.effort_per_task = min(task_rows, block.rows) * (
         READ_EFFORT * block.width + job.products_per_row // PRODUCTS_PER_EFFORT)
     assign_workers(&tasks, min(threads, room // slot_size), slot_size)

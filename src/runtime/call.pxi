@@ -61,7 +61,8 @@ cdef class Call:
         return self.execute(&job)
 
     cdef int raise_if_interrupted(self) except -1:
-        failure, self.failure = self.failure, None
+        failure = self.failure
+        self.failure = None
         if failure is not None:
             raise failure
         return 0

@@ -13,7 +13,8 @@ cdef struct Pairs:
 
 cdef inline Pairs pairs(const double* hi, const double* lo) noexcept nogil:
     cdef Pairs result
-    result.hi, result.lo = <double*>hi, <double*>lo
+    result.hi = <double*>hi
+    result.lo = <double*>lo
     return result
 
 
@@ -43,7 +44,8 @@ cdef inline dd get(Pairs array, int64_t i) noexcept nogil:
 
 
 cdef inline void put(Pairs array, int64_t i, dd value) noexcept nogil:
-    array.hi[i], array.lo[i] = value.hi, value.lo
+    array.hi[i] = value.hi
+    array.lo[i] = value.lo
 
 
 cdef inline ddvec splat_twofold(dd value) noexcept nogil:

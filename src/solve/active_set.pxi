@@ -54,7 +54,8 @@ cdef void guess_signs(ActiveSet* state) noexcept nogil:
     cdef int64_t j, n = state.n
     find_gradient(state, False)
     for _ in range(min(<int64_t>MAX_GUESSING_SWEEPS, state.max_steps)):
-        changed, moved = False, 0
+        changed = False
+        moved = 0
         for j in range(n):
             value = gradient[j] + matrix_row(state, j).hi[j] * slopes[j]
             value = copysign(max((value if state.positive else fabs(value))
@@ -103,7 +104,8 @@ cdef bint try_to_add(ActiveSet* state, int64_t j) noexcept nogil:
             blur += fabs(state.spare.hi[i]) * state.rounding[state.active[i]]
         if not (state.factor.precise and share > PRECISE_PIVOT and pivot.hi > blur * blur):
             return False
-    state.active[size], state.factor.size = j, size + 1
+    state.active[size] = j
+    state.factor.size = size + 1
     put(state.face, size, widen(0))
     return True
 
@@ -111,7 +113,8 @@ cdef bint try_to_add(ActiveSet* state, int64_t j) noexcept nogil:
 cdef void refactor(ActiveSet* state) noexcept nogil:
     """For the slopes that are not zero. One whose column depends on the others becomes zero."""
     cdef int64_t j
-    state.factor.size, state.is_stale = 0, True
+    state.factor.size = 0
+    state.is_stale = True
     for j in range(state.n):
         state.signs[j] = 0
         if state.slopes.hi[j] and not state.watch.stopped(0, j * j) and try_to_add(state, j):
@@ -150,7 +153,8 @@ cdef int64_t first_to_vanish(const ActiveSet* state, double direction,
         j = state.active[i]
         rate = -direction * state.spare.hi[i] * state.signs[j]
         if rate > 0 and fabs(state.slopes.hi[j]) <= rate * length[0]:
-            found, length[0] = i, fabs(state.slopes.hi[j]) / rate
+            found = i
+            length[0] = fabs(state.slopes.hi[j]) / rate
     return found
 
 
@@ -244,7 +248,8 @@ cdef bint admit(ActiveSet* state, bint precise) noexcept nogil:
             if count == 0:  # An exchange starts from the face's minimum, and so goes alone.
                 exchange(state, worst, sign, slack)
             return True
-        state.signs[worst], state.excess[worst] = sign, 0
+        state.signs[worst] = sign
+        state.excess[worst] = 0
     return True
 
 
@@ -268,7 +273,8 @@ cdef double finish(ActiveSet* state) noexcept nogil:
         is_stuck = has_entrants and moved == 0 and state.factor.size == settled
         settled = state.factor.size
         if not is_stuck and admit(state, precise):
-            refinements, has_entrants = 0, state.factor.size > settled
+            refinements = 0
+            has_entrants = state.factor.size > settled
             continue
         has_entrants = False
         refinements += 1
@@ -294,24 +300,40 @@ def elastic_path(problem, const double[::1] strengths, const double[::1] start,
     cdef int64_t j, k, n = start.shape[0]
     cdef bint has_ridge = False
     cdef ActiveSet state
-    state.n, state.watch, state.max_steps = n, &call.watch, problem.max_steps
-    state.matrix, state.right = pairs(&hi[0, 0], &lo[0, 0]), vector_pairs(problem.right)
-    state.hi_pitch, state.lo_pitch = hi.strides[0] // 8, lo.strides[0] // 8
-    state.l1, state.l2, state.rounding = &l1[0], &l2[0], &rounding[0]
-    state.right_size, state.threshold = problem.right_size, problem.tol * problem.right_size
-    state.positive, state.has_precise_matrix = problem.positive, problem.precise
-    state.factor.size, state.factor.pitch, state.factor.precise = 0, round_up(n + 1, LINE), False
+    state.n = n
+    state.watch = &call.watch
+    state.max_steps = problem.max_steps
+    state.matrix = pairs(&hi[0, 0], &lo[0, 0])
+    state.right = vector_pairs(problem.right)
+    state.hi_pitch = hi.strides[0] // 8
+    state.lo_pitch = lo.strides[0] // 8
+    state.l1 = &l1[0]
+    state.l2 = &l2[0]
+    state.rounding = &rounding[0]
+    state.right_size = problem.right_size
+    state.threshold = problem.tol * problem.right_size
+    state.positive = problem.positive
+    state.has_precise_matrix = problem.precise
+    state.factor.size = 0
+    state.factor.pitch = round_up(n + 1, LINE)
+    state.factor.precise = False
     state.factor.lower.hi = call.scratch(n * state.factor.pitch)
     state.factor.lower.lo = call.scratch(n * state.factor.pitch * state.has_precise_matrix)
-    state.factor.reciprocal, state.slopes = new_pairs(call, n), new_pairs(call, n)
-    state.gradient, state.face = new_pairs(call, n), new_pairs(call, n)
+    state.factor.reciprocal = new_pairs(call, n)
+    state.slopes = new_pairs(call, n)
+    state.gradient = new_pairs(call, n)
+    state.face = new_pairs(call, n)
     state.spare = new_pairs(call, state.factor.pitch)
-    state.roots, state.signs, state.excess = call.scratch(n), call.scratch(n), call.scratch(n)
+    state.roots = call.scratch(n)
+    state.signs = call.scratch(n)
+    state.excess = call.scratch(n)
     state.active = <int64_t*>call.scratch(n)
     with nogil:
         memcpy(state.slopes.hi, &start[0], n * sizeof(double))
         for k in range(strengths.shape[0]):
-            state.strength, state.steps, state.is_unresolved = strengths[k], 0, False
+            state.strength = strengths[k]
+            state.steps = 0
+            state.is_unresolved = False
             for j in range(n):
                 state.roots[j] = sqrt(max(hi[j, j], 0.0) + state.strength * l2[j])
                 has_ridge |= l2[j] > 0

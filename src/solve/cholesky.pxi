@@ -79,7 +79,8 @@ cdef void factor_band(void* context, int64_t task, int worker, int slot) noexcep
                                   min(left - start, <int64_t>PANEL_ROWS),
                                   &products[(group - left) * BAND])
         for group from left <= group < right by GROUP:
-            first, sums = max(top, group), &products[(group - left) * BAND]
+            first = max(top, group)
+            sums = &products[(group - left) * BAND]
             add_band_products(factor, group, first, stop, left, round_up(group - left, LANES), sums)
             for row in range(first, stop):
                 finish_group(factor, row, group, sums + GROUP * (row - first))
@@ -90,7 +91,8 @@ cdef void factor_band(void* context, int64_t task, int worker, int slot) noexcep
 
 cdef int factorise(Factor* factor, Call call, int threads) except -1:
     cdef Progress progress
-    factor.watch, factor.progress = &call.watch, &progress
+    factor.watch = &call.watch
+    factor.progress = &progress
     return call.share(factor, factor_band, ceil_div(factor.size, BAND),
                       BAND * factor.size * factor.size // 8, threads)
 

@@ -37,7 +37,9 @@ cdef int descend_on_rows(Descent* run, Call call, const Layout* block, int threa
     cdef Job tasks
     cdef RowDescent job
     plan_sweep(&job.sweep, &tasks, call, block, run.mean.hi, 1, run.max_steps + 1, threads)
-    tasks.commit, job.tasks_per_round, job.run = descent_commit, tasks.tasks_per_round, run
+    tasks.commit = descent_commit
+    job.tasks_per_round = tasks.tasks_per_round
+    job.run = run
     aim_sweep(&job)
     return call.execute(&tasks)
 

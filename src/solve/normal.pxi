@@ -94,7 +94,8 @@ cdef void write_results(Normal* job, const Weak* weak) noexcept nogil:
             get(sums.mean, n + target) - twofold_dot(sums.mean, slopes, n)).hi
         memcpy(job.theta + target * (n + 1) + 1, slopes.hi, n * sizeof(double))
         job.rss[target] = weak.rss.hi[target]
-        largest, disturbance = weak.roots[n + target], job.errors[n + target]
+        largest = weak.roots[n + target]
+        disturbance = job.errors[n + target]
         for j in range(n):
             largest = max(largest, fabs(slopes.hi[j]) * weak.roots[j])
             disturbance += slopes.hi[j] * slopes.hi[j] * job.errors[j]
@@ -113,16 +114,21 @@ cdef int solve_normal(Normal* job, Call call, int threads) except -1:
     cdef Factor factor
     cdef Regressions fits
     cdef Weak weak
-    factor.sums, factor.size, factor.pitch = sums, n, round_up(n, 2 * LINE) + LINE
-    factor.scale, factor.reciprocal = tolerances + n, tolerances + 2 * n
+    factor.sums = sums
+    factor.size = n
+    factor.pitch = round_up(n, 2 * LINE) + LINE
+    factor.scale = tolerances + n
+    factor.reciprocal = tolerances + 2 * n
     factor.lower = call.scratch(round_up(n, GROUP) * factor.pitch)
     cdef double needed = size_columns(job, &factor, roots, tolerances, &disturbance)
     if not factor_strong_columns(job, &factor, call, needed, threads):
         return TOO_HARD
     for j in range(n):
-        job.non_unique[j], job.weak[j] = not roots[j], roots[j] != 0 and not factor.reciprocal[j]
+        job.non_unique[j] = not roots[j]
+        job.weak[j] = roots[j] != 0 and not factor.reciprocal[j]
         columns[count] = j
-        count, constants = count + job.weak[j], constants + job.non_unique[j]
+        count = count + job.weak[j]
+        constants = constants + job.non_unique[j]
     job.rank = n - count - constants
     if job.rank > job.max_rank or count > max(job.rank, <int64_t>SIDES):
         return TOO_HARD
@@ -134,10 +140,14 @@ cdef int solve_normal(Normal* job, Call call, int threads) except -1:
             and DBL_EPSILON * sqrt(n + 1.0) < PROMISE / 4 * job.smallest):
         precision = 1
     job.regressions = new_pairs(call, (count + targets) * n)
-    fits.factor, fits.ridge = &factor, job.ridge
-    fits.columns, fits.count, fits.slopes = columns, count, job.regressions
+    fits.factor = &factor
+    fits.ridge = job.ridge
+    fits.columns = columns
+    fits.count = count
+    fits.slopes = job.regressions
     regress(&fits, call, 1 if job.stops_at_weak else RELATION_PRECISION, threads)
-    fits.columns, fits.count = columns + count, targets
+    fits.columns = columns + count
+    fits.count = targets
     fits.slopes = offset(job.regressions, count * n)
     regress(&fits, call, precision, threads)
     job.error = disturbance / job.smallest
@@ -160,7 +170,8 @@ cdef int solve_normal(Normal* job, Call call, int threads) except -1:
     with nogil:
         shorten_slopes(&weak)
     call.raise_if_interrupted()
-    job.rank, job.smallest = job.rank + weak.joined, weak.smallest
+    job.rank = job.rank + weak.joined
+    job.smallest = weak.smallest
     write_results(job, &weak)
     return SOLVED
 
@@ -177,17 +188,22 @@ def solve(sums, const double[::1] ridge, int64_t max_rank, bint stops_at_weak, i
     cdef Normal job
     cdef int64_t j, rows = theta_out.shape[0]
     memset(&job, 0, sizeof(job))
-    job.sums, job.errors = view_sums(sums), &errors[0]
+    job.sums = view_sums(sums)
+    job.errors = &errors[0]
     job.ridge = job.epsilon = call.scratch(job.sums.width, True)
     if ridge is None:
         job.epsilon = &epsilon[0]
     else:  # A penalty makes the solution unique, whatever the rounding of the stored values.
         job.ridge = &ridge[0]
-    job.max_rank, job.stops_at_weak = max_rank, stops_at_weak
+    job.max_rank = max_rank
+    job.stops_at_weak = stops_at_weak
     job.has_plain_units = sums.units.are_plain
-    job.theta, job.rss = &theta_out[0, 0], &rss_out[0]
-    job.weak, job.non_unique = &marks_out[0, 0], &marks_out[1, 0]
-    verdict, regressions = solve_normal(&job, call, threads), None
+    job.theta = &theta_out[0, 0]
+    job.rss = &rss_out[0]
+    job.weak = &marks_out[0, 0]
+    job.non_unique = &marks_out[1, 0]
+    verdict = solve_normal(&job, call, threads)
+    regressions = None
     if verdict == HAS_WEAK_COLUMNS:
         for j in range(job.sums.features):
             rows += job.weak[j]

@@ -59,7 +59,8 @@ cdef int regress(Regressions* job, Call call, double precision, int threads) exc
     cdef double* first = call.scratch(3 * job.count)
     cdef double* last = first + job.count
     cdef bint is_settled
-    job.changes, job.missed = last + job.count, new_pairs(call, job.count * n)
+    job.changes = last + job.count
+    job.missed = new_pairs(call, job.count * n)
     job.spare = call.scratch(min(threads, tasks) * SIDES * n)
     for i in range(job.count):
         memcpy(job.missed.hi + i * n, job.factor.sums.cross.hi + job.columns[i] * n, n * 8)

@@ -31,8 +31,10 @@ def fit_small(BlockView view, list epsilons, double[::1] out):
     cdef double* spare = call.scratch(6 * p, True)
     cdef GramJob gram
     cdef Normal job
-    job.sums.features, job.sums.width = n, p
-    job.sums.mean, job.sums.squares = pairs(mean, mean + p), pairs(mean + 2 * p, mean + 3 * p)
+    job.sums.features = n
+    job.sums.width = p
+    job.sums.mean = pairs(mean, mean + p)
+    job.sums.squares = pairs(mean + 2 * p, mean + 3 * p)
     job.sums.cross = pairs(errors + p, errors + p + p * n)
     choose_shift(block, spare)
     sum_gram(&gram, call, block, n, True, spare, 1)
@@ -42,10 +44,16 @@ def fit_small(BlockView view, list epsilons, double[::1] out):
     for j in range(p):
         errors[j] *= PRECISE_ERROR
         spare[j] = epsilons[j]
-    job.errors, job.epsilon, job.ridge, job.rss = errors, spare, spare + p, spare + 2 * p
-    job.weak, job.non_unique = <uint8_t*>(spare + 3 * p), <uint8_t*>(spare + 4 * p)
-    job.theta, job.max_rank = &out[0], block.rows - 1
-    job.stops_at_weak, job.has_plain_units = False, True
+    job.errors = errors
+    job.epsilon = spare
+    job.ridge = spare + p
+    job.rss = spare + 2 * p
+    job.weak = <uint8_t*>(spare + 3 * p)
+    job.non_unique = <uint8_t*>(spare + 4 * p)
+    job.theta = &out[0]
+    job.max_rank = block.rows - 1
+    job.stops_at_weak = False
+    job.has_plain_units = True
     if solve_normal(&job, call, 1) != SOLVED:
         return None
     return job.rank, job.error, [j for j in range(n) if job.non_unique[j]]

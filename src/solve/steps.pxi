@@ -78,15 +78,25 @@ cdef int start_descent(Descent* run, Call call, plan, state, double[::1] costs_o
     cdef const double[::1] gain = plan.gain, spread = plan.spread, per_spread = plan.per_spread
     cdef double[::1] slopes = state.slopes
     cdef int64_t n = slopes.shape[0]
-    run.watch, run.features, run.outcome = &call.watch, n, UNFINISHED
-    run.steps, run.max_steps = 0, costs_out.shape[0] - 1
-    run.gain, run.spread, run.per_spread = &gain[0], &spread[0], &per_spread[0]
-    run.mean, run.fit_intercept = vector_pairs(plan.mean), plan.fit_intercept
-    run.centred, run.rate, run.threshold = plan.centred, plan.rate, plan.threshold
-    run.level, run.lowest = twofold(state.level[0], state.level[1]), state.lowest
+    run.watch = &call.watch
+    run.features = n
+    run.outcome = UNFINISHED
+    run.steps = 0
+    run.max_steps = costs_out.shape[0] - 1
+    run.gain = &gain[0]
+    run.spread = &spread[0]
+    run.per_spread = &per_spread[0]
+    run.mean = vector_pairs(plan.mean)
+    run.fit_intercept = plan.fit_intercept
+    run.centred = plan.centred
+    run.rate = plan.rate
+    run.threshold = plan.threshold
+    run.level = twofold(state.level[0], state.level[1])
+    run.lowest = state.lowest
     run.slopes = call.scratch(2 * n, True)  # The zeros after them serve as low parts.
     run.gradient = call.scratch(n)
-    run.costs, run.path = &costs_out[0], <double*>NULL if path_out is None else &path_out[0, 0]
+    run.costs = &costs_out[0]
+    run.path = <double*>NULL if path_out is None else &path_out[0, 0]
     memcpy(run.slopes, &slopes[0], n * sizeof(double))
     return 0
 
@@ -95,5 +105,6 @@ cdef tuple end_descent(const Descent* run, state):
     """Returns the count of steps and the outcome."""
     cdef double[::1] slopes = state.slopes
     memcpy(&slopes[0], run.slopes, run.features * sizeof(double))
-    state.level, state.lowest = (run.level.hi, run.level.lo), run.lowest
+    state.level = (run.level.hi, run.level.lo)
+    state.lowest = run.lowest
     return run.steps, <int>run.outcome

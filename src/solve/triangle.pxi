@@ -81,7 +81,8 @@ cdef void remove_row(Triangle* factor, int64_t gone, double* spare) noexcept nog
             if j >= first:
                 value = rows[j - first][j + 1]
                 radius = sqrt(carried[j - first] * carried[j - first] + value * value)
-                cosines[j], sines[j] = carried[j - first] / radius, value / radius
+                cosines[j] = carried[j - first] / radius
+                sines[j] = value / radius
                 put(factor.reciprocal, j, widen(1 / radius))
             for k in range(max(j - first, 0), count):
                 value = rows[k][j + 1]

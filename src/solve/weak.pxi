@@ -33,7 +33,8 @@ cdef void form_schur(Weak* weak, const int64_t* columns, const double* ridge) no
     cdef int64_t a, b, j, n = weak.n
     cdef Pairs v
     for a in range(weak.count):
-        v, weak.order[a] = combination_of(weak, a), a
+        v = combination_of(weak, a)
+        weak.order[a] = a
         for j in range(n):
             put(v, j, widen(j == columns[a]) - get(v, j))
         for b in range(weak.count + weak.targets):
@@ -77,16 +78,19 @@ cdef void join_clear_columns(Weak* weak, int64_t most) noexcept nogil:
     cdef int64_t i, a, best
     cdef double clearance, clearest
     while weak.joined < most and not weak.watch.stopped(0, weak.count * weak.n):
-        best, clearest = -1, 1
+        best = -1
+        clearest = 1
         for i in range(weak.joined, weak.count):
             a = weak.order[i]
             clearance = weak.schur.hi[a * weak.count + a] / slack_of(weak, a) ** 2
             if clearance > clearest:
-                best, clearest = i, clearance
+                best = i
+                clearest = clearance
         if best < 0:
             return
         a = weak.order[best]
-        weak.order[best], weak.order[weak.joined] = weak.order[weak.joined], a
+        weak.order[best] = weak.order[weak.joined]
+        weak.order[weak.joined] = a
         weak.joined += 1
         join_fit(weak, a)
 

@@ -56,7 +56,8 @@ cdef inline void add_row(bint is_exact, const real* values, const index* indices
             continue
         row = offset(job.cross, i * n)
         if is_exact:
-            left, low_bytes = widen(values[a]), job.low_bytes + (i * (i + 1) >> 1)
+            left = widen(values[a])
+            low_bytes = job.low_bytes + (i * (i + 1) >> 1)
             job.totals.hi[i] += left.hi
         else:
             left = exact_difference(values[a], shift[i]) * widen(weight)
@@ -94,7 +95,8 @@ cdef void add_rows(const real* values, const index* indices, const Products* job
             for i in range(count):
                 put(column, i, get(column, i) - widen(job.shift[job.matrix.features + k]))
         for i in range(count):
-            at, k = starts[start + i], starts[start + i + 1] - starts[start + i]
+            at = starts[start + i]
+            k = starts[start + i + 1] - starts[start + i]
             if job.is_exact:
                 add_row(True, values + at, indices + at, k, job, task, 1, offset(targets, i))
             else:
@@ -109,7 +111,8 @@ cdef void add_low_bytes(const Products* job, int64_t task) noexcept nogil:
     cdef const uint8_t* low_bytes
     cdef double* row
     for i in range(job.edges[task], job.edges[task + 1]):
-        low_bytes, row = job.low_bytes + (i * (i + 1) >> 1), job.cross.hi + i * job.matrix.features
+        low_bytes = job.low_bytes + (i * (i + 1) >> 1)
+        row = job.cross.hi + i * job.matrix.features
         for j in range(i + 1):
             row[j] += low_bytes[j]
 
@@ -139,13 +142,15 @@ cdef int64_t share_columns(Products* job, double* costs, int parts) noexcept:
             j = ((<const int32_t*>matrix.indices)[k] if matrix.has_int32
                  else (<const int64_t*>matrix.indices)[k])
             cost = k - matrix.starts[row] + 4 * (1 + job.dense.width)
-            costs[j], total = costs[j] + cost, total + cost
+            costs[j] = costs[j] + cost
+            total = total + cost
     for k in range(parts + 1):
         job.edges[k] = matrix.features if k else 0
     for j in range(matrix.features):
         reached += costs[j]
         if part < parts and reached >= total * part / parts:
-            job.edges[part], part = j + 1, part + 1
+            job.edges[part] = j + 1
+            part = part + 1
     return <int64_t>total * step
 
 
@@ -154,8 +159,12 @@ def add_sparse_products(block, BlockView dense, const double[::1] shift, bint ma
     """Adds to the lower triangle and the targets' rows of `cross`. Returns whether it was exact."""
     cdef Call call = Call()
     cdef Products job
-    job.matrix, job.dense, job.shift = view_sparse(block), &dense.layout, &shift[0]
-    job.cross, job.totals, job.watch = matrix_pairs(cross), vector_pairs(totals), &call.watch
+    job.matrix = view_sparse(block)
+    job.dense = &dense.layout
+    job.shift = &shift[0]
+    job.cross = matrix_pairs(cross)
+    job.totals = vector_pairs(totals)
+    job.watch = &call.watch
     cdef int64_t first = job.matrix.starts[0], count = stored_count(&job.matrix)
     cdef int64_t rows = job.matrix.rows * MOST_BANDS
     job.is_exact = may_be_exact and (

@@ -19,7 +19,9 @@ cdef int plan_sparse(SparseSweep* job, Call call, block, BlockView dense,
                      const double* centre) except -1:
     cdef const int64_t[::1] full = block.full
     cdef int64_t i
-    job.matrix, job.weight, job.centre = view_sparse(block), 0, centre
+    job.matrix = view_sparse(block)
+    job.weight = 0
+    job.centre = centre
     job.shift = NULL
     if centre == NULL:
         job.centre = call.scratch(job.matrix.features + block.targets, True)
@@ -27,7 +29,8 @@ cdef int plan_sparse(SparseSweep* job, Call call, block, BlockView dense,
         job.shift = call.scratch(job.matrix.features, True)
         for i in range(full.shape[0]):
             job.shift[full[i]] = centre[full[i]]
-    job.residuals, job.weights = call.scratch(job.matrix.rows), call.scratch(job.matrix.rows)
+    job.residuals = call.scratch(job.matrix.rows)
+    job.weights = call.scratch(job.matrix.rows)
     job.dense = &dense.layout if dense is not None else NULL
     if job.dense and job.dense.weights:
         read_column(job.dense.weights, 0, job.matrix.rows, 0, job.weights)
@@ -68,10 +71,13 @@ cdef int add_products(SparseSweep* job, Call call, double level, const double* s
     for i in range(job.matrix.rows):
         job.residuals[i] += level
     if not job.matrix.by_rows:
-        lines.motion, lines.along = SCATTER, <double*>slopes
-        lines.total, lines.size = job.residuals, job.matrix.rows
+        lines.motion = SCATTER
+        lines.along = <double*>slopes
+        lines.total = job.residuals
+        lines.size = job.matrix.rows
     elif gradient:
-        lines.motion, lines.size = BOTH, job.matrix.features
+        lines.motion = BOTH
+        lines.size = job.matrix.features
     return run_lines(lines, call, threads)
 
 
@@ -91,7 +97,8 @@ cdef int sweep_target(SparseSweep* job, Call call, int64_t target, double level,
         part += job.weights[i] * job.residuals[i] * job.residuals[i]
         job.residuals[i] *= job.weights[i]
         if i % PANEL_ROWS == 0:
-            squares, part = squares + widen(part), 0
+            squares = squares + widen(part)
+            part = 0
     squares_out[0] = squares.hi + part
     if not job.matrix.by_rows:
         run_lines(Lines(&job.matrix, GATHER, job.shift, NULL, job.residuals, gradient_out, NULL,

@@ -81,15 +81,22 @@ def combination_sums(BlockView view, const double[::1] shift, const double[:, ::
     cdef const Layout* block = &view.layout
     cdef int64_t a, j, terms = 0, p = block.width, count = factors.shape[0]
     cdef Combinations job
-    job.shift, job.zeros, job.factors = &shift[0], call.scratch(p, True), &factors[0, 0]
-    job.count, job.stride, job.constants = count, p + 1 + count + GROUP, new_pairs(call, count)
+    job.shift = &shift[0]
+    job.zeros = call.scratch(p, True)
+    job.factors = &factors[0, 0]
+    job.count = count
+    job.stride = p + 1 + count + GROUP
+    job.constants = new_pairs(call, count)
     for a in range(count):
         put(job.constants, a, widen(0) - twofold_dot(
             pairs(&factors[a, 0], job.zeros), pairs(job.shift, job.zeros), p))
         for j in range(p):
             terms += factors[a, j] != 0
-    job.read.block, job.read.on_panel, job.read.has_low_parts = block, combination_panel, False
-    job.read.size, job.read.products_per_row = count * job.stride, TERM_EFFORT * terms + count * p
+    job.read.block = block
+    job.read.on_panel = combination_panel
+    job.read.has_low_parts = False
+    job.read.size = count * job.stride
+    job.read.products_per_row = TERM_EFFORT * terms + count * p
     job.read.workspace_size = (p + 2 + 2 * count) * PITCH + job.stride * sizeof(Reader) // 8
     job.read.prefetching_effort = TERM_EFFORT * terms + (
         TRANSPOSE_EFFORT * ceil_div(block.features, 2) if block.row_pitch else 0)

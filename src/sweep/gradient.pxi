@@ -31,7 +31,8 @@ def residual_sums(BlockView view, const double[::1] centre, const double[:, ::1]
         sweep_many(&many, call, &view.layout, to_centre(call, view, centre), theta, threads)
         for target in range(many.targets):
             total = many.read.total.hi + target * GROUP
-            sums_out[target, 0], sums_out[target, 1] = total[SQUARES], total[TOTAL]
+            sums_out[target, 0] = total[SQUARES]
+            sums_out[target, 1] = total[TOTAL]
             total = many.read.total.hi + many.stride + (
                 (target - target % GROUP) * view.layout.features + target % GROUP)
             for j in range(view.layout.features):
@@ -41,7 +42,8 @@ def residual_sums(BlockView view, const double[::1] centre, const double[:, ::1]
     call.execute(&job)
     for target in range(sweep.targets):
         total = sweep.total.hi + target * sweep.stride
-        sums_out[target, 0], sums_out[target, 1] = total[SQUARES], total[TOTAL]
+        sums_out[target, 0] = total[SQUARES]
+        sums_out[target, 1] = total[TOTAL]
         for j in range(view.layout.features):
             sums_out[target, 2 + j] = total[GRADIENT + place(&sweep, j)]
     return sweep.total.hi[WEIGHT]

@@ -24,9 +24,11 @@ cdef inline void add_tile(const double* slopes, const double* values, int64_t fe
     cdef vec first, second, slope
     cdef int i
     for i in range(TILE_TARGETS):
-        totals[i][0], totals[i][1] = load(out + i * PITCH), load(out + i * PITCH + LANES)
+        totals[i][0] = load(out + i * PITCH)
+        totals[i][1] = load(out + i * PITCH + LANES)
     for _ in range(features):
-        first, second = load(values), load(values + LANES)
+        first = load(values)
+        second = load(values + LANES)
         for i in range(TILE_TARGETS):
             slope = in_register(splat(slopes[i]))
             totals[i][0] = muladd(slope, first, totals[i][0])
@@ -107,7 +109,8 @@ cdef int sweep_many(ManySweep* job, Call call, const Layout* block, const double
                     const double[:, ::1] theta, int threads) except -1:
     """The totals hold a group of sums for each target, and from `stride` on the gradients."""
     cdef int64_t target, j, n = block.features
-    job.targets, job.padded = theta.shape[0], round_up(theta.shape[0], TILE_TARGETS)
+    job.targets = theta.shape[0]
+    job.padded = round_up(theta.shape[0], TILE_TARGETS)
     cdef double* levels = call.scratch(job.padded * (n + 1), True)
     cdef double* slopes = levels + job.padded
     for target in range(job.targets):
@@ -115,8 +118,13 @@ cdef int sweep_many(ManySweep* job, Call call, const Layout* block, const double
         for j in range(n):
             slopes[(target - target % TILE_TARGETS) * n + j * TILE_TARGETS
                    + target % TILE_TARGETS] = theta[target, j + 1]
-    job.centre, job.levels, job.slopes, job.stride = centre, levels, slopes, GROUP * job.targets
-    job.read.block, job.read.on_panel, job.read.has_low_parts = block, many_panel, False
+    job.centre = centre
+    job.levels = levels
+    job.slopes = slopes
+    job.stride = GROUP * job.targets
+    job.read.block = block
+    job.read.on_panel = many_panel
+    job.read.has_low_parts = False
     job.read.size = LINE if job.predictions else job.stride + round_up(job.targets, GROUP) * n
     job.read.workspace_size = (1 + round_up(job.padded, GROUP) + n) * PITCH
     job.read.products_per_row = job.read.prefetching_effort = (n + GROUP) * job.padded

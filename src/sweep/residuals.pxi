@@ -130,7 +130,8 @@ cdef inline void add_column_terms(int columns, const Reader* readers, const doub
     cdef int j
     cdef int64_t i
     for j in range(columns):
-        reader[j], slope[j] = readers[j], splat(slopes[j])
+        reader[j] = readers[j]
+        slope[j] = splat(slopes[j])
     for i from 0 <= i < length by LANES:
         total = load(residuals + i)
         for j in range(columns):
@@ -198,7 +199,8 @@ cdef inline void walk_fixed_columns(int features, bint weighted, const Reader* r
     for j in range(GROUP):
         gradient[j] = splat(0)
     for j in range(features + 1):
-        reader[j], slope[j] = readers[j], splat(slopes[j])
+        reader[j] = readers[j]
+        slope[j] = splat(slopes[j])
     for i from 0 <= i < length by LANES:
         residual = splat(level)
         for j in range(features + 1):
@@ -212,7 +214,8 @@ cdef inline void walk_fixed_columns(int features, bint weighted, const Reader* r
             score = residual * load(weights.values + i)
             weight = weight + load(weights.values + i)
             negative = negative + where_positive(-load(weights.values + i), splat(NAN))
-        squares, total = muladd(score, residual, squares), total + score
+        squares = muladd(score, residual, squares)
+        total = total + score
         for j in range(features):
             gradient[j] = muladd(values[j], score, gradient[j])
     add_sums(sums, squares, total, weight + negative, splat(0))
@@ -244,5 +247,6 @@ cdef void add_totals(double* residuals, const double* weights, int64_t length,
             weight = weight + load(weights + i)
             negative = negative + where_positive(-load(weights + i), splat(NAN))
             store(residuals + i, score)
-        squares, total = muladd(score, residual, squares), total + score
+        squares = muladd(score, residual, squares)
+        total = total + score
     add_sums(totals, squares, total, weight + negative, splat(0))

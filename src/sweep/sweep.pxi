@@ -41,11 +41,13 @@ cdef void read_interleaved(const Column* column, Streams streams, double shift, 
     cdef int64_t i, stream, start
     for stream in range(GROUP):
         start = streams.start + stream * streams.apart
-        values[stream], centre[stream] = spare[stream], 0
+        values[stream] = spare[stream]
+        centre[stream] = 0
         if start >= streams.stop or not column:
             spare[stream][0] = start < streams.stop
         elif is_plain(column):
-            values[stream], centre[stream] = <const double*>column.data + start, shift
+            values[stream] = <const double*>column.data + start
+            centre[stream] = shift
             for i from 0 <= i < streams.count by LINE:
                 prefetch(values[stream] + 2 * STREAM_ROWS + i)
         else:
@@ -73,7 +75,8 @@ cdef inline void sweep_streams(const real* data, const Sweep* sweep, Streams str
     else:
         part[WEIGHT] += size
     for target in range(sweep.targets):
-        sums, walk.slopes = part + target * sweep.stride, sweep.slopes + target * sweep.stride
+        sums = part + target * sweep.stride
+        walk.slopes = sweep.slopes + target * sweep.stride
         if sweep.predictions:
             fill(walk.residuals, size, sweep.levels[target])
         else:
@@ -108,10 +111,12 @@ cdef inline void open_column(const Column* column, int64_t start, int64_t count,
     reader_out.upcoming = column.data + (start + 2 * count) * column.stride
     reader_out.step = LANES * column.stride
     if is_plain(column) and count % LANES == 0:
-        reader_out.values, reader_out.centre = <const double*>column.data + start, centre
+        reader_out.values = <const double*>column.data + start
+        reader_out.centre = centre
     else:
         pack_column(column, start, count, centre, spare)
-        reader_out.values, reader_out.centre = spare, 0
+        reader_out.values = spare
+        reader_out.centre = 0
 
 
 cdef void open_features(const Sweep* sweep, int64_t start, int64_t count, double* panel,
@@ -165,7 +170,8 @@ cdef void sweep_columns(const Sweep* sweep, int64_t first, int64_t stop, double*
                 open_column(block.columns + features + target, start, count,
                             sweep.centre[features + target], panel + features * pitch,
                             readers + features)
-            slopes, level = sweep.slopes + target * sweep.stride, sweep.levels[target]
+            slopes = sweep.slopes + target * sweep.stride
+            level = sweep.levels[target]
             if is_narrow and block.weights:
                 walk_few_columns(features, True, readers, &weights, level, slopes, length, sums)
                 continue
@@ -212,7 +218,9 @@ cdef int plan_sweep(Sweep* sweep, Job* job, Call call, const Layout* block, cons
     """Cut the rows by the block's shape alone, so that the thread count cannot change a bit."""
     cdef int64_t features = block.features, values = block.rows * block.width
     cdef int64_t task_values = min(max(values // 32, TASK_VALUES // 8), 4 * TASK_VALUES)
-    sweep.block, sweep.centre, sweep.targets = block, centre, targets
+    sweep.block = block
+    sweep.centre = centre
+    sweep.targets = targets
     sweep.predictions = NULL
     sweep.by_rows = block.row_pitch != 0 and features >= LANES
     sweep.stride = round_up(GRADIENT + features + GROUP, LINE)
@@ -226,8 +234,11 @@ cdef int plan_sweep(Sweep* sweep, Job* job, Call call, const Layout* block, cons
     if not sweep.by_rows:
         sweep.worker_size += round_up(
             (features + 1) * (sweep.pitch + <int64_t>sizeof(Reader) // 8), LINE)
-    job.context, job.work, job.commit = sweep, sweep_work, sweep_commit
-    job.tasks_per_round, job.rounds = ceil_div(block.rows, sweep.task_rows), rounds
+    job.context = sweep
+    job.work = sweep_work
+    job.commit = sweep_commit
+    job.tasks_per_round = ceil_div(block.rows, sweep.task_rows)
+    job.rounds = rounds
     job.effort_per_task = 4 * min(sweep.task_rows, block.rows) * (features + 2) * targets
     assign_workers(job, threads, targets * sweep.stride)
     sweep.levels = call.scratch(targets)

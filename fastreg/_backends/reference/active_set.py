@@ -12,7 +12,8 @@ def _solve(matrix: Twofold, right: Twofold) -> tuple[Twofold, Floats]:
     table = Twofold(np.concatenate([matrix.parts, right.parts[:, :, None]], axis=2))
     pivots = np.zeros(len(right.hi))
     for i in range(len(pivots)):
-        pivots[i], row = table.hi[i, i], table[i] / table[i, i]
+        pivots[i] = table.hi[i, i]
+        row = table[i] / table[i, i]
         table = table - table[:, i : i + 1] * row
         table[i] = row
     return table[:, -1], pivots
@@ -26,18 +27,22 @@ def _step(slopes: Twofold, signs: Floats, direction: Twofold, longest: float) ->
     if lengths.min(initial=np.inf) > longest:
         return False
     gone = shrinking[lengths.argmin()]
-    slopes[gone], signs[gone] = 0.0, 0
+    slopes[gone] = 0.0
+    signs[gone] = 0
     return True
 
 
 def _minimise(problem: ElasticProblem, strength: float, slopes: Twofold) -> tuple[float, int]:
     matrix = Twofold((problem.matrix, problem.matrix_low)) + np.diag(strength * problem.l2)
-    l1, roots = strength * problem.l1, np.sqrt(matrix.hi.diagonal().clip(0))
-    signs, barred = np.sign(slopes.hi), roots == 0
+    l1 = strength * problem.l1
+    roots = np.sqrt(matrix.hi.diagonal().clip(0))
+    signs = np.sign(slopes.hi)
+    barred = roots == 0
     resolution = 1e-27 if problem.precise else 1e-14
 
     def on_active(right: Twofold) -> Twofold:
-        active, solved = np.flatnonzero(signs), Twofold.zeros(len(signs))
+        active = np.flatnonzero(signs)
+        solved = Twofold.zeros(len(signs))
         solved[active] = _solve(matrix[np.ix_(active, active)], right[active])[0]
         return solved
 
@@ -67,7 +72,8 @@ def _minimise(problem: ElasticProblem, strength: float, slopes: Twofold) -> tupl
 
 
 def _least_eigenvalue(matrix: Twofold, roots: Floats, active: Array) -> float:
-    block, size = matrix[np.ix_(active, active)], roots[active]
+    block = matrix[np.ix_(active, active)]
+    size = roots[active]
     if (least := np.linalg.eigvalsh(block.hi / np.outer(size, size)).min(initial=1)) > 1e-12:
         return float(least)
     return float((_solve(block, Twofold.of(size))[1] / size**2).min())
@@ -75,7 +81,9 @@ def _least_eigenvalue(matrix: Twofold, roots: Floats, active: Array) -> float:
 
 @np.errstate(all="ignore")
 def elastic_path(problem: ElasticProblem, strengths: Floats, start: Floats) -> ElasticPath:
-    slopes, found, rows = Twofold.of(start).copy(), [], []
+    slopes = Twofold.of(start).copy()
+    found = []
+    rows = []
     for strength in strengths:
         found.append(_minimise(problem, strength, slopes))
         rows.append(slopes.hi.copy())

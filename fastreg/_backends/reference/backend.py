@@ -42,8 +42,11 @@ class Reference:
         self, block: Block, crossed: int, shift: Floats | None, precise: bool
     ) -> tuple[Sums, Floats]:
         shift = _sampled_median(block) if shift is None else shift
-        width, n_rows = len(shift), 0
-        weight, totals, squares = Twofold.zeros(), Twofold.zeros(width), Twofold.zeros(width)
+        width = len(shift)
+        n_rows = 0
+        weight = Twofold.zeros()
+        totals = Twofold.zeros(width)
+        squares = Twofold.zeros(width)
         cross = Twofold.zeros(width, crossed)
         for _, values, w in slabs(block):
             z = values - shift
@@ -98,10 +101,12 @@ class Reference:
         if isinstance(block, SparseBlock):
             return sparse.residual_sums(block, centre, theta)
         n = block.features
-        weight, sums = Twofold.zeros(), Twofold.zeros(block.targets, n + 2)
+        weight = Twofold.zeros()
+        sums = Twofold.zeros(block.targets, n + 2)
         for _, values, w in slabs(block):
             centred = _centred(values, centre)
-            X, y = centred[:, :n], centred[:, n:]
+            X = centred[:, :n]
+            y = centred[:, n:]
             r = (theta[:, 0] + X @ theta[:, 1:].T - y).T
             weight += w.sum()
             sums += np.column_stack([r**2 @ w, r @ w, (r * w) @ X])
@@ -141,7 +146,8 @@ class Reference:
         return descent_loop.descend(evaluate, plan, position, costs_out, path_out, on_poll)
 
     def _on_sums(self, sums: Sums) -> descent_loop.Evaluate:
-        cross, weight = Twofold(sums.cross), sums.weight[0]
+        cross = Twofold(sums.cross)
+        weight = sums.weight[0]
 
         def evaluate(slopes: Floats) -> tuple[float, Floats]:
             products = self.inner(cross, Twofold.of(slopes[None]))[:, 0]

@@ -72,7 +72,8 @@ class ReferenceLevels:
 
         def solve(values: Floats) -> None:
             padded = np.vstack([values, np.zeros((groups.shape[1], values.shape[1]))])
-            padded[free], padded[~free] = factor.solve(padded[free]), 0
+            padded[free] = factor.solve(padded[free])
+            padded[~free] = 0
             values[:] = padded[: len(values)]
 
         return solve

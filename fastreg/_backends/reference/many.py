@@ -32,7 +32,8 @@ def _sum_fits(
     if block.weighted:
         w = np.where(block.arrays[-1][:, -1].astype(float) < 0, np.inf, w)
     z = Twofold.of(np.ones((len(w), values.hi.shape[1] + 1)))
-    z[:, 1:], w = Twofold(values.parts * options.scales[:-1]), w * options.scales[-1]
+    z[:, 1:] = Twofold(values.parts * options.scales[:-1])
+    w = w * options.scales[-1]
     cells = np.column_stack([values.hi, w])
     is_usable = np.isfinite(cells).all(axis=1) & (w > 0)
     for place, rows, factors in fits:
@@ -55,11 +56,10 @@ class ReferenceMany:
         out: ManyResults,
         sums_out: Floats | None = None,
     ) -> bool:
-        k, codes = block.features + 2, groups.row_codes()
-        sums, order = (
-            np.zeros((2, groups.size, k + 1, k)) if sums_out is None else sums_out,
-            np.argsort(codes, kind="stable"),
-        )
+        k = block.features + 2
+        codes = groups.row_codes()
+        sums = np.zeros((2, groups.size, k + 1, k)) if sums_out is None else sums_out
+        order = np.argsort(codes, kind="stable")
         members = np.split(order, np.searchsorted(codes[order], np.arange(groups.size)))[1:]
         fits = ((group, rows, np.ones(len(rows))) for group, rows in enumerate(members))
         has_bad_value = _sum_fits(block, fits, options, out, sums)
@@ -70,7 +70,8 @@ class ReferenceMany:
     def fit_windows(
         self, block: Block, windows: Windows, options: ManyOptions, out: ManyResults
     ) -> bool:
-        k, ends = block.features + 2, np.arange(block.n_rows)
+        k = block.features + 2
+        ends = np.arange(block.n_rows)
         order = ends if windows.order is None else windows.order
         lows = (ends + 1 - windows.longest).clip(0) if windows.lows is None else windows.lows
         fits = (
@@ -85,19 +86,22 @@ class ReferenceMany:
     @np.errstate(all="ignore")
     def solve_groups(self, sums: Floats, options: ManyOptions, out: ManyResults) -> None:
         """By Gram-Schmidt: vⱼ is column j less its fit on the independent columns before it."""
-        count, k = out.n_obs, sums.shape[-1]
-        shift, lower = Twofold(sums[:, :, 0]), np.tril(sums[:, :, 1:])
+        count = out.n_obs
+        k = sums.shape[-1]
+        shift = Twofold(sums[:, :, 0])
+        lower = np.tril(sums[:, :, 1:])
         matrix = Twofold(lower + np.tril(lower, -1).swapaxes(2, 3))
         raw = matrix.hi.diagonal(axis1=1, axis2=2)
         rounding = 2 * np.r_[0, options.epsilon] ** 2 * (raw + raw[:, :1] * shift.hi**2)
-        V, inverse = Twofold.of(np.tile(np.eye(k), (len(count), 1, 1))), np.zeros((len(count), k))
-        blurs, rank, error = np.zeros((len(count), k)), 0 * count, np.zeros(len(count))
+        V = Twofold.of(np.tile(np.eye(k), (len(count), 1, 1)))
+        inverse = np.zeros((len(count), k))
+        blurs = np.zeros((len(count), k))
+        rank = 0 * count
+        error = np.zeros(len(count))
         for j in range(k):
             products = (V * (matrix * V[:, j : j + 1]).sum()[:, None]).sum()
-            pivot, terms = (
-                products[:, j : j + 1],
-                PRECISE_ERROR * (V.hi[:, j] ** 2 * raw).sum(axis=1),
-            )
+            pivot = products[:, j : j + 1]
+            terms = PRECISE_ERROR * (V.hi[:, j] ** 2 * raw).sum(axis=1)
             blurs[:, j] = j * (terms + (V.hi[:, j] ** 2 * rounding).sum(axis=1))
             kept = (
                 (pivot.hi[:, 0] > blurs[:, j])
@@ -105,7 +109,8 @@ class ReferenceMany:
                 & (j + options.fit_intercept > 0)
                 & (j < k - 1)
             )
-            inverse[kept, j], rank = 1 / pivot.hi[kept, 0], rank + kept
+            inverse[kept, j] = 1 / pivot.hi[kept, 0]
+            rank = rank + kept
             error += terms * inverse[:, j]
             V[kept, j + 1 :] -= (products[kept, j + 1 :] / pivot[kept])[:, :, None] * V[
                 kept, j : j + 1
@@ -114,7 +119,8 @@ class ReferenceMany:
         V[:, :, 0] -= (V * shift[:, None]).sum()
         variances = (V.hi**2 * inverse[:, :, None]).sum(axis=1)
         involved = (V.hi**2 > blurs[:, :, None] * variances[:, None]) & (inverse == 0)[:, :, None]
-        is_short, is_empty = (count < options.min_rows)[:, None], (count == 0)[:, None]
+        is_short = (count < options.min_rows)[:, None]
+        is_empty = (count == 0)[:, None]
         unknown = (involved[:, 1:-1].any(axis=1) | (inverse == 0) & (np.arange(k) > 0))[
             :, :-1
         ] | is_empty

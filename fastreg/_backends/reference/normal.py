@@ -18,15 +18,19 @@ REFINEMENTS = 6
 def solve(
     sums: Sums, ridge: Floats | None, max_rank: int, stop_at_weak: bool = False
 ) -> Solution | WeakColumns | None:
-    n, cross, mean = sums.features, Twofold(sums.cross), Twofold(sums.mean)
+    n = sums.features
+    cross = Twofold(sums.cross)
+    mean = Twofold(sums.mean)
     matrix = cross[:n] if ridge is None else cross[:n] + np.diag(ridge)
     squares = np.r_[matrix.hi.diagonal(), sums.squares[0, n:]]
     per_square = np.divide(1, squares, np.zeros_like(squares), where=squares > 0)
-    scale, constant = np.sqrt(per_square[:n]), np.flatnonzero(squares[:n] <= 0)
+    scale = np.sqrt(per_square[:n])
+    constant = np.flatnonzero(squares[:n] <= 0)
     correlation = matrix.hi * scale * scale[:, None]
     np.fill_diagonal(correlation, 1)
     eigenvalues, vectors = np.linalg.eigh(correlation)
-    smallest, relative = float(eigenvalues.min(initial=1)), sums.error * per_square
+    smallest = float(eigenvalues.min(initial=1))
+    relative = sums.error * per_square
     disturbance = math.sqrt(relative[:n].max(initial=0) * relative.max() * (n + 1))
     coarseness = sums.rounding()[:n] ** 2 @ per_square[:n] if ridge is None else 0
     needed = max(QUICK_EIGENVALUE, disturbance / PROMISE, 4 * coarseness)

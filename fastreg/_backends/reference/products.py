@@ -53,7 +53,8 @@ def _slices(matrix: Twofold) -> list[Floats]:
 
 def precise_product(a: Twofold, b: Twofold) -> Twofold:
     """AᵀB in double-double, from float64 products that are each exact (Ozaki's scheme)."""
-    left, right = _slices(a), _slices(b)
+    left = _slices(a)
+    right = _slices(b)
     total = Twofold.zeros(a.hi.shape[1], b.hi.shape[1])
     for depth in reversed(range(SLICES)):
         for i in range(depth + 1):

@@ -16,7 +16,8 @@ def _scored(block: Block, model: ScoreModel) -> Iterator[tuple[slice, Twofold, F
     for rows, values, w in slabs(block):
         v = Twofold.of(np.ones((len(w), len(model.shift) + 1)))
         v[:, 1:] = values - model.shift
-        e, white = (v * Twofold(model.combination)).sum().hi, v[:, model.regressors]
+        e = (v * Twofold(model.combination)).sum().hi
+        white = v[:, model.regressors]
         h = Twofold.zeros(len(w))
         if model.whitener is not None:
             white = inner(white, Twofold(model.whitener))
@@ -29,7 +30,8 @@ def _scored(block: Block, model: ScoreModel) -> Iterator[tuple[slice, Twofold, F
 
 @np.errstate(all="ignore")
 def score_sums(block: Block, model: ScoreModel, full_out: Array | None) -> ScoreSums:
-    meat, seen = Twofold.zeros(*[len(model.regressors)] * 2), np.zeros(4)
+    meat = Twofold.zeros(*[len(model.regressors)] * 2)
+    seen = np.zeros(4)
     for rows, white, (w, h, e, s), full in _scored(block, model):
         meat += inner(white.T * s, white.T * s)
         seen += np.array([np.sign(w).sum(), h.sum(), w @ e**2, full.sum()])
@@ -42,7 +44,8 @@ def score_sums(block: Block, model: ScoreModel, full_out: Array | None) -> Score
 def score_rows(block: Block, model: ScoreModel, white_out: Floats | None) -> tuple[Floats, Floats]:
     leverage, scores = np.empty((2, block.n_rows))
     for rows, white, (_, h, _, s), _ in _scored(block, model):
-        leverage[rows], scores[rows] = h, s
+        leverage[rows] = h
+        scores[rows] = s
         if white_out is not None:
             white_out[:, :, rows] = white.T.parts
     return leverage, scores

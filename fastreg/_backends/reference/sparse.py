@@ -51,7 +51,8 @@ def has_repeats(block: SparseBlock) -> bool:
 
 @np.errstate(over="ignore", invalid="ignore")
 def stored_sums(block: SparseBlock, shift: Floats | None) -> Floats:
-    (rows, columns, z), w = block.entries(), read(block.dense, slice(None))[1]
+    rows, columns, z = block.entries()
+    w = read(block.dense, slice(None))[1]
     z = z if shift is None else z - shift[columns]
     return np.array([np.bincount(columns, w[rows] * z**k, block.features) for k in range(3)])
 
@@ -63,17 +64,16 @@ def _dense_slabs(band: SparseBlock) -> Iterable[Block]:
         X = np.zeros((len(starts) - 1, band.features))
         X[rows, columns] = values
         arrays = [X, *(array[start : start + SLAB_ROWS] for array in band.dense.arrays)]
-        epsilon, units = (
-            [0.0] * (band.features + band.targets),
-            Units.plain(band.features, band.targets),
-        )
+        epsilon = [0.0] * (band.features + band.targets)
+        units = Units.plain(band.features, band.targets)
         yield Block(arrays, band.features, band.targets, band.dense.weighted, epsilon, units)
 
 
 def sparse_products(
     backend: Any, bands: Iterable[SparseBlock], shift: Floats, targets: Sums
 ) -> tuple[Twofold, Twofold]:
-    n, about = len(shift), np.r_[shift, targets.mean[0]]
+    n = len(shift)
+    about = np.r_[shift, targets.mean[0]]
     parts = (backend.sums(slab, n, about, True)[0] for band in bands for slab in _dense_slabs(band))
     sums = reduce(backend.merge, (part for part in parts if part.n_rows))
     return Twofold(sums.cross), (Twofold(sums.mean)[:n] - shift) * Twofold(sums.weight)

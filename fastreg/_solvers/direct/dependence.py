@@ -46,9 +46,11 @@ def analyse(sums: Sums, max_rank: int, backend: Backend) -> Analysis:
         max_rank,
         backend,
     )
-    basis, dependent = factor.order[: factor.rank], factor.order[factor.rank : n]
+    basis = factor.order[: factor.rank]
+    dependent = factor.order[factor.rank : n]
     regressions = factor.regressions(backend)
-    relations, fits = regressions[: len(dependent)], regressions[len(dependent) :]
+    relations = regressions[: len(dependent)]
+    fits = regressions[len(dependent) :]
     slack = tolerance[dependent] + abs(relations.hi) @ tolerance[basis]
     analysis = Analysis(scale, error, factor, basis, dependent, relations, slack, fits)
     if relations.hi.size:
@@ -58,7 +60,9 @@ def analyse(sums: Sums, max_rank: int, backend: Backend) -> Analysis:
 
 def _drop_rounding_terms(analysis: Analysis, cross: Twofold, backend: Backend) -> None:
     """Zero the terms that a relation holds without. Left in, they tie in unrelated columns."""
-    factor, relations, slack = analysis.factor, analysis.relations, analysis.slack
+    factor = analysis.factor
+    relations = analysis.relations
+    slack = analysis.slack
     # Dropping a term and refitting the others adds (term / its standard error)² to the squares.
     needless = abs(relations.hi) <= slack[:, None] * np.linalg.norm(factor.whitener(), axis=0)
     root = factor.lower.hi[: factor.rank] * np.sqrt(factor.remainder[: factor.rank])
@@ -80,11 +84,14 @@ def least_norm_slopes(analysis: Analysis, sizes: Array, backend: Backend) -> Two
     """Slopes in the analysis's units. A feature's values are 2^sizes times those."""
     slopes = Twofold.zeros(len(analysis.fits.hi), len(sizes))
     slopes[:, analysis.basis] = analysis.fits
-    tied, tying = analysis.relations.hi.any(axis=0), analysis.relations.hi.any(axis=1)
+    tied = analysis.relations.hi.any(axis=0)
+    tying = analysis.relations.hi.any(axis=1)
     if not tied.any():
         return slopes
-    basis, dependent = analysis.basis[tied], analysis.dependent[tying]
-    relations, fits = analysis.relations[np.ix_(tying, tied)], analysis.fits[:, tied]
+    basis = analysis.basis[tied]
+    dependent = analysis.dependent[tying]
+    relations = analysis.relations[np.ix_(tying, tied)]
+    fits = analysis.fits[:, tied]
     _turn_steep_relations(basis, dependent, relations, fits, analysis.slack[tying], sizes)
 
     # With dependent = A·basis, any β with β_basis + Aᵀβ_dependent = fits is a solution, and the
@@ -117,5 +124,6 @@ def _turn_steep_relations(
             table[:, q] = 0.0
             table[:] = table + share * turned
         relations[abs(relations.hi) <= slack[:, None]] = 0.0
-        relations[p], slack[p] = turned, turned_slack
+        relations[p] = turned
+        slack[p] = turned_slack
         basis[q], dependent[p] = dependent[p], basis[q]

@@ -30,7 +30,8 @@ def solve_ridge(sums: Sums, alpha: float, fit_intercept: bool, backend: Backend)
         return solve(sums, fit_intercept, backend)
     if not fit_intercept:
         sums = about_origin(sums)
-    n, sums = sums.features, in_units(sums, sums.units.with_room_for_ridge(alpha))
+    n = sums.features
+    sums = in_units(sums, sums.units.with_room_for_ridge(alpha))
     ridge = sums.units.ridge_in(alpha)
     if isinstance(found := backend.solve(sums, ridge, n), Solution):
         return _in_callers_units(found, found.theta, sums)
@@ -42,15 +43,19 @@ def _in_callers_units(solution: Solution, theta: Floats, sums: Sums) -> Solution
 
 
 def _solve_carefully(sums: Sums, max_rank: int, backend: Backend) -> Solution:
-    n, mean = sums.features, Twofold(sums.mean)
+    n = sums.features
+    mean = Twofold(sums.mean)
     analysis = analyse(sums, max_rank, backend)
-    scale, factor, fits = analysis.scale, analysis.factor, analysis.fits.hi
+    scale = analysis.scale
+    factor = analysis.factor
+    fits = analysis.fits.hi
     slopes = least_norm_slopes(analysis, scale[:n] + sums.units.features, backend)
     slopes = slopes.scaled(scale[n:, None] - scale[:n])
     intercept = mean[n:] - (slopes * mean[:n]).sum()
 
     # δβ = C⁻¹(δc − δC·β), with the errors taken to be independent.
-    basis_error, whitener = analysis.error[analysis.basis], factor.whitener()
+    basis_error = analysis.error[analysis.basis]
+    whitener = factor.whitener()
     sensitivity = np.sqrt((whitener.T @ whitener) ** 2 @ basis_error).max(initial=0)
     disturbance = np.sqrt(analysis.error[n:] + fits**2 @ basis_error)
     error = sensitivity * (disturbance / abs(fits).max(axis=1, initial=1)).max()
@@ -66,7 +71,8 @@ def _solve_carefully(sums: Sums, max_rank: int, backend: Backend) -> Solution:
 
 def term_squares(sums: Sums, solution: Solution) -> Floats:
     """For each target, the squares of all that cancels in its residuals."""
-    n, squares = sums.features, abs(sums.squares[0])
+    n = sums.features
+    squares = abs(sums.squares[0])
     return squares[n:] + sums.units.theta_in(solution.theta)[:, 1:] ** 2 @ squares[:n]
 
 

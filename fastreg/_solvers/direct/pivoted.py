@@ -45,10 +45,14 @@ def factorise(
     nearest to zero, ‖Xv‖ ≤ Σ|vⱼ|·toleranceⱼ. The column that stands furthest above its own
     tolerance goes next, so the columns' order does not matter.
     """
-    rows, candidates, rank = len(diagonal.hi), len(tolerance), 0
+    rows = len(diagonal.hi)
+    candidates = len(tolerance)
+    rank = 0
     max_rank = min(max_rank, candidates)
-    order, left = np.arange(rows), diagonal.copy()
-    lower, inverse = Twofold.zeros(rows, max_rank), np.zeros((max_rank, max_rank))
+    order = np.arange(rows)
+    left = diagonal.copy()
+    lower = Twofold.zeros(rows, max_rank)
+    inverse = np.zeros((max_rank, max_rank))
     floor = np.maximum(tolerance, 1e-150)
 
     def swap(i: int, j: int) -> None:

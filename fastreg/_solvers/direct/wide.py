@@ -53,7 +53,8 @@ def weighted_copy(operator: Operator) -> tuple[Floats, Floats]:
 
 
 def column_chunks(rows: Rows) -> Iterator[tuple[slice, Argument]]:
-    step, parts = max(CHUNK_VALUES // rows.count, 256), rows.X.parts
+    step = max(CHUNK_VALUES // rows.count, 256)
+    parts = rows.X.parts
     for start in range(0, rows.features, step):
         chosen = slice(start, min(start + step, rows.features))
         some: list[Any]
@@ -66,13 +67,13 @@ def column_chunks(rows: Rows) -> Iterator[tuple[slice, Argument]]:
 
 def row_products(operator: Operator) -> Floats:
     """ZZᵀ in float64."""
-    rows, m = operator.rows, operator.rows.count
+    rows = operator.rows
+    m = operator.rows.count
     if rows.sparse and not is_far(operator):
-        X, mean = (
-            rows.sparse.take(rows.selection).matrix.astype(float),
-            operator.mean[0, : rows.features],
-        )
-        along, roots = X @ mean - mean @ mean / 2, np.sqrt(weights_of(rows))
+        X = rows.sparse.take(rows.selection).matrix.astype(float)
+        mean = operator.mean[0, : rows.features]
+        along = X @ mean - mean @ mean / 2
+        roots = np.sqrt(weights_of(rows))
         return ((X @ X.T).toarray() - along - along[:, None]) * roots * roots[:, None]
     products = np.zeros((m, m))
     for chosen, X in column_chunks(rows):
@@ -89,12 +90,15 @@ def is_far(operator: Operator) -> bool:
 
 def as_sums(matrix: Twofold, right: Twofold, error: Floats) -> Sums:
     """A system of equations in the form that the normal equation's solvers take."""
-    m, targets = len(matrix.hi), len(right.hi)
+    m = len(matrix.hi)
+    targets = len(right.hi)
     squares = Twofold.zeros(m + targets)
     squares[:m] = matrix[np.diag_indices(m)]
     squares[m:] = (right.hi**2 / np.where(squares.hi[:m] > 0, squares.hi[:m], np.inf)).sum(axis=1)
-    cross, zeros = np.concatenate([matrix.parts, right.parts], axis=1), np.zeros(m + targets)
-    errors, units = np.r_[error, zeros[m:]], Units.plain(m, targets)
+    cross = np.concatenate([matrix.parts, right.parts], axis=1)
+    zeros = np.zeros(m + targets)
+    errors = np.r_[error, zeros[m:]]
+    units = Units.plain(m, targets)
     return Sums(m + 1, (1.0, 0.0), 0 * squares.parts, squares.parts, cross, errors, zeros, units)
 
 
@@ -112,10 +116,14 @@ def deflated(operator: Operator, products: Floats) -> tuple[Floats, Array]:
 
 def solve_wide(operator: Operator, alphas: Floats) -> Solution | None:
     """In float64, with an alpha for each target. None if that cannot keep the promise."""
-    backend, n, rows = operator.backend, operator.features, operator.rows
+    backend = operator.backend
+    n = operator.features
+    rows = operator.rows
     matrix, present = deflated(operator, row_products(operator))
-    Y, m = weighted_targets(operator).T[:, present], len(matrix)
-    duals, least = np.zeros((len(alphas), rows.count)), np.inf
+    Y = weighted_targets(operator).T[:, present]
+    m = len(matrix)
+    duals = np.zeros((len(alphas), rows.count))
+    least = np.inf
     for alpha in np.unique(alphas).tolist():
         system = as_sums(Twofold.of(matrix), Twofold.of(Y[alphas == alpha]), np.zeros(m))
         found = backend.solve(system, np.full(m, alpha), m)
@@ -128,7 +136,8 @@ def solve_wide(operator: Operator, alphas: Floats) -> Solution | None:
     if error > PROMISE or (not alphas.all() and least <= 4 * rounding):
         return None
     slopes = operator.transposed_times(duals * np.sqrt(weights_of(rows)))
-    rank, non_unique = m - operator.centred, []
+    rank = m - operator.centred
+    non_unique = []
     if not alphas.all():
         suspects = np.flatnonzero(operator.squares[:n] > least / 2)
         if len(suspects):

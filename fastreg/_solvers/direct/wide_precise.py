@@ -25,7 +25,8 @@ def _centred(operator: Operator, argument: Argument, columns: slice) -> Twofold:
     copy = Rows(argument, selection=operator.rows.selection).copy()
     values = copy.X.parts[0][0 : copy.count]
     values = values if values.dtype == SPLIT else to_split(values)
-    exact, weights = Twofold((values["hi"].T, values["lo"].T)), weights_of(operator.rows)
+    exact = Twofold((values["hi"].T, values["lo"].T))
+    weights = weights_of(operator.rows)
     exact = exact - operator.mean[0, columns, None]
     if not operator.centred:
         return exact
@@ -39,7 +40,8 @@ def _chunks(operator: Operator) -> Iterator[tuple[slice, Twofold]]:
 
 def row_products(operator: Operator, scale: Floats) -> Twofold:
     """Of the centred rows without their weights, with each column times its scale."""
-    backend, m = operator.backend, operator.rows.count
+    backend = operator.backend
+    m = operator.rows.count
     parts: list[Sums] = []
     for chosen, columns in _chunks(operator):
         split = np.empty(columns.hi.shape, SPLIT)
@@ -59,7 +61,8 @@ def _analyse_rows(operator: Operator, products: Twofold, blur: float, max_rank: 
 
 def _solve(operator: Operator, matrix: Twofold, right: Twofold) -> tuple[Twofold, float]:
     """With an estimate of the relative error."""
-    size, roots = len(matrix.hi), np.sqrt(abs(matrix.hi.diagonal()))
+    size = len(matrix.hi)
+    roots = np.sqrt(abs(matrix.hi.diagonal()))
     probe = Twofold.of(np.cos(np.arange(size) ** 2)[None] * roots)
     both = Twofold(np.concatenate([right.parts, probe.parts], axis=1))
     solved = solve_definite(matrix, both, operator.backend)
@@ -74,20 +77,25 @@ def _independent_rows(operator: Operator, Y: Twofold) -> tuple[Array, Twofold, l
 
     The rank is judged on standardized columns, so that units cannot change it.
     """
-    n, inner, weights = operator.features, operator.backend.inner, weights_of(operator.rows)
+    n = operator.features
+    inner = operator.backend.inner
+    weights = weights_of(operator.rows)
     is_used = operator.sums.varies()[:n] if operator.centred else operator.squares[:n] > 0
     scale = np.ldexp(1.0 * is_used, -exponent_of(np.sqrt(operator.squares[:n])))
     present = np.flatnonzero(weights)
     blur = np.linalg.norm(operator.sums.rounding()[:n] * scale) / np.sqrt(operator.weight)
     products = row_products(operator, scale)[np.ix_(present, present)]
     analysis = _analyse_rows(operator, products, blur, len(present) - operator.centred)
-    basis, others, powers = present[analysis.basis], present[analysis.dependent], analysis.scale
+    basis = present[analysis.basis]
+    others = present[analysis.dependent]
+    powers = analysis.scale
     R = analysis.factor.regressions(operator.backend)
     R = R.scaled(powers[analysis.dependent, None] - powers[analysis.basis])
     system = inner(R.T * weights[others], R.T) + np.diag(weights[basis])
     right = Y[:, basis] * weights[basis] + inner(Y[:, others] * weights[others], R.T)
     whitener = np.ldexp(analysis.factor.whitener(), -powers[analysis.basis])
-    matrix, is_unique = products[np.ix_(analysis.basis, analysis.basis)], np.zeros(n, bool)
+    matrix = products[np.ix_(analysis.basis, analysis.basis)]
+    is_unique = np.zeros(n, bool)
     for chosen, columns in _chunks(operator):
         Z = columns[:, basis] * scale[chosen, None]
         if len(near := np.flatnonzero(((Z.hi @ whitener.T) ** 2).sum(axis=1) > 0.99)):
@@ -103,25 +111,28 @@ def _independent_rows(operator: Operator, Y: Twofold) -> tuple[Array, Twofold, l
 
 def solve_wide_precisely(operator: Operator, alphas: Floats) -> Solution:
     assert operator.rows.y is not None
-    n, weights = operator.features, weights_of(operator.rows)
-    Y, duals = (
-        _centred(operator, operator.rows.y, slice(n, None)),
-        Twofold.zeros(len(alphas), len(weights)),
-    )
+    n = operator.features
+    weights = weights_of(operator.rows)
+    Y = _centred(operator, operator.rows.y, slice(n, None))
+    duals = Twofold.zeros(len(alphas), len(weights))
     is_used = operator.sums.varies()[:n] | (not operator.centred) | alphas.all()
-    products, errors, rank = row_products(operator, is_used.astype(float)), [0.0], n
+    products = row_products(operator, is_used.astype(float))
+    errors = [0.0]
+    rank = n
     non_unique: list[int] = []
     for alpha in np.unique(alphas).tolist():
         targets = np.flatnonzero(alphas == alpha)
         if alpha:
             used = np.flatnonzero(weights)
-            matrix, right = products[np.ix_(used, used)], Y[np.ix_(targets, used)]
+            matrix = products[np.ix_(used, used)]
+            right = Y[np.ix_(targets, used)]
             matrix[np.diag_indices(len(used))] += (
                 Twofold.of(np.full(len(used), alpha)) / weights[used]
             )
         else:
             used, right, non_unique = _independent_rows(operator, Y[targets])
-            matrix, rank = products[np.ix_(used, used)], len(used)
+            matrix = products[np.ix_(used, used)]
+            rank = len(used)
         if len(used):
             duals[np.ix_(targets, used)], error = _solve(operator, matrix, right)
             errors.append(error)
@@ -136,7 +147,8 @@ def equivalent_features(operator: Operator) -> Floats:
     """At most m columns with the same products between rows, and so the same ridge fits."""
     products = row_products(operator, np.ones(operator.features))
     analysis = _analyse_rows(operator, products, 0, len(products.hi))
-    factor, features = analysis.factor, np.zeros((len(products.hi), max(analysis.factor.rank, 1)))
+    factor = analysis.factor
+    features = np.zeros((len(products.hi), max(analysis.factor.rank, 1)))
     features[factor.order, : factor.rank] = factor.lower.hi * np.sqrt(
         factor.remainder[: factor.rank]
     )

@@ -57,7 +57,8 @@ class Absorber:
         kernels: LevelBackend,
         sorter: ManyBackend,
     ) -> None:
-        self.kernels, self.solvers = kernels, None
+        self.kernels = kernels
+        self.solvers = None
         if len(codes) == 1:
             return
         bounds = [0, *accumulate(sizes[1:])]
@@ -81,8 +82,10 @@ class Absorber:
         means = sums[0][:, 1:] / sums[0][:, :1]
         if len(sums) == 1:
             return Absorbed([means], FLOOR * spread, True)
-        others, scale = np.vstack(sums[1:]), np.where(spread > 0, spread, 1)
-        nothing, weight = np.zeros((len(others), len(scale))), sums[0][:, 0].sum()
+        others = np.vstack(sums[1:])
+        scale = np.where(spread > 0, spread, 1)
+        nothing = np.zeros((len(others), len(scale)))
+        weight = sums[0][:, 0].sum()
         right = (others[:, 1:] - self.kernels.sweep_cells(self.cells, nothing, means)) / scale
         values, left, converged = self._iterate(right, others[:, :1], weight, on_step)
         values *= scale
@@ -108,9 +111,11 @@ class Absorber:
         self, residual: Floats, diagonal: Floats, weight: float, on_step: Callable[[int], None]
     ) -> tuple[Floats, Floats, bool]:
         """The columns have a mean square of 1. Returns the values and their squared errors."""
-        values, direction = np.zeros_like(residual), self._preconditioned(residual, diagonal)
+        values = np.zeros_like(residual)
+        direction = self._preconditioned(residual, diagonal)
         energy = _dots(residual, direction)
-        goal, history = np.maximum(TOLERANCE**2 * energy, FLOOR**2 * weight), [energy]
+        goal = np.maximum(TOLERANCE**2 * energy, FLOOR**2 * weight)
+        history = [energy]
         is_active = energy > goal
         for _ in range(MAX_STEPS):
             if not is_active.any():
@@ -125,7 +130,8 @@ class Absorber:
             escalates = self.solvers is None and _is_slow(history, goal, is_active)
             if escalates:
                 self._escalate()
-            scaled, before = self._preconditioned(residual, diagonal), energy
+            scaled = self._preconditioned(residual, diagonal)
+            before = energy
             energy = _dots(residual, scaled)
             has_stalled = (energy > before) & (before < LOOSE_FLOOR**2 * weight) & (not escalates)
             is_active &= (energy > goal) & ~has_stalled
@@ -141,6 +147,7 @@ def _is_slow(history: list[Floats], goal: Floats, is_active: Array) -> bool:
     """Whether some column, at its latest pace, is still many steps from its goal."""
     if len(history) <= TRIAL_STEPS:
         return False
-    now, span = history[-1][is_active], TRIAL_STEPS // 2
+    now = history[-1][is_active]
+    span = TRIAL_STEPS // 2
     pace = np.log(history[-1 - span][is_active] / now) / span
     return bool((pace * STEPS_WORTH_A_FACTOR < np.log(now / goal[is_active])).any())

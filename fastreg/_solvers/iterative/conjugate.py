@@ -23,7 +23,8 @@ def _least_ritz_value(lengths: list[float], ratios: list[float]) -> float:
     """The steps are those of Lanczos's method, whose least eigenvalue falls to the matrix's."""
     from scipy.linalg import eigvalsh_tridiagonal
 
-    a, b = np.array(lengths), np.array(ratios[:-1])
+    a = np.array(lengths)
+    b = np.array(ratios[:-1])
     diagonal = 1 / a + np.r_[0, b / a[:-1]]
     return float(eigvalsh_tridiagonal(diagonal, np.sqrt(b) / a[:-1], "i", (0, 0))[0])
 
@@ -37,10 +38,13 @@ def conjugate_gradients(
 ) -> float:
     """Improve `solution` in place. Returns its estimated error, as a share of the larger of `size`
     and its largest entry: the gradient over the least eigenvalue that has shown itself."""
-    least, steps, error = 1.0, 0, math.inf
+    least = 1.0
+    steps = 0
+    error = math.inf
     for _ in range(MAX_RUNS):
         residual = downhill(solution)
-        direction, squares = residual.copy(), float(residual @ residual)
+        direction = residual.copy()
+        squares = float(residual @ residual)
         scale = max(size, abs(solution).max())
         error = math.sqrt(squares) / least / scale if squares else 0.0
         if (error <= tol and steps) or steps >= MAX_STEPS or math.sqrt(squares) <= RESOLVED * scale:
@@ -48,14 +52,16 @@ def conjugate_gradients(
         lengths: list[float] = []
         ratios: list[float] = []
         while steps < MAX_STEPS:
-            image, steps = multiply(direction), steps + 1
+            image = multiply(direction)
+            steps = steps + 1
             if not (curvature := float(direction @ image)) > 0:
                 break
             lengths.append(squares / curvature)
             solution += lengths[-1] * direction
             residual -= lengths[-1] * image
             ratios.append(float(residual @ residual) / squares)
-            direction, squares = residual + ratios[-1] * direction, squares * ratios[-1]
+            direction = residual + ratios[-1] * direction
+            squares = squares * ratios[-1]
             gradient = math.sqrt(squares) / max(size, abs(solution).max())
             if gradient <= max(tol * least / 2, RESOLVED) or steps == MAX_STEPS:
                 least = max(min(least, _least_ritz_value(lengths, ratios)), 1e-300)
@@ -69,7 +75,8 @@ def solve_iteratively(
 ) -> Solution:
     """With an alpha for each target. Dependent columns get the least norm in standardized units,
     and then the rank is unknown, and is given as −1."""
-    n, errors = operator.features, []
+    n = operator.features
+    errors = []
     slopes = np.zeros((len(alphas), n))
     for target, alpha in enumerate(alphas.tolist()):
         is_used = (
@@ -93,7 +100,8 @@ def solve_iteratively(
         errors.append(conjugate_gradients(multiply, downhill, solution, size, tol))
         slopes[target] = solution * scale
     non_unique = [] if alphas.all() else _non_unique(operator)
-    theta, unknown = operator.theta(slopes, slice(None)), np.full(len(alphas), np.nan)
+    theta = operator.theta(slopes, slice(None))
+    unknown = np.full(len(alphas), np.nan)
     return Solution(theta, unknown, -1 if non_unique else n, non_unique, max(errors), 0.0)
 
 
@@ -102,7 +110,8 @@ def _non_unique(operator: Operator) -> list[int]:
     n = operator.features
     is_used = operator.sums.varies()[:n] if operator.centred else operator.squares[:n] > 0
     scale = np.divide(1, np.sqrt(operator.squares[:n]), np.zeros(n), where=is_used)
-    probe, found = np.random.default_rng(0).uniform(1, 2, n), np.zeros(n)
+    probe = np.random.default_rng(0).uniform(1, 2, n)
+    found = np.zeros(n)
     probe[np.random.default_rng(1).random(n) < 0.5] *= -1
 
     def multiply(vector: Floats) -> Floats:

@@ -15,7 +15,8 @@ def eigenvalue_range(
     vector = np.arange(2, size + 2) ** 2 * 0.6180339887498949 % 1 - 0.4
     if not (steps := min(steps, size)):
         return 0.0, 0.0
-    basis, projected = np.zeros((steps, size)), np.zeros((steps, steps))
+    basis = np.zeros((steps, size))
+    projected = np.zeros((steps, steps))
     for step in range(steps):
         vector = vector / abs(vector).max()
         basis[step] = vector / np.sqrt(vector @ vector)

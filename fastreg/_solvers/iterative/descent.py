@@ -54,7 +54,8 @@ class Run(NamedTuple):
 
 def sums_are_cheaper(rows: Rows, steps: int) -> bool:
     """With k entries in a row the sums cost about k/16 reads, and a step on them n²/mk of one."""
-    m, n = rows.count, rows.features
+    m = rows.count
+    n = rows.features
     if n > MAX_FEATURES or not rows.sparse:
         return n <= MAX_FEATURES and n * (m / 16 + steps) <= (steps + 2) * m
     entries = rows.sparse.matrix.nnz + m
@@ -65,7 +66,10 @@ class Descent:
     """Steps on the sums if they have cross-products, and otherwise on the rows."""
 
     def __init__(self, sums: Sums, rows: Rows | None, settings: Settings, backend: Backend) -> None:
-        self.sums, self.rows, self.settings, self.backend = sums, rows, settings, backend
+        self.sums = sums
+        self.rows = rows
+        self.settings = settings
+        self.backend = backend
         sums = sums
         self.mean = sums.mean[0, :-1]
         self.spread = sums.spread()
@@ -132,7 +136,8 @@ class Descent:
         return min(2 / (low + high), MAX_RATE / high) if high > 1e-300 else 1.0
 
     def _start(self) -> Position:
-        n, start = len(self.mean), self.settings.start
+        n = len(self.mean)
+        start = self.settings.start
         if start is None:
             return Position((0.0, 0.0), np.zeros(n))
         start = self.sums.units.theta_in(start[None])[0]
@@ -169,7 +174,9 @@ class Descent:
 
     def run(self, report: Callable[[int, float], None] | None = None) -> Run:
         """`report` is given the count of steps and the cost, a few times a second."""
-        settings, n, position = self.settings, len(self.mean), self._start()
+        settings = self.settings
+        n = len(self.mean)
+        position = self._start()
         plan = Plan(
             self.sums.mean,
             self.spread,
@@ -181,7 +188,9 @@ class Descent:
             self._threshold(position),
         )
         limit = max(BATCH_PATH_VALUES // (n + 1), 1) if settings.record_path else BATCH_STEPS
-        data, done, units = self._data(), 0, self.sums.units
+        data = self._data()
+        done = 0
+        units = self.sums.units
         allowed = allowed_distance(settings.tol or 0.0)
         cost_batches: list[Floats] = []
         path_batches: list[Floats] = []
@@ -222,6 +231,7 @@ class Descent:
     def _theta(self, position: Position) -> Floats:
         intercept: float | Floats = position.level[0]
         if self.centred:
-            mean, slopes = Twofold(self.sums.mean), Twofold.of(position.slopes[None])
+            mean = Twofold(self.sums.mean)
+            slopes = Twofold.of(position.slopes[None])
             intercept = (Twofold(position.level) - self.backend.inner(slopes, mean[None, :-1])).hi
         return self.sums.units.theta_out(np.append(intercept, position.slopes)[None])[0]

@@ -29,7 +29,8 @@ def allowed_distance(tol: float) -> float:
 
 class Minimum:
     def __init__(self, sums: Sums, fit_intercept: bool, backend: Backend) -> None:
-        self.solution, self.backend = solve(sums, fit_intercept, backend), backend
+        self.solution = solve(sums, fit_intercept, backend)
+        self.backend = backend
         self.slopes = sums.units.theta_in(self.solution.theta)[0, 1:]
         self.sums = sums if fit_intercept else about_origin(sums)
 
@@ -39,7 +40,8 @@ class Minimum:
     ) -> Minimum | None:
         """If the cross-products are at hand, or cost no more than a few such descents."""
         if not sums.features and rows is not None:
-            m, n = rows.count, rows.features
+            m = rows.count
+            n = rows.features
             products = min(m, n) * n * (max(m, n) / 2 + n / 6) * (PRECISE_SLOWDOWN if m <= n else 1)
             values = rows.sparse.matrix.nnz if rows.sparse else m * n
             if rows.sparse and m > n:
@@ -52,7 +54,8 @@ class Minimum:
 
     def distance(self, slopes: Floats) -> float:
         """On the scale of the accuracy promise. Slopes that are not unique go by their effect."""
-        n, gap = self.sums.features, slopes - self.slopes
+        n = self.sums.features
+        gap = slopes - self.slopes
         sizes = np.sqrt(abs(self.sums.squares[0]))
         if not sizes[n]:
             return 0.0

@@ -15,8 +15,12 @@ class Operator:
     """With Z the rows less their means, or as they are if not `centred`. `sums` need no cross."""
 
     def __init__(self, rows: Rows, sums: Sums, centred: bool, backend: Backend) -> None:
-        self.rows, self.sums, self.centred, self.backend = rows, sums, centred, backend
-        self.features, self.weight = rows.features, sums.weight[0]
+        self.rows = rows
+        self.sums = sums
+        self.centred = centred
+        self.backend = backend
+        self.features = rows.features
+        self.weight = sums.weight[0]
         self.mean = sums.mean if centred else np.zeros_like(sums.mean)
         self.squares = abs(sums.squares[0]) + (not centred) * self.weight * sums.mean[0] ** 2
         zeros = Argument("y", [np.broadcast_to(0.0, (rows.X.parts[0].shape[0], 1))], [0.0], 1)
@@ -35,7 +39,8 @@ class Operator:
 
     def downhill(self, slopes: Floats, target: int) -> Floats:
         """ZᵀW (y − Zβ)."""
-        n, rows = self.features, self.rows
+        n = self.features
+        rows = self.rows
         if rows.targets > 1:
             assert rows.y is not None
             y = rows.y.column(target)
@@ -51,7 +56,9 @@ class Operator:
 
     def transposed_times(self, values: Floats) -> Floats:
         """Zᵀu, without weights, for each row u of `values`."""
-        rows, n, products = self.rows, self.features, []
+        rows = self.rows
+        n = self.features
+        products = []
         centre = np.r_[self.mean[0, :n], 0] if self.centred else None
         for u in values:
             column = np.zeros((rows.X.parts[0].shape[0], 1))
@@ -62,7 +69,8 @@ class Operator:
 
     def theta(self, slopes: Floats, targets: int | slice) -> Floats:
         """Rows of slopes, each with its intercept in front."""
-        mean, n = Twofold(self.mean), self.features
+        mean = Twofold(self.mean)
+        n = self.features
         used = np.flatnonzero(slopes.any(axis=0))
         fitted = self.backend.inner(Twofold.of(slopes[:, used]), mean[used][None])[:, 0]
         return np.column_stack([(mean[n:][targets] - fitted).hi, slopes])

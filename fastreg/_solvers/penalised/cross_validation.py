@@ -38,7 +38,8 @@ def leave_each_out(
         assert outside is not None
         yield outside, folds[0]
         return
-    left, right = folds[: len(folds) // 2], folds[len(folds) // 2 :]
+    left = folds[: len(folds) // 2]
+    right = folds[len(folds) // 2 :]
     for inside, rest in ((left, right), (right, left)):
         others = merge_all([*rest, outside] if outside else rest, backend)
         yield from leave_each_out(inside, backend, others)
@@ -59,20 +60,24 @@ def _spectral_scores(
     train: Sums, test: Sums, alphas: Floats, fit_intercept: bool
 ) -> tuple[Floats, Array]:
     """R² for each alpha and target from one eigendecomposition, and the alphas it is good for."""
-    n, inside = train.features, train if fit_intercept else about_origin(train)
+    n = train.features
+    inside = train if fit_intercept else about_origin(train)
     values, vectors = np.linalg.eigh(inside.cross[0, :n])
     # Too few rows leave directions that the data, and so the slopes, have nothing along.
     kept = slice(-max(min(train.n_rows - fit_intercept, n), 1), None)
-    values, vectors = values[kept], vectors[:, kept]
+    values = values[kept]
+    vectors = vectors[:, kept]
     shrunk = values + alphas[:, None]
     is_good = shrunk[:, 0] > SPECTRAL_CONDITION * values[-1]
     shrink = 1 / np.where(is_good[:, None], shrunk, np.inf)
     # In the eigenvectors' coordinates, with axes of alpha, target and eigenvector.
     slopes = (inside.cross[0, n:] @ vectors) * shrink[:, None]
     moved = (test.mean[0] - inside.mean[0]) + (test.mean[1] - inside.mean[1])
-    curvature, right = vectors.T @ test.cross[0, :n] @ vectors, test.cross[0, n:] @ vectors
+    curvature = vectors.T @ test.cross[0, :n] @ vectors
+    right = test.cross[0, n:] @ vectors
     curved = (slopes.reshape(-1, len(values)) @ curvature).reshape(slopes.shape)
-    bias, total = slopes @ (moved[:n] @ vectors) - moved[n:], test.squares[0, n:]
+    bias = slopes @ (moved[:n] @ vectors) - moved[n:]
+    total = test.squares[0, n:]
     rss = total + ((curved - 2 * right) * slopes).sum(axis=2) + test.weight[0] * bias**2
     is_good &= (rss > LEAST_UNEXPLAINED * total).all(axis=1) & total.all()
     return 1 - rss / np.where(total > 0, total, 1), is_good

@@ -31,7 +31,8 @@ class Shrunk(NamedTuple):
 
 
 def elastic_problem(sums: Sums, target: int, penalty: Penalty) -> ElasticProblem:
-    n, weight = sums.features, sums.weight[0]
+    n = sums.features
+    weight = sums.weight[0]
     l1, l2 = sums.units.elastic_in(weight * penalty.l1, weight * penalty.l2, target)
     # A penalty makes the slopes unique whatever the rounding of the stored values.
     is_penalised = bool(penalty.l1 or penalty.l2)
@@ -59,7 +60,8 @@ def solve_elastic(
     start: Floats | None = None,
 ) -> Shrunk:
     """At each of some falling alphas. For no intercept, pass sums about the origin."""
-    n, largest = sums.features, float(alphas[0]) or 1.0
+    n = sums.features
+    largest = float(alphas[0]) or 1.0
     # Strengths of at most 1 cannot make a penalty overflow.
     scaled = penalty._replace(l1=penalty.l1 * largest, l2=penalty.l2 * largest)
     problem = elastic_problem(sums, target, scaled)
@@ -71,7 +73,8 @@ def solve_elastic(
 
 
 def _error(sums: Sums, target: int, path: ElasticPath, l2: Floats, backend: Backend) -> float:
-    n, relative = sums.features, sums.relative_error()
+    n = sums.features
+    relative = sums.relative_error()
     disturbance = math.sqrt(relative[:n].max() * max(relative[:n].max(), relative[n + target]))
     with np.errstate(divide="ignore", invalid="ignore"):
         errors = disturbance * np.sqrt(np.count_nonzero(path.slopes, axis=1)) / path.smallest

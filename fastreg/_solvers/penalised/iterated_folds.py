@@ -19,20 +19,18 @@ def iterated_scores(whole: Operator, splits: list[tuple[Array, Array]], alphas: 
 
     Once one does not converge, it and the smaller ones score −∞.
     """
-    scores, backend = (
-        np.full((len(splits), len(alphas), whole.rows.targets), -np.inf),
-        whole.backend,
-    )
+    scores = np.full((len(splits), len(alphas), whole.rows.targets), -np.inf)
+    backend = whole.backend
     for fold, (train, test) in enumerate(splits):
-        rows, held_out, start = whole.rows.select(train), whole.rows.select(test), None
+        rows = whole.rows.select(train)
+        held_out = whole.rows.select(test)
+        start = None
         operator = Operator(rows, sum_columns(rows, backend), whole.centred, backend)
         for k in np.argsort(-alphas):
             found = solve_iteratively(operator, np.full(rows.targets, alphas[k]), TOLERANCE, start)
             if found.error > TOLERANCE:
                 break
-            predictor, start = (
-                Predictor.through(far_mean(operator.sums), found.theta),
-                found.theta[:, 1:],
-            )
+            predictor = Predictor.through(far_mean(operator.sums), found.theta)
+            start = found.theta[:, 1:]
             scores[fold, k] = r2_from_rows(held_out, predictor, backend)
     return scores.mean(axis=0)

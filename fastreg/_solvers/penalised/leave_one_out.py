@@ -24,7 +24,8 @@ def _spectral_part(
     sums: Sums, vectors: Floats, shrink: Floats, floor: float, backend: Backend, rows: Rows
 ) -> Floats:
     """Σw(e / (1 − h))² for each alpha and target, and NaN for an alpha that needs more care."""
-    n, right = sums.features, sums.cross[0, sums.features :] @ vectors
+    n = sums.features
+    right = sums.cross[0, sums.features :] @ vectors
     squares = np.zeros((len(shrink), len(right)))
     for _, block in rows.blocks(bounded=True) if rows.count else ():
         backend.centre(block, sums.mean[:, :n], X := np.empty((block.n_rows, n)))
@@ -52,7 +53,8 @@ def tall_errors(
         inside = sums if fit_intercept else about_origin(sums)
         values, vectors = np.linalg.eigh(inside.cross[0, : sums.features])
         is_good: Array = values[0] + alphas > SPECTRAL_CONDITION * values[-1]
-        shrink, floor = 1 / (values + alphas[is_good, None]), fit_intercept / sums.weight[0]
+        shrink = 1 / (values + alphas[is_good, None])
+        floor = fit_intercept / sums.weight[0]
         errors[is_good] = source.reduce(
             partial(_spectral_part, inside, vectors, shrink, floor, backend), add
         )
@@ -65,7 +67,8 @@ def wide_errors(operator: Operator, alphas: Floats) -> Floats:
     values, vectors = np.linalg.eigh(products)
     along = np.sqrt(weights_of(operator.rows)[present] / operator.weight) * operator.centred
     vectors -= np.outer(along, along @ vectors)
-    right, squares = vectors.T @ weighted_targets(operator)[present], vectors**2
+    right = vectors.T @ weighted_targets(operator)[present]
+    squares = vectors**2
     errors = np.full((len(alphas), right.shape[1]), np.nan)
     for k in np.flatnonzero(values[0] + alphas > SPECTRAL_CONDITION * values[-1]):
         shrink = 1 / (values + alphas[k])

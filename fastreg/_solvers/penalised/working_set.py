@@ -36,7 +36,8 @@ class _Columns:
     """The sums of a few columns, and the gradients of all. Dense rows are few, and are copied."""
 
     def __init__(self, operator: Operator, target: int) -> None:
-        self.operator, self.target = operator, target
+        self.operator = operator
+        self.target = target
         self.is_copied = not operator.rows.sparse and operator.rows.count <= MAX_FEATURES
 
     @cached_property
@@ -46,12 +47,15 @@ class _Columns:
 
     def sums(self, chosen: Array, precise: bool) -> tuple[Sums, int]:
         """With the target's place in them."""
-        operator, k = self.operator, len(chosen)
+        operator = self.operator
+        k = len(chosen)
         if precise or not self.is_copied:
             sums = sum_rows(operator.rows.copy(chosen), operator.backend, Need.PRECISE)
             return sums if operator.centred else about_origin(sums), self.target
-        (Z, y), kept = self._copy, np.append(chosen, operator.features + self.target)
-        part, cross = Z.take(chosen, 1), np.zeros((2, k + 1, k))
+        Z, y = self._copy
+        kept = np.append(chosen, operator.features + self.target)
+        part = Z.take(chosen, 1)
+        cross = np.zeros((2, k + 1, k))
         np.matmul(part.T, part, out=cross[0, :k])
         cross[0, k] = y @ part
         squares = np.array([operator.squares[kept], np.zeros(k + 1)])
@@ -60,7 +64,8 @@ class _Columns:
 
     def downhill(self, chosen: Array, slopes: Floats) -> Floats:
         if self.is_copied:
-            (Z, y), used = self._copy, slopes.any(axis=0)
+            Z, y = self._copy
+            used = slopes.any(axis=0)
             return (y - slopes[:, used] @ Z.take(chosen[used], 1).T) @ Z
         full = np.zeros((len(slopes), self.operator.features))
         full[:, chosen] = slopes
@@ -74,19 +79,29 @@ def solve_on_working_set(
     alphas: Floats,
     report: Callable[[int], None] | None = None,
 ) -> Shrunk:
-    n, columns, done = operator.features, _Columns(operator, target), 0
-    roots, size = np.sqrt(operator.squares[:n]), math.sqrt(operator.squares[n + target])
-    slopes, steps, errors = np.zeros((len(alphas), n)), np.zeros(len(alphas), np.int64), [0.0]
+    n = operator.features
+    columns = _Columns(operator, target)
+    done = 0
+    roots = np.sqrt(operator.squares[:n])
+    size = math.sqrt(operator.squares[n + target])
+    slopes = np.zeros((len(alphas), n))
+    steps = np.zeros(len(alphas), np.int64)
+    errors = [0.0]
     strength_of = (lambda g: g) if penalty.positive else abs
-    start, extra, precise = np.zeros(n), np.arange(0), False
+    start = np.zeros(n)
+    extra = np.arange(0)
+    precise = False
     scores = strength_of(columns.downhill(np.arange(1), np.zeros((1, 1)))[0])
     while done < len(alphas):
-        active, batch = np.flatnonzero(start), alphas[done : done + BATCH_ALPHAS]
+        active = np.flatnonzero(start)
+        batch = alphas[done : done + BATCH_ALPHAS]
         if len(active) > MAX_ACTIVE or len(extra) > 2 * MAX_ACTIVE:
             start, steps[done], converged = solve_proximally(
                 operator, target, penalty, batch[0], start
             )
-            slopes[done], done, extra = start, done + 1, np.arange(0)
+            slopes[done] = start
+            done = done + 1
+            extra = np.arange(0)
             errors.append(0.0 if converged else np.nan)
             continue
         count = min(len(active) + max(len(active), CANDIDATES), n)
@@ -108,15 +123,18 @@ def solve_on_working_set(
         slopes[done : done + good, chosen] = solved[:good]
         steps[done : done + len(batch)] += found.steps
         errors += [found.error] * bool(good)
-        latest, start = min(good, len(batch) - 1), np.zeros(n)
-        start[chosen], scores = solved[latest], gradients[-1]
+        latest = min(good, len(batch) - 1)
+        start = np.zeros(n)
+        start[chosen] = solved[latest]
+        scores = gradients[-1]
         entrants = np.flatnonzero(doubtful[good:].any(axis=0))
         entrants = entrants[np.argsort(-gradients[latest, entrants])][: 2 * count]
         # Within one alpha the set only grows, so that it must come to an end.
         extra = (
             entrants if good else np.union1d(np.union1d(extra, entrants), chosen[solved[0] != 0])
         )
-        done, precise = done + good, precise and not good
+        done = done + good
+        precise = precise and not good
         if report:
             report(good)
     return Shrunk(operator.theta(slopes, target), steps, float(np.max(errors)))

@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 from fastreg._base.types import Floats
 from fastreg.tables._cells.spelling import MONTHS, is_number
 
-DAY_FIRST, MONTH_FIRST = "day first", "month first"
+DAY_FIRST = "day first"
+MONTH_FIRST = "month first"
 STRAY = "which is not a date in a known spelling; give --date-format, or --na if it means missing"
 ZONE = "whose time zone could be any of several; give an offset in its place, such as +01:00"
 UNSURE = (
@@ -77,7 +78,8 @@ def _zone(text: str | None) -> tzinfo:
 
 def _days(found: re.Match[str], day: str | None, month: str) -> float:
     """NaN for a date that does not exist."""
-    hour, half = int(found["hour"] or 0), (found["half"] or "").upper()
+    hour = int(found["hour"] or 0)
+    half = (found["half"] or "").upper()
     if half:
         hour = hour % 12 + 12 * (half == "PM") if 1 <= hour <= 12 else -1
     try:

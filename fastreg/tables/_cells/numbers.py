@@ -45,7 +45,9 @@ def _evidence(cells: list[str]) -> Style | None:
     """From the cells that can be read in only one way."""
     found = (_PARTS.fullmatch(cell) for cell in cells if "." in cell or "," in cell)
     digits = [parts[2] for parts in found if parts and not re.fullmatch(AMBIGUOUS, parts[2])]
-    text, grouped, votes = "\n".join(digits), {}, {}
+    text = "\n".join(digits)
+    grouped = {}
+    votes = {}
     for mark, other in OTHER_MARK.items():
         groups = rf"\d{{1,3}}(?:[{other}]\d{{2,3}})*[{other}]\d{{3}}"
         grouped[mark] = len(re.findall(rf"(?m)^{groups}(?:[{mark}]\d*|[{other}]\d{{3}})$", text))
@@ -77,7 +79,8 @@ def read_affix(text: str) -> Affix:
     """Of what surrounds the digits, which are written as #."""
     if not (found := _AFFIXES.fullmatch(re.sub(r"\s", "", text))):
         return Affix(np.nan)
-    opens, sign = bool(found["open"] or found["inner"]), found["sign"] or found["late"]
+    opens = bool(found["open"] or found["inner"])
+    sign = found["sign"] or found["late"]
     if (
         opens != bool(found["early"] or found["close"])
         or (opens and sign)
@@ -116,7 +119,8 @@ class Numbers(NamedTuple):
 
 
 def _digits_pattern(style: Style) -> str:
-    marks, groups = style.decimal or ".,", SPACES + style.thousands
+    marks = style.decimal or ".,"
+    groups = SPACES + style.thousands
     whole = rf"\d{{1,3}}(?:[{groups}]\d{{2,3}})*[{groups}]\d{{3}}|\d+"
     return rf"(?:(?:{whole})(?:[{marks}]\d*)?|[{marks}]\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity)"
 

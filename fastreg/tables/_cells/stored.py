@@ -10,7 +10,8 @@ from fastreg.tables._cells.dates import days_of
 
 
 def is_text(kind: Any) -> bool:
-    kind, types = kind.value_type if pa.types.is_dictionary(kind) else kind, pa.types
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    types = pa.types
     return types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind)
 
 

@@ -72,7 +72,8 @@ def _objection(survey: Survey, is_named: bool) -> str | None:
 def _candidates(
     files: Files, request: Request, taken: set[int], skipped: dict[str, str]
 ) -> list[int]:
-    first, categorical = files.first, list(map(files.first.find, request.categorical))
+    first = files.first
+    categorical = list(map(files.first.find, request.categorical))
     if request.features is not None:
         chosen = list(map(first.find, request.features))
         return chosen + [j for j in dict.fromkeys(categorical) if j not in chosen]
@@ -93,16 +94,15 @@ def _candidates(
 
 def choose_columns(files: Files, request: Request, reserved: list[str]) -> Choice:
     """Columns that are `reserved`, such as clusters, are features only if they are named."""
-    first, skipped = files.first, dict[str, str]()
+    first = files.first
+    skipped = dict[str, str]()
     if all(table.is_empty for table in files.tables):
         raise ValueError(f"{first.label} has no rows")
     target = first.find(request.target)
     weights = None if request.weights is None else first.find(request.weights)
     taken = {target, *map(first.find, reserved)} | ({weights} if weights is not None else set())
-    chosen, categorical = (
-        _candidates(files, request, taken, skipped),
-        set(map(first.find, request.categorical)),
-    )
+    chosen = _candidates(files, request, taken, skipped)
+    categorical = set(map(first.find, request.categorical))
     for j, uses in Counter([target, *chosen]).items():
         if uses > 1 or j == target == weights or (j == target and j in categorical):
             raise ValueError(f"column {first.names[j]!r} is named twice, or for two purposes")
@@ -117,9 +117,11 @@ def choose_columns(files: Files, request: Request, reserved: list[str]) -> Choic
         or (each.kind == CATEGORY and not _has_too_many_levels(each, each in named))
     ]
     count_levels(unsettled, files.each_levels)
-    features, notes = [], []
+    features = []
+    notes = []
     for survey in surveys:
-        name, objection = survey.name, _objection(survey, survey in named)
+        name = survey.name
+        objection = _objection(survey, survey in named)
         if objection and survey in named:
             raise ValueError(f"column {name!r} cannot be a feature: {objection}")
         if objection:

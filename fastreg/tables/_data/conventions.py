@@ -16,7 +16,8 @@ class Conventions:
     """They start from those that a fitted model remembers."""
 
     def __init__(self, reading: Reading) -> None:
-        fitted, self.reading = reading.fitted, reading
+        fitted = reading.fitted
+        self.reading = reading
         self.style = (
             Style(fitted["decimal"], fitted["thousands"]) if fitted.get("decimal") else None
         )

@@ -40,11 +40,18 @@ class Decoder:
         conventions: Conventions,
         features: frozenset[str],
     ) -> None:
-        self.table, self.columns, self.conventions = table, columns, conventions
-        self.features, self.reading, self.row = features, table.reading, 0
+        self.table = table
+        self.columns = columns
+        self.conventions = conventions
+        self.features = features
+        self.reading = table.reading
+        self.row = 0
         self.places = [table.find(column.name) for column in columns]
         self.units: dict[str, str] = {}
-        plain, others, numeric, as_text = Samples(), Samples(), set[int](), set[int]()
+        plain = Samples()
+        others = Samples()
+        numeric = set[int]()
+        as_text = set[int]()
         for j, column in zip(self.places, columns, strict=True):
             _check_kind(table, column, stored := table.stored_kind(j))
             if column.kind != NUMBER or stored not in (None, CATEGORY):
@@ -59,14 +66,17 @@ class Decoder:
         self.numeric = numeric - as_text if self.style.decimal else set()
 
     def _refusal(self, column: Column, cells: Any, row: int, cause: str) -> ValueError:
-        text, place = str(cells[row].as_py())[:60], self.table.place(self.row + row)
+        text = str(cells[row].as_py())[:60]
+        place = self.table.place(self.row + row)
         return ValueError(f"{place}: column {column.name!r} has {text!r}, {cause}")
 
     def _dates_or_flags(self, column: Column, cells: Any) -> Array:
-        text, is_date = numbers.trimmed(cells, self.reading.missing), column.kind == DATE
+        text = numbers.trimmed(cells, self.reading.missing)
+        is_date = column.kind == DATE
         if is_date and not self.reading.date_format and (days := dates.iso_days(text)) is not None:
             return days
-        encoded, values = text.dictionary_encode(), []
+        encoded = text.dictionary_encode()
+        values = []
         codes = encoded.indices.fill_null(-1).to_numpy()
         for code, cell in enumerate(encoded.dictionary.to_pylist()):
             try:
@@ -95,7 +105,8 @@ class Decoder:
 
     def _values(self, column: Column, cells: Any) -> tuple[Array, Array | None]:
         """And which of them are missing."""
-        absent, listed = None, self.conventions.missing_numbers
+        absent = None
+        listed = self.conventions.missing_numbers
         if cells.type == pa.float64():
             values = cells.to_numpy(zero_copy_only=False)
         elif is_text((cells := decoded(cells)).type):
@@ -123,7 +134,9 @@ class Decoder:
 
     @np.errstate(over="ignore", invalid="ignore")
     def _decode(self, chunk: Chunk) -> Batch:
-        first, table, absent = self.row, self.table, dict[str, Array]()
+        first = self.row
+        table = self.table
+        absent = dict[str, Array]()
         batch = Batch({}, {}, chunk.n_rows, lambda row: table.place(first + row))
         for column, cells in zip(self.columns, chunk.cells, strict=False):
             if column.kind == CATEGORY:
@@ -141,7 +154,8 @@ class Decoder:
 
     def batches(self, verbatim: list[int]) -> Iterator[Batch]:
         """A row of totals keeps its place, but has no values and is not counted as incomplete."""
-        places, numeric = self.places + verbatim, self.numeric - set(verbatim)
+        places = self.places + verbatim
+        numeric = self.numeric - set(verbatim)
         for chunk in self.table.chunks(places, numeric, self.style.decimal or "."):
             if is_total(self.table, chunk):
                 blank = self._decode(Chunk([pa.nulls(1)] * len(places), 1)).take(np.arange(0))

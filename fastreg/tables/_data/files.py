@@ -45,7 +45,8 @@ HELD_VALUES = 1 << 21
 def _joined(batches: list[Batch], backend: Backend) -> Batch:
     if len(batches) == 1:
         return batches[0]
-    starts, kept = [0, *accumulate(batch.n_read for batch in batches)], None
+    starts = [0, *accumulate(batch.n_read for batch in batches)]
+    kept = None
     places = [batch.place for batch in batches]
     if any(batch.kept is not None for batch in batches):
         kept = np.concatenate(
@@ -91,8 +92,12 @@ class Files:
     is_literal = False
 
     def __init__(self, tables: list[Table], reading: Reading, notes: list[str]) -> None:
-        self.tables, self.first, self.reading, self.own_notes = tables, tables[0], reading, notes
-        self.backend, self.spelling = reading.kernels(), Conventions(reading)
+        self.tables = tables
+        self.first = tables[0]
+        self.reading = reading
+        self.own_notes = notes
+        self.backend = reading.kernels()
+        self.spelling = Conventions(reading)
         self.features: frozenset[str] = frozenset()
         self.kinds: dict[str, str] = {}
 
@@ -168,16 +173,20 @@ class Files:
         for batch in self.each_batch(columns):
             if waiting and batch.n_rows and _types(batch) != _types(waiting[0]):
                 yield _joined(waiting, self.backend)
-                waiting, size = [], 0
+                waiting = []
+                size = 0
             waiting.append(batch)
             if (size := size + batch.n_read * len(columns)) >= JOINED_VALUES:
                 yield _joined(waiting, self.backend)
-                waiting, size = [], 0
+                waiting = []
+                size = 0
         if waiting:
             yield _joined(waiting, self.backend)
 
     def batches(self, columns: list[Column]) -> Parts:
-        stream, begun, size = self._joined_batches(columns), [], 0
+        stream = self._joined_batches(columns)
+        begun = []
+        size = 0
         for batch in stream:
             begun.append(batch)
             if (size := size + batch.n_read * len(columns)) > HELD_VALUES or _types(
@@ -200,7 +209,8 @@ class Files:
         return [*notes, *self.spelling.notes, *dict.fromkeys(self.own_notes)]
 
     def extra_column_notes(self) -> list[str]:
-        known, notes = set(map(fold, self.first.names)), []
+        known = set(map(fold, self.first.names))
+        notes = []
         for table in self.tables[1:]:
             if table.names != self.first.names and (
                 extra := [n for n in table.names if fold(n) not in known and not is_unnamed(n)]

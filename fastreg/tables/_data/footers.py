@@ -21,7 +21,8 @@ TOLERANCE = 5e-3
 def _holds_a_sum(table: Table, footer: list[str]) -> bool:
     """Other than zero. This takes a read of its own."""
     places = [j for j, cell in enumerate(footer[: len(table.names)]) if is_number(tidy(cell))]
-    samples, (above, last) = list(map(table.sample, places)), np.zeros((2, len(places)))
+    samples = list(map(table.sample, places))
+    above, last = np.zeros((2, len(places)))
     style = given_style(table.reading) or style_shown([], samples) or Style(".")
     units = [commonest_unit(sample) or "" for sample in samples]
     for chunk in table.chunks(places):

@@ -39,14 +39,16 @@ class Frame:
         if type(frame).__name__ == "Series" and hasattr(frame, "iloc"):  # one row of a frame
             frame = frame.to_dict()
         is_native = isinstance(frame, Mapping) or type(frame).__module__.startswith("pandas")
-        self.frame, self.backend = frame if is_native else as_narwhals("data", frame), backend
+        self.frame = frame if is_native else as_narwhals("data", frame)
+        self.backend = backend
         if not isinstance(frame, Mapping) and not hasattr(self.frame, "columns"):
             raise TypeError(
                 f"data must be a frame, a dict of columns or files, not a {type(frame).__name__}"
             )
         keys = frame if isinstance(frame, Mapping) else self.frame.columns
         keys = keys.tolist() if hasattr(keys, "tolist") else list(keys)
-        self.keys, self.uses = {str(key): key for key in keys}, Counter(map(str, keys))
+        self.keys = {str(key): key for key in keys}
+        self.uses = Counter(map(str, keys))
         self.opened: dict[str, Any] = {}
         self.index: tuple[str, Any] | None = None
 
@@ -125,7 +127,8 @@ class Frame:
 
     def batch(self, columns: list[Column]) -> Batch:
         count = self.length([column.name for column in columns])
-        batch, absent = Batch({}, {}, count, f"{LABEL}, row {{}}".format), {}
+        batch = Batch({}, {}, count, f"{LABEL}, row {{}}".format)
+        absent = {}
         for name, kind, _ in columns:
             if kind == CATEGORY:
                 labels = batch.labels[name,] = labels_of(self.open(name), self.backend)
@@ -142,7 +145,8 @@ class Frame:
         return batch.without(absent)
 
     def _numeric(self, name: str, kind: str) -> Any:
-        column, found = self.open(name), self.kind(name)
+        column = self.open(name)
+        found = self.kind(name)
         if kind == DATE and found == CATEGORY and isinstance(column, np.ndarray):
             return column.astype("datetime64[us]")  # ISO text, as in a dict of scalars
         is_empty = found == NUMBER and kind == DATE and np.isnan(as_numbers(column)).all()
@@ -175,7 +179,8 @@ class DistributedFrame(Frame):
         self, frame: Any, blank: Any, backend: Backend, on_read: Callable[[int], None]
     ) -> None:
         super().__init__(blank, backend)
-        self.distributed, self.on_read = frame, on_read
+        self.distributed = frame
+        self.on_read = on_read
 
     def levels(self, name: str, counts: Counter[str], kept_apart: bool) -> tuple[str, ...]:
         dtype = self.frame[self.keys[name]].dtype

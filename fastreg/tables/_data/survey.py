@@ -32,13 +32,17 @@ class Survey:
     """One column, and the values that have been seen in it."""
 
     def __init__(self, table: Table, j: int, categorical: bool = False) -> None:
-        self.name, self.stored, self.reading = table.names[j], table.stored_kind(j), table.reading
-        self.categorical, self.counts = categorical, Counter[str]()
+        self.name = table.names[j]
+        self.stored = table.stored_kind(j)
+        self.reading = table.reading
+        self.categorical = categorical
+        self.counts = Counter[str]()
         is_unusable = self.stored == OTHER or (self.stored == SCALAR and not categorical)
         self.kind = OTHER if is_unusable else EMPTY
 
     def judge(self) -> None:
-        date_format, counts = self.reading.strptime_format, self.counts
+        date_format = self.reading.strptime_format
+        counts = self.counts
         if not counts:
             self.kind = EMPTY
         elif self.categorical or self.stored:

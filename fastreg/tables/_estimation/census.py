@@ -95,7 +95,8 @@ def census_of(spec: Specification, backend: Backend, tallies_cells: bool, batch:
     counts = batch.n_rows, batch.weightless, batch.incomplete, batch.missing
     if not batch.n_rows:
         return Census(*counts, [], (), [])
-    levels, effects = [], [batch.labels[names] for names in spec.formula.effects]
+    levels = []
+    effects = [batch.labels[names] for names in spec.formula.effects]
     for name in spec.categories:
         _require_few_levels(name, labels := batch.labels[name,])
         levels.append(

@@ -39,7 +39,8 @@ from fastreg.tables._reading import Reading
 
 # Effects and instruments need their columns written out. Rows in memory that make more values than
 # the first are written out anew for each read, in slices of the second.
-HELD_VALUES, SLICE_VALUES = 1 << 27, 1 << 24
+HELD_VALUES = 1 << 27
+SLICE_VALUES = 1 << 24
 LEVEL = 0.95
 
 
@@ -92,7 +93,8 @@ def _effects(
     assert sample.cells is not None
     for (a, b), _, roots in components:
         if a == 0:
-            size, shift = len(values[0]), np.zeros(len(values[0]))
+            size = len(values[0])
+            shift = np.zeros(len(values[0]))
             distinct, firsts = np.unique(roots[size:], return_index=True)
             shift[distinct] = values[b][firsts]
             values[0], values[b] = values[0] + shift[roots[:size]], values[b] - shift[roots[size:]]
@@ -106,7 +108,8 @@ def _effects(
 
 def _commit(model: LinearRegression, bread: Bread, schema: Schema, absorbed: Array) -> None:
     """It keeps no sums, since it could not tell their degrees of freedom."""
-    solution, fit = bread.solution, Fit(model.get_params(), schema, bread.centred_sums)
+    solution = bread.solution
+    fit = Fit(model.get_params(), schema, bread.centred_sums)
     if absorbed.any():
         names = list_names([schema.name(j) for j in np.flatnonzero(absorbed).tolist()])
         warn(
@@ -124,11 +127,13 @@ def _commit(model: LinearRegression, bread: Bread, schema: Schema, absorbed: Arr
 def _estimate_plainly(
     spec: Specification, sample: Sample, model: LinearRegression, backend: Backend
 ) -> Estimate:
-    design, summary = sample.design, None
+    design = sample.design
+    summary = None
     rows = sample.batches.map(partial(spec.rows, design, False))
     fit_plainly(model, rows, design.has_many_levels, sample.moments, backend)
     if spec.errors.cov != "classical":
-        bread, schema = model._bread(), model._fitted().schema
+        bread = model._bread()
+        schema = model._fitted().schema
         summary = summarise(
             bread, schema, 0, LEVEL, _errors(spec, 0, backend, bread, 0, rows, schema)
         )
@@ -136,7 +141,9 @@ def _estimate_plainly(
 
 
 def estimate(spec: Specification, sample: Sample, reading: Reading, backend: Backend) -> Estimate:
-    formula, full, cells = spec.formula, sample.design, sample.cells
+    formula = spec.formula
+    full = sample.design
+    cells = sample.cells
     intercept = formula.intercept and not formula.effects
     model = LinearRegression(
         fit_intercept=intercept, n_jobs=reading.n_jobs, backend=reading.backend
@@ -144,20 +151,29 @@ def estimate(spec: Specification, sample: Sample, reading: Reading, backend: Bac
     if not (formula.effects or formula.endogenous):
         return _estimate_plainly(spec, sample, model, backend)
     design = Design(full.columns, full.terms[: sum(sample.counts)], full.is_literal)
-    n, m = len(design.names), sum(full.widths[: sample.counts[0]])
+    n = len(design.names)
+    m = sum(full.widths[: sample.counts[0]])
     if len(full.names) - n < m:
         raise ValueError(
             f"there are fewer instruments ({len(full.names) - n}) than endogenous terms ({m})"
         )
-    rows, rank, nested, absorbed = written_out(spec, full, sample.batches), 0, 0, np.zeros(n, bool)
+    rows = written_out(spec, full, sample.batches)
+    rank = 0
+    nested = 0
+    absorbed = np.zeros(n, bool)
     if cells:
         with counting_bar(reading.progress, None, "absorbing", " steps") as on_step:
             within = absorb(rows, cells, backend, on_step)
-        components, sizes = components_of(cells, backend), [each.size for each in cells.labels]
+        components = components_of(cells, backend)
+        sizes = [each.size for each in cells.labels]
         rank = rank_of(list(range(len(sizes))), sizes, components)
         nested = max(rank_of(sample.census.nested_effects(spec, backend), sizes, components) - 1, 0)
-        rows, sums, absorbed = within.rows, within.sums, within.absorbed[:n]
-    errors_of, notes, first_stage_f = partial(_errors, spec, nested, backend), [], None
+        rows = within.rows
+        sums = within.sums
+        absorbed = within.absorbed[:n]
+    errors_of = partial(_errors, spec, nested, backend)
+    notes = []
+    first_stage_f = None
     schema = Schema(n, 1, design.names, (formula.response.label,), False, True)
     if formula.endogenous:
         layout = Layout(m, n - m, list(range(n, len(full.names))))
@@ -170,7 +186,8 @@ def estimate(spec: Specification, sample: Sample, reading: Reading, backend: Bac
             ] * bool(f < WEAK_F)
     bread = Bread(sums, intercept, backend, rank)
     _commit(model, bread, schema, absorbed)
-    coef, effects = np.where(np.append([False] * intercept, absorbed), np.nan, model.theta_), None
+    coef = np.where(np.append([False] * intercept, absorbed), np.nan, model.theta_)
+    effects = None
     summary = summarise(bread, schema, 0, LEVEL, errors_of(bread, 0, rows, schema), coef)
     unexplained = _unexplained(bread, total if formula.endogenous else bread.sums)
     if cells:

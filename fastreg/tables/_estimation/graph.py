@@ -15,7 +15,8 @@ from fastreg.tables._estimation.census import Cells
 
 def singleton_levels(cells: Cells, backend: Backend) -> list[list[Array]]:
     """For each effect, the levels that lose all their rows as singletons are dropped in turn."""
-    codes, sizes = [each.codes for each in cells.labels], [each.size for each in cells.labels]
+    codes = [each.codes for each in cells.labels]
+    sizes = [each.size for each in cells.labels]
     rows = level_backend(backend).peel_singletons(codes, sizes, cells.counts)
     return [
         [values[left == 0] for values in each.levels]
@@ -43,7 +44,8 @@ class Components(NamedTuple):
 def components_of(cells: Cells, backend: Backend) -> list[Components]:
     found = []
     for a, b in combinations(range(len(cells.labels)), 2):
-        first, second = cells.labels[a], cells.labels[b]
+        first = cells.labels[a]
+        second = cells.labels[b]
         joined = level_backend(backend).components(
             [first.codes, second.codes], [first.size, second.size]
         )
@@ -53,10 +55,12 @@ def components_of(cells: Cells, backend: Backend) -> list[Components]:
 
 def rank_of(effects: list[int], sizes: list[int], components: list[Components]) -> int:
     """Exact for two effects. For more, each is matched with the one that repeats most of it."""
-    rank, joined = sum(sizes[k] for k in effects), set(effects[:1])
+    rank = sum(sizes[k] for k in effects)
+    joined = set(effects[:1])
     among = [each for each in components if set(each.pair) <= set(effects)]
     while len(joined) < len(effects):
         links = (each for each in among if len(joined.intersection(each.pair)) == 1)
         best = max(links, key=lambda each: each.number)
-        rank, joined = rank - best.number, joined | set(best.pair)
+        rank = rank - best.number
+        joined = joined | set(best.pair)
     return rank

@@ -79,7 +79,8 @@ def _second_stage_rows(
 ) -> Rows:
     m, k, _ = layout
     assert first.y is not None
-    fitted, y = np.empty((0, m)), np.empty((0, 1))
+    fitted = np.empty((0, m))
+    y = np.empty((0, 1))
     if first.count:
         fitted = predictions(Rows(first.X), predictor, backend)[:, :m]
         actual = np.hstack([np.asarray(part, np.float64) for part in first.y.parts])
@@ -100,7 +101,8 @@ def _independent(sums: Sums, exogenous: int, intercept: bool, backend: Backend) 
     def rank(features: list[int]) -> int:
         return solve(of_features(sums, features), intercept, backend).rank if features else 0
 
-    doubtful, kept = solve(sums, intercept, backend).non_unique, list(range(exogenous))
+    doubtful = solve(sums, intercept, backend).non_unique
+    kept = list(range(exogenous))
     for j in range(exogenous, sums.features):
         if j not in doubtful or rank([*kept, j]) > rank(kept):
             kept.append(j)
@@ -110,7 +112,8 @@ def _independent(sums: Sums, exogenous: int, intercept: bool, backend: Backend) 
 def _endogenous_slopes(bread: Bread, layout: Layout) -> Floats:
     """Near enough: an error here only moves y* along X − X̂, which the second stage cannot see."""
     m, k, _ = layout
-    sums, n = bread.sums, bread.sums.features
+    sums = bread.sums
+    n = bread.sums.features
     white = bread.whitener @ sums.cross[0][[*range(n, n + m), *range(k), n + m]][:, bread.basis].T
     sizes = np.linalg.norm(white[:, :-1], axis=0)
     sizes[sizes == 0] = 1
@@ -119,7 +122,8 @@ def _endogenous_slopes(bread: Bread, layout: Layout) -> Floats:
 
 
 def _first_stage_f(bread: Bread, target: int, errors: Errors, count: int) -> float:
-    coef, std_error = bread.solution.theta[target, -count:], errors.std_error[-count:]
+    coef = bread.solution.theta[target, -count:]
+    std_error = errors.std_error[-count:]
     if not (std_error > 0).all():
         return np.inf if coef.any() and not np.isnan(std_error).any() else np.nan
     return wald(
@@ -144,7 +148,8 @@ def second_stage(
             "once those are "
             "left out that the effects, the other terms or each other determine"
         )
-    layout, features = Layout(m, k, [offered[j - k] for j in kept]), [*range(k), *kept]
+    layout = Layout(m, k, [offered[j - k] for j in kept])
+    features = [*range(k), *kept]
     schema = schema._replace(features=len(features), labels=tuple(map(schema.name, features)))
     first = source.map(partial(_first_stage_rows, layout))
     bread = Bread(of_features(sums, features), intercept, backend, absorbed)

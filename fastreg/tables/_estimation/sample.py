@@ -65,7 +65,8 @@ def _used_levels(
     spec: Specification, counts: dict[str, Counter[str]], data: Data, notes: list[str]
 ) -> dict[str, tuple[str, ...]]:
     """A column that already has levels keeps those that some fitted row has."""
-    offered, found = {column.name: column.levels for column in spec.columns if column.levels}, {}
+    offered = {column.name: column.levels for column in spec.columns if column.levels}
+    found = {}
     for name, own in counts.items():
         if name in offered:
             used = set(map(Codes(offered[name], True).of, own))
@@ -118,7 +119,11 @@ def _dropping_notes(spec: Specification, census: Census, data: Data) -> list[str
 
 
 def take_sample(spec: Specification, data: Data) -> Sample:
-    backend, formula, moments, cells, singletons = data.backend, spec.formula, None, None, []
+    backend = data.backend
+    formula = spec.formula
+    moments = None
+    cells = None
+    singletons = []
     batches = data.batches(spec.columns).map(partial(spec.prepared, backend))
     offered = {column.name: column.levels for column in spec.columns if column.levels}
     is_known = offered.keys() >= set(spec.categories) and not (
@@ -131,7 +136,8 @@ def take_sample(spec: Specification, data: Data) -> Sample:
         census, moments = batches.reduce(per_part, partial(_add_both, backend))
     else:
         census = _count(spec, batches, backend)
-    notes, n_dropped = _dropping_notes(spec, census, data), census.incomplete
+    notes = _dropping_notes(spec, census, data)
+    n_dropped = census.incomplete
     if formula.effects:
         cells = cells_of(spec, census, batches.whole, backend)
         singletons = singleton_levels(cells, backend)
@@ -139,7 +145,8 @@ def take_sample(spec: Specification, data: Data) -> Sample:
         batches = batches.map(
             partial(without_levels, list(formula.effects), list(map(Lookup, singletons)))
         )
-        before, census = census.n_rows, _count(spec, batches, backend)
+        before = census.n_rows
+        census = _count(spec, batches, backend)
         if not census.n_rows:
             raise ValueError(
                 "every row is a singleton, alone in its level of some effect, so none "
@@ -149,10 +156,8 @@ def take_sample(spec: Specification, data: Data) -> Sample:
             f"dropped {before - census.n_rows:,} singleton rows, each alone in its level "
             "of an effect"
         )
-        cells, n_dropped = (
-            cells_of(spec, census, batches.whole, backend),
-            n_dropped + before - census.n_rows,
-        )
+        cells = cells_of(spec, census, batches.whole, backend)
+        n_dropped = n_dropped + before - census.n_rows
     levels = _used_levels(spec, census.level_counts(spec, backend), data, notes)
     design, counts = _design(spec, levels, data.is_literal)
     moments = moments if levels == offered else None

@@ -46,10 +46,12 @@ class Within(NamedTuple):
 def _level_sums(effects: Effects, backend: Backend, rows: Rows) -> tuple[Sums | None, list[Tally]]:
     if not rows.count:
         return None, []
-    block, tallies = rows.whole(), []
+    block = rows.whole()
+    tallies = []
     assert block is not None
     for place, lookup in effects:
-        labels, shift = rows.labels[place], np.zeros(len(block.epsilon))
+        labels = rows.labels[place]
+        shift = np.zeros(len(block.epsilon))
         sums = level_backend(backend).level_sums(block, labels.codes, labels.size, shift, None)
         known = Labels([lookup.find(labels.levels)], np.arange(labels.size, dtype=np.int32))
         tallies.append((Totals([known], sums),))
@@ -70,7 +72,9 @@ def _subtracted(
     rows: Rows,
 ) -> Rows:
     """An infinite `epsilon` marks an absorbed column, which becomes zero."""
-    n, block, within = rows.features, rows.whole(), np.empty((rows.count, rows.features + 1))
+    n = rows.features
+    block = rows.whole()
+    within = np.empty((rows.count, rows.features + 1))
     assert block is not None and rows.y is not None
     if rows.count:
         labels = [rows.labels[place] for place, _ in effects]
@@ -83,7 +87,8 @@ def _subtracted(
         level_backend(backend).subtract_levels(block, codes, tables, within)
     rounding = [EPSILON] * (n + 1)
     if epsilon is not None:
-        within[:, np.isinf(epsilon)], rounding = 0, np.where(np.isinf(epsilon), 0, epsilon).tolist()
+        within[:, np.isinf(epsilon)] = 0
+        rounding = np.where(np.isinf(epsilon), 0, epsilon).tolist()
     X = rows.X._replace(parts=[within[:, :n]], epsilon=rounding[:n])
     result = Rows(X, rows.y._replace(parts=[within[:, n:]], epsilon=rounding[n:]), rows.weights)
     result.labels = rows.labels
@@ -96,7 +101,8 @@ def root_mean_squares(sums: Sums) -> Floats:
 
 def _own_parts(sums: Sums, backend: Backend) -> Floats:
     """At most each column's root mean square once the others are taken out of it too."""
-    solution, sizes = solve(sums, True, backend), root_mean_squares(sums)
+    solution = solve(sums, True, backend)
+    sizes = root_mean_squares(sums)
     left = sizes * (solution.smallest**0.5 if solution.rank == sums.features else 0)
     left[-1] = sums.units.targets_out(np.sqrt(abs(solution.rss) / sums.weight[0]))[0]
     return left
@@ -108,10 +114,12 @@ def absorb(source: Parts, cells: Cells, backend: Backend, on_step: Callable[[int
     order = sorted(range(count), key=lambda k: -cells.labels[k].size)
     labels = [cells.labels[k] for k in order]
     effects = [(k - count, Lookup(cells.labels[k].levels)) for k in order]
-    codes, sizes = [each.codes for each in labels], [each.size for each in labels]
+    codes = [each.codes for each in labels]
+    sizes = [each.size for each in labels]
     absorber = Absorber(codes, sizes, cells.weights, level_backend(backend), many_backend(backend))
     rounds: list[list[Floats]] = []
-    read, rows = [], source
+    read = []
+    rows = source
     for is_last in (False, True):
         columns, tallies = rows.reduce(
             partial(_level_sums, effects, backend), partial(_add_level_sums, backend)
@@ -138,7 +146,8 @@ def absorb(source: Parts, cells: Cells, backend: Backend, on_step: Callable[[int
             ConvergenceWarning,
         )
 
-    before, left = read[0], root_mean_squares(sums)
+    before = read[0]
+    left = root_mean_squares(sums)
     rounding = np.maximum(before.epsilon, EPSILON) * root_mean_squares(before)
     absorbed = left <= ROUNDINGS * rounding
     epsilon = np.divide(rounding, left, out=np.full(len(left), np.inf), where=~absorbed)

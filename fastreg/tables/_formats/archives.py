@@ -103,7 +103,8 @@ def table_in_zip(file: File, scratch: Scratch) -> File:
             f"{file.label} holds {held}, among {list_names(tables or list(entries))}; unpack "
             "the one to read"
         )
-    name, free = tables[0], shutil.disk_usage(tempfile.gettempdir()).free
+    name = tables[0]
+    free = shutil.disk_usage(tempfile.gettempdir()).free
     refuse_size(file.label, entries[name].file_size, free / 2, "half of the free temporary disk")
     inner = File(file.path, f"{name} in {file.label}", PurePosixPath(name.lower()).suffix, name)
     if inner.suffix not in PARQUET + WORKBOOKS:

@@ -22,8 +22,10 @@ class _Patterns(NamedTuple):
 @cache
 def _patterns(separator: str, quote: str) -> _Patterns:
     """A quote opens a cell only at its start. Elsewhere it is a character, as in 12"."""
-    s, q = re.escape(" \t" if separator == ALIGNED else separator), quote
-    inside, closed = f"(?<=[^{s}\r\n]){q}", f"{q}(?=[{s}\r\n]|[ \t]+[{s}\r\n])"
+    s = re.escape(" \t" if separator == ALIGNED else separator)
+    q = quote
+    inside = f"(?<=[^{s}\r\n]){q}"
+    closed = f"{q}(?=[{s}\r\n]|[ \t]+[{s}\r\n])"
     one_line = f"(?:[^{q}]++|{inside}|{q}(?:[^{q}\r\n]++|{q}{q})*+{closed})*+"
     rows = f"(?:(?:[^{q}\r\n]++|{inside}|{q}(?:[^{q}]++|{q}{q})*+{closed})*+[\r\n]++)*+"
     cell = rf"{q}(?:[^{q}]|{q}{q})*+{q}(?!\S)|\S+"

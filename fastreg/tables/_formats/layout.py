@@ -51,7 +51,8 @@ class _Candidate:
 def _dialects(head: bytes, wanted: Wanted, reading: Reading) -> tuple[list[Dialect], list[Dialect]]:
     """Those to rank by how regular their rows are, and those to try after them."""
     quote = '"' if reading.quote is None else reading.quote
-    aligned, given = Dialect(ALIGNED, quote), reading.separator
+    aligned = Dialect(ALIGNED, quote)
+    given = reading.separator
     if given == " " and (
         head.startswith(b" ") or b"\n " in head or b"  " in head.partition(b"\n")[0]
     ):
@@ -83,7 +84,9 @@ def _lacks_row_names(dialect: Dialect, header: Header, rows: list[list[str]], he
 
 
 def _layout(candidate: _Candidate, header: Header, head: bytes) -> Layout:
-    rows, first, notes = candidate.rows, header.first_data_row, []
+    rows = candidate.rows
+    first = header.first_data_row
+    notes = []
     more = islice(filter(None, candidate.reader), sample_rows(len(header.names)))
     sample = [*rows[first:], *more]
     if above := [row for row in rows[: first - header.present] if any(row)]:

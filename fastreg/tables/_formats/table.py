@@ -9,7 +9,8 @@ from fastreg.tables._reading import Reading
 SAMPLE_ROWS = 2048
 SAMPLE_CELLS = 200_000
 # Kinds of column that are neither numbers, dates nor text. The first can still serve as levels.
-SCALAR, OTHER = "scalar", "other"
+SCALAR = "scalar"
+OTHER = "other"
 
 
 class Chunk(NamedTuple):
@@ -25,7 +26,9 @@ class Table:
     decimal: str | None = None  # the mark, if the format itself settles it
 
     def __init__(self, reading: Reading, label: str, names: list[str]) -> None:
-        self.reading, self.label, self.names = reading, label, names
+        self.reading = reading
+        self.label = label
+        self.names = names
         self.index = Names(names, label)
         self.notes: dict[str, None] = {}  # Each is kept once, however often the rows are read.
 

@@ -20,7 +20,8 @@ def _unpacked(file: File, size: int) -> Iterator[bytes]:
 
 def _as_utf8(blocks: Iterable[bytes], label: str, reading: Reading) -> Iterator[bytes]:
     """A separator of several bytes becomes one that Arrow can take."""
-    encoding, separator = reading.encoding or "utf-8", reading.separator or ","
+    encoding = reading.encoding or "utf-8"
+    separator = reading.separator or ","
     try:
         for text in codecs.iterdecode(blocks, encoding):
             yield text.replace(separator, Dialect(separator, "").delimiter).encode()
@@ -36,7 +37,8 @@ def text_blocks(file: File, reading: Reading, size: int) -> Iterator[bytes]:
     """Without any BOM and the lines that are to be skipped. The last ends in a line end."""
 
     def ended() -> Iterator[bytes]:
-        blocks, last = _unpacked(file, size), None
+        blocks = _unpacked(file, size)
+        last = None
         if reading.encoding or not (reading.separator or "").isascii():
             blocks = _as_utf8(blocks, file.label, reading)
         for block in blocks:
@@ -50,14 +52,16 @@ def text_blocks(file: File, reading: Reading, size: int) -> Iterator[bytes]:
 def after_lines(blocks: Iterator[bytes], count: int, label: str) -> Iterator[bytes]:
     text = b""
     for block in blocks if count else ():
-        text, at = text + block, 0
+        text = text + block
+        at = 0
         # A carriage return at the very end may be half of a line end.
         while (
             count
             and (line := _LINE.match(text, at))
             and text[line.end() - 1 : line.end() + 1] != b"\r"
         ):
-            at, count = line.end(), count - 1
+            at = line.end()
+            count = count - 1
         if len(text := text[at:]) > MAX_ROW_BYTES:
             raise too_long(label)
         if not count:

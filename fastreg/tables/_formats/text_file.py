@@ -16,7 +16,8 @@ from fastreg.tables._names import Wanted
 from fastreg.tables._reading import Reading, tidy
 
 # Arrow's threads share a chunk in blocks.
-CHUNK_BYTES, BLOCK_BYTES = 1 << 23, 1 << 20
+CHUNK_BYTES = 1 << 23
+BLOCK_BYTES = 1 << 20
 HEAD_BYTES = 1 << 18
 # A head is extended to this many lines, so that even a very wide table shows some rows.
 HEAD_LINES = 8
@@ -37,20 +38,20 @@ class TextFile(Table):
     def __init__(
         self, reading: Reading, file: File, wanted: Wanted, is_sheet: bool = False
     ) -> None:
-        self.reading, self.file, self.is_sheet, self.content = reading, file, is_sheet, None
+        self.reading = reading
+        self.file = file
+        self.is_sheet = is_sheet
+        self.content = None
         head = self._head()
         layout = find_layout(head, file.label, wanted, reading)
         super().__init__(reading, file.label, layout.header.names)
-        self.dialect, self.lines_above, self.rows = (
-            layout.dialect,
-            layout.lines_above,
-            layout.sample,
-        )
-        self.separator, self.headerless = self.dialect.separator, not layout.header.present
-        self.notes, self.is_empty = (
-            dict.fromkeys(layout.notes),
-            self.content is not None and not self.rows,
-        )
+        self.dialect = layout.dialect
+        self.lines_above = layout.lines_above
+        self.rows = layout.sample
+        self.separator = self.dialect.separator
+        self.headerless = not layout.header.present
+        self.notes = dict.fromkeys(layout.notes)
+        self.is_empty = self.content is not None and not self.rows
         if not all(name.isascii() or not re.search("[\udc80-\udcff]", name) for name in self.names):
             raise not_utf8(self.label)
         # The rows may all end in separators that the header lacks.
@@ -79,11 +80,13 @@ class TextFile(Table):
 
     def _pieces(self) -> Iterator[tuple[bytes, bool]]:
         """Runs of whole rows, and whether a cell in each spans lines."""
-        rest, is_noted = b"", self.is_sheet
+        rest = b""
+        is_noted = self.is_sheet
         for block in after_lines(self._blocks(CHUNK_BYTES), self.lines_above, self.label):
             end, spanning = self.dialect.whole_rows(text := rest + block)
             if spanning is not None and not is_noted:
-                start, is_noted = text[spanning : spanning + 30].decode(errors="replace"), True
+                start = text[spanning : spanning + 30].decode(errors="replace")
+                is_noted = True
                 self.note(f"a quoted cell spans lines, from {start!r}; {_NO_QUOTES}")
             if end:
                 yield self.dialect.delimited(text[:end]), spanning is not None
@@ -136,7 +139,8 @@ class TextFile(Table):
         return Chunk([columns[str(j)] for j in places], table.num_rows)
 
     def _by_python(self, text: bytes, places: list[int], first_row: int) -> Chunk:
-        width, rows = len(self.names), list[list[str]]()
+        width = len(self.names)
+        rows = list[list[str]]()
         needed = max((j + 1 for j, name in enumerate(self.names) if name), default=1)
         for row in self.dialect.rows(text.decode(errors="surrogateescape")):
             if len(row) != width:
@@ -175,10 +179,13 @@ class TextFile(Table):
     def chunks(
         self, places: list[int], numeric: Set[int] = frozenset(), decimal: str = "."
     ) -> Iterator[Chunk]:
-        pieces, row, footer = self._pieces(), 0, None
+        pieces = self._pieces()
+        row = 0
+        footer = None
         piece = next(pieces, None)
         while piece:
-            (text, spans), piece = piece, next(pieces, None)
+            text, spans = piece
+            piece = next(pieces, None)
             if piece is None:
                 text, footer = self._footer(text)
             chunk = self._by_arrow(text, spans, places, numeric, decimal) if numeric else None

@@ -49,9 +49,11 @@ class ParquetFile(Table):
     def __init__(self, reading: Reading, file: File) -> None:
         self.file = file
         with self._opened() as parquet:
-            self.schema, self.is_empty = parquet.schema_arrow, not parquet.metadata.num_rows
+            self.schema = parquet.schema_arrow
+            self.is_empty = not parquet.metadata.num_rows
         super().__init__(reading, file.label, list(map(tidy, self.schema.names)))
-        self.stored_names, from_pandas = self.schema.names, self.schema.pandas_metadata or {}
+        self.stored_names = self.schema.names
+        from_pandas = self.schema.pandas_metadata or {}
         self.labelling = {
             name for name in from_pandas.get("index_columns", ()) if isinstance(name, str)
         }
@@ -163,10 +165,8 @@ class FrameTable(Table):
     def chunks(
         self, places: list[int], numeric: Set[int] = frozenset(), decimal: str = "."
     ) -> Iterator[Chunk]:
-        count, step = (
-            self.frame.length([self.stored_names[j] for j in places]),
-            _chunk_rows(len(places)),
-        )
+        count = self.frame.length([self.stored_names[j] for j in places])
+        step = _chunk_rows(len(places))
         columns = [self._cells(j) for j in places]
         columns = [
             cells if len(cells) == count else pa.repeat(cells[0], count) for cells in columns

@@ -40,7 +40,8 @@ def _area(references: list[tuple[bytes, bytes]]) -> int:
 
 def _refuse_huge(file: File) -> None:
     """One stray cell, far from the rest, can make a small file's rectangle vast."""
-    entries, limit = entries_of(file), memory_limit()
+    entries = entries_of(file)
+    limit = memory_limit()
     refuse_size(file.label, sum(entry.file_size for entry in entries), limit, _SHARE)
     with reporting_damage(file.label), zipfile.ZipFile(file.path) as archive:
         for entry in entries:
@@ -80,7 +81,8 @@ def _chosen_sheet(book: Any, label: str, wanted: str | int | None) -> Any:
     filled: list[str] = []
     for each in shown:
         if (sheet := book.get_sheet_by_name(each.name)).start is not None:
-            chosen, filled = sheet, [*filled, each.name]
+            chosen = sheet
+            filled = [*filled, each.name]
     if not filled:
         raise ValueError(f"{label} is empty")
     if len(filled) > 1:
