@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fastreg._base.version import __version__
-from fastreg._estimators.descent import GradientDescent
+from fastreg._estimators.gradient_descent import GradientDescent
 from fastreg._estimators.linear import LinearRegression
 from fastreg._estimators.moments import Moments
 from fastreg._estimators.penalised import ElasticNet, Lasso, Ridge
@@ -52,27 +52,30 @@ _HOMES = {
     "ElasticNetCV": "_estimators.elastic_cv",
     "LassoCV": "_estimators.elastic_cv",
     "lasso_path": "_estimators.paths",
-    "Fits": "_estimators.fits",
-    "fit_groups": "_estimators.many",
-    "fit_rolling": "_estimators.many",
-    "Summary": "_summary",
+    "Fits": "_groups.fits",
+    "fit_groups": "_groups.by_group",
+    "fit_rolling": "_groups.rolling",
+    "Summary": "_report.summary",
     "load": "_loading",
-    "TableModel": "tables",
-    "Comparison": "tables",
-    "compare": "tables",
-    "fit_table": "tables",
-    "ols": "tables",
+    "TableModel": "_models.table_model",
+    "Comparison": "_report.comparison",
+    "compare": "_report.comparison",
+    "fit_table": "_models.fitting",
+    "ols": "_models.fitting",
 }
 
 if TYPE_CHECKING:
     from fastreg import plot as plot
     from fastreg._estimators.elastic_cv import ElasticNetCV, LassoCV
-    from fastreg._estimators.fits import Fits
-    from fastreg._estimators.many import fit_groups, fit_rolling
     from fastreg._estimators.paths import lasso_path
+    from fastreg._groups.by_group import fit_groups
+    from fastreg._groups.fits import Fits
+    from fastreg._groups.rolling import fit_rolling
     from fastreg._loading import load
-    from fastreg._summary import Summary
-    from fastreg.tables import Comparison, TableModel, compare, fit_table, ols
+    from fastreg._models.fitting import fit_table, ols
+    from fastreg._models.table_model import TableModel
+    from fastreg._report.comparison import Comparison, compare
+    from fastreg._report.summary import Summary
 else:
 
     def __getattr__(name: str) -> Any:

@@ -10,16 +10,15 @@ from fastreg._base import options as check
 from fastreg._base.types import Floats
 from fastreg._base.version import __version__
 from fastreg._estimators.base import Estimator
-from fastreg._estimators.cautions import warn_of_lost_spread
-from fastreg._estimators.descent import GradientDescent
+from fastreg._estimators.fit_warnings import warn_of_lost_spread
+from fastreg._estimators.gradient_descent import GradientDescent
 from fastreg._estimators.linear import LinearRegression
 from fastreg._inputs.checks import to_features, to_rows, to_theta
 from fastreg._inputs.opening import to_feature_source, to_source
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
 from fastreg._moments.summing import sum_columns
-from fastreg._solvers.predictor import Predictor
-from fastreg._solvers.residuals import mean_residuals, predictions
+from fastreg._solvers.predictions import Predictor, mean_residuals, predictions
 from fastreg._solvers.scaling import standardized
 
 _DESCENT_OPTIONS = set(GradientDescent().get_params()) - set(LinearRegression().get_params())

@@ -1,24 +1,48 @@
-"""Opening saved models."""
+"""Opening saved models. Only the classes that are listed here are ever built."""
 
 import os
 from typing import Any
 
-from fastreg._estimators.restoring import restore
+from fastreg._estimators.elastic_cv import ElasticNetCV, LassoCV
+from fastreg._estimators.gradient_descent import GradientDescent
+from fastreg._estimators.linear import LinearRegression
+from fastreg._estimators.penalised import ElasticNet, Lasso, Ridge
+from fastreg._estimators.ridge_cv import RidgeCV
+from fastreg._groups.fits import Fits
 from fastreg._storage.json_files import read_state
-from fastreg._storage.state import check_stamp
+from fastreg._storage.state import check_stamp, restore
+
+KINDS = (
+    LinearRegression,
+    GradientDescent,
+    Ridge,
+    RidgeCV,
+    Lasso,
+    ElasticNet,
+    LassoCV,
+    ElasticNetCV,
+    Fits,
+)
+
+
+def _class_of(kind: Any) -> type[Any]:
+    if kind == "TableModel":
+        from fastreg._models.table_model import TableModel
+
+        return TableModel
+    for cls in KINDS:
+        if cls.__name__ == kind:
+            return cls
+    raise ValueError(f"it holds a {kind!r}, which this fastreg does not know")
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """The model that `save` wrote. The file is data alone: loading runs no code from it."""
+    """Return the model that `save` wrote. The file is data alone: loading runs no code from it."""
     try:
         state = read_state(path)
         check_stamp(state)
-        if state["kind"] == "TableModel":
-            from fastreg.tables import TableModel
-
-            return restore(state, (TableModel,))
-        return restore(state)
+        return restore(state, _class_of(state["kind"]))
     except ValueError as error:
         raise ValueError(f"cannot load {os.fspath(path)}: {error}") from None
-    except (KeyError, TypeError, AttributeError, OverflowError) as error:
+    except (LookupError, TypeError, AttributeError, ArithmeticError) as error:
         raise ValueError(f"cannot load {os.fspath(path)}: it is damaged ({error!r})") from None

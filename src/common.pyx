@@ -18,3 +18,5 @@ include "groups/text.pxi"
 # The graph of absorbed effects.
 include "effects/connections.pxi"
 include "effects/elimination.pxi"
+# Effects in double-double.
+include "effects/precise.pxi"

@@ -8,8 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fastreg._backends.blocks import Blocks
 from fastreg._backends.problems import Outcome, Plan, Position
-from fastreg._backends.protocol import Backend, Blocks
+from fastreg._backends.protocol import Backend
 from fastreg._base.twofold import EPSILON, Twofold
 from fastreg._base.types import Floats
 

@@ -1,12 +1,14 @@
 """The backend that calls the Cython kernels. It allocates; they compute."""
 
 from collections.abc import Callable, Iterable
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastreg._backends import descent_loop
+from fastreg._backends.blocks import Block, Blocks, SparseBlock
+from fastreg._backends.kernel_modules import view_of
+from fastreg._backends.native_effects import NativeEffects
+from fastreg._backends.native_groups import NativeGroups
 from fastreg._backends.problems import (
     ElasticPath,
     ElasticProblem,
@@ -19,14 +21,9 @@ from fastreg._backends.problems import (
     Verdict,
     WeakColumns,
 )
-from fastreg._backends.protocol import READABLE, Block, Blocks
-from fastreg._backends.sparse import SparseBlock
 from fastreg._backends.sums import FAST_ERROR, PRECISE_ERROR, SmallFit, Sums
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
-
-if TYPE_CHECKING:
-    from fastreg._backends.kernels import baseline
 
 
 def _blank_arrays(width: int, crossed: int) -> tuple[Floats, Floats, Floats]:
@@ -39,28 +36,8 @@ def _contiguous_rows(matrix: Twofold) -> Floats:
     return parts if parts.strides[2] == parts.itemsize else np.ascontiguousarray(parts)
 
 
-def common_kernels() -> Any:
-    """The kernels that are built once. A dense fit never loads them."""
-    return import_module("fastreg._backends.kernels.common")
-
-
-def view_of(kernels: Any, block: Block) -> Any:
-    kinds = [READABLE[array.dtype] for array in block.arrays]
-    return kernels.BlockView(block.arrays, kinds, block.features, block.weighted)
-
-
-class Native:
+class Native(NativeGroups, NativeEffects):
     name = "native"
-
-    def __init__(self, kernels: Any, threads: int) -> None:
-        if TYPE_CHECKING:
-            self._kernels = baseline
-        self._kernels = kernels
-        self.threads = threads
-        self.isa: str | None = kernels.ISA
-
-    def _view(self, block: Block) -> "baseline.BlockView":
-        return view_of(self._kernels, block)
 
     def sums(
         self, block: Block, crossed: int, shift: Floats | None, precise: bool
@@ -86,10 +63,8 @@ class Native:
     ) -> tuple[float, Floats]:
         sums = np.empty((block.targets, block.features + 2))
         if isinstance(block, SparseBlock):
-            dense = view_of(common_kernels(), block.dense)
-            return common_kernels().residual_sums(
-                block, dense, centre, theta, self.threads, sums
-            ), sums
+            dense = view_of(self._common, block.dense)
+            return self._common.residual_sums(block, dense, centre, theta, self.threads, sums), sums
         weight = self._kernels.residual_sums(self._view(block), centre, theta, self.threads, sums)
         return weight, sums
 
@@ -101,7 +76,7 @@ class Native:
         predictions_out: Floats,
     ) -> bool:
         if isinstance(block, SparseBlock):
-            return common_kernels().predict(block, centre, theta, self.threads, predictions_out)
+            return self._common.predict(block, centre, theta, self.threads, predictions_out)
         return self._kernels.predict(
             self._view(block), centre, theta, self.threads, predictions_out
         )
@@ -120,9 +95,7 @@ class Native:
             return descent_loop.descend(evaluate, plan, position, costs_out, path_out, on_poll)
         run = plan, position, self.threads, costs_out, path_out, on_poll
         if isinstance(source, SparseBlock):
-            steps, outcome = common_kernels().descend(
-                source, view_of(common_kernels(), source.dense), *run
-            )
+            steps, outcome = self._common.descend(source, view_of(self._common, source.dense), *run)
         else:
             data = self._view(source) if isinstance(source, Block) else source
             steps, outcome = self._kernels.descend(data, *run)
@@ -156,7 +129,8 @@ class Native:
         if found is None:
             return None
         theta = packed[: targets * (n + 1)].reshape(targets, n + 1)
-        return SmallFit(theta, *found, block.n_rows, block.epsilon, packed)
+        rank, error, non_unique = found
+        return SmallFit(theta, rank, error, non_unique, block.n_rows, block.epsilon, packed)
 
     def combination_sums(self, block: Block, shift: Floats, factors: Floats) -> Floats:
         sums = np.empty((len(factors), len(shift) + 1 + len(factors)))
@@ -196,12 +170,12 @@ class Native:
         return path
 
     def has_repeats(self, block: SparseBlock) -> bool:
-        return common_kernels().has_repeats(block, max(block.n_rows, block.features))
+        return self._common.has_repeats(block, max(block.n_rows, block.features))
 
     def stored_sums(self, block: SparseBlock, shift: Floats | None) -> Floats:
         sums = np.zeros((block.features, 3))
-        common_kernels().column_sums(
-            block, view_of(common_kernels(), block.dense), shift, self.threads, sums
+        self._common.column_sums(
+            block, view_of(self._common, block.dense), shift, self.threads, sums
         )
         return sums.T
 
@@ -214,9 +188,9 @@ class Native:
         totals = Twofold.zeros(p)
         is_exact = not shift.any()
         for band in bands:
-            is_exact = common_kernels().add_sparse_products(
+            is_exact = self._common.add_sparse_products(
                 band,
-                view_of(common_kernels(), band.dense),
+                view_of(self._common, band.dense),
                 np.r_[shift, targets.mean[0]],
                 is_exact and not band.dense.weighted,
                 self.threads,
@@ -225,5 +199,5 @@ class Native:
             )
         totals[n:] = Twofold(targets.weight) * targets.mean[1]
         means = totals / Twofold(targets.weight)
-        common_kernels().centre_products(cross.parts, totals.parts, means.parts, self.threads)
+        self._common.centre_products(cross.parts, totals.parts, means.parts, self.threads)
         return cross, totals[:n]

@@ -1,10 +1,10 @@
-"""What a backend does, and the values that pass to and from it."""
+"""What a backend does. The native kernels and the NumPy reference each do all of it."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, Protocol
+from typing import Any, Protocol
 
-import numpy as np
-
+from fastreg._backends.blocks import Block, Blocks, SparseBlock
+from fastreg._backends.groupings import GroupOptions, GroupResults, SortedCells, Windows
 from fastreg._backends.problems import (
     ElasticPath,
     ElasticProblem,
@@ -16,38 +16,9 @@ from fastreg._backends.problems import (
     Solution,
     WeakColumns,
 )
-from fastreg._backends.sparse import SparseBlock
 from fastreg._backends.sums import SmallFit, Sums
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
-from fastreg._base.units import Units
-
-# A value too long for a float64, as the sum of two.
-SPLIT = np.dtype([("hi", np.float64), ("lo", np.float64)])
-# The dtypes that backends read in place, in the order of Kind in src/rows/block.pxi.
-READABLE = {
-    np.dtype(name): kind
-    for kind, name in enumerate(["f8", "f4", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"])
-} | {SPLIT: 11}
-
-
-class Block(NamedTuple):
-    """2-D arrays that stand side by side: features, then targets, then any weights."""
-
-    arrays: list[Array]
-    features: int
-    targets: int
-    weighted: bool
-    epsilon: list[float]  # of the features' and targets' stored types
-    units: Units  # what the values have been divided by
-
-    @property
-    def n_rows(self) -> int:
-        return len(self.arrays[0])
-
-
-# Serves the same rows each time that it is called, for those that cannot be one block.
-Blocks = Callable[[], Iterable[Block | SparseBlock]]
 
 
 class Backend(Protocol):
@@ -138,3 +109,84 @@ class Backend(Protocol):
         """The centred cross-products of bands of CSR rows, and Σw(x − shift), in double-double.
 
         Only full columns may have a shift. `targets` are the sums of the bands' dense parts."""
+
+    # Many small fits. The fitting methods return whether they met a value that must be refused.
+    # A group's sums are (2, 1 + k, k) for z = [1, x, y]: a shift, and then the lower triangle of
+    # Σw(z − shift)(z − shift)ᵀ.
+
+    def fit_groups(
+        self,
+        block: Block,
+        codes: Array | None,
+        starts: Array | None,
+        options: GroupOptions,
+        out: GroupResults,
+        sums_out: Floats | None = None,
+    ) -> bool:
+        """Fit each group, whose rows are given by their `codes` or by the `starts` of their runs.
+
+        With `sums_out` and precise options, it fills only that and the counts.
+        """
+
+    def solve_groups(self, sums: Floats, options: GroupOptions, out: GroupResults) -> None:
+        """`out` already has the counts."""
+
+    def fit_windows(
+        self, block: Block, windows: Windows, options: GroupOptions, out: GroupResults
+    ) -> bool: ...
+
+    def group_integers(self, keys: Array) -> tuple[Array, Array | None, Array | None]:
+        """Return the sorted distinct values of some int64 keys, and which rows have each.
+
+        The rows are given either by their codes or, if they are sorted, by the starts of the runs.
+        """
+
+    def code_text(self, column: Any, count: int) -> tuple[Array, Array] | None:
+        """For an Arrow stream of text: codes in the order of first appearance, with −1 for a null,
+        and each one's first row. None leaves it to the caller, which matches Python strings."""
+
+    def recode(self, codes: Array, table: Array) -> Array:
+        """table[codes], perhaps in place, with −1 kept."""
+
+    def order_by_code(self, codes: Array, size: int, within: Array | None) -> tuple[Array, Array]:
+        """The rows, or the ordering `within`, sorted stably by group; and each group's start."""
+
+    def window_lows(self, starts: Array, times: Array | None, width: int) -> Array:
+        """For each row, the first of its run that is under `width` before it, in time or rows."""
+
+    # Levels and effects. Codes are contiguous int32 within range. A table has a row for each level.
+
+    def level_sums(
+        self, block: Block, codes: Array, size: int, shift: Floats, factors: Floats | None
+    ) -> Floats:
+        """Σ f·[1, row − shift] for each level, where f is `factors`, or else the weight."""
+
+    def subtract_levels(
+        self, block: Block, codes: list[Array], tables: list[Floats], within_out: Floats
+    ) -> None:
+        """The rows, less their level's row of each table in turn."""
+
+    def subtract_levels_precisely(
+        self, block: Block, codes: list[Array], tables: list[Floats], within_out: Array
+    ) -> None:
+        """Do the same in double-double. `within_out` has the dtype SPLIT."""
+
+    def precise_level_sums(self, block: Block, codes: Array, sums_out: Floats) -> None:
+        """Add Σ w·[1, row] for each level to `sums_out`, which is (2, levels, 1 + columns)."""
+
+    def group_effects(self, cells: SortedCells, values: Floats, means: Floats) -> Floats:
+        """a = means − each group's mean of Dv, for the other effects' dummies D and values v."""
+
+    def sweep_cells(self, cells: SortedCells, values: Floats, means: Floats | None) -> Floats:
+        """DᵀW(Dv + a), with `means` of zero if there are none."""
+
+    def graph_solver(self, cells: SortedCells, effect: int) -> Callable[[Floats], None]:
+        """Nearly inverts `sweep_cells` for one effect's levels, in place."""
+
+    def peel_singletons(
+        self, codes: list[Array], sizes: list[int], counts: Floats | None
+    ) -> list[Array]:
+        """The rows that each level keeps once no level has just one. `counts` are the cells'."""
+
+    def components(self, codes: list[Array], sizes: list[int]) -> tuple[int, Array]:
+        """Of two effects: their count, and the least level that each level is connected to."""

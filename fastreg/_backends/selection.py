@@ -6,16 +6,12 @@ from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fastreg._backends.native import Native
 from fastreg._backends.protocol import Backend
 from fastreg._backends.threads import thread_count
 from fastreg._exceptions import warn
-
-if TYPE_CHECKING:
-    from fastreg._backends.levels import LevelBackend
-    from fastreg._backends.many import ManyBackend
 
 # The twin of INTERFACE_VERSION in src/kernels.pyx.
 INTERFACE_VERSION = 2
@@ -74,25 +70,3 @@ def _travelling(native: Native) -> Any:
 
 
 copyreg.pickle(Native, _travelling)
-
-
-def many_backend(backend: Backend) -> "ManyBackend":
-    """The same backend's kernels for many fits, which a plain fit never loads."""
-    if isinstance(backend, Native):
-        from fastreg._backends.native_many import NativeMany
-
-        return NativeMany(backend._kernels, backend.threads)
-    from fastreg._backends.reference.many import ReferenceMany
-
-    return ReferenceMany()
-
-
-def level_backend(backend: Backend) -> "LevelBackend":
-    """Likewise, its kernels for categories, effects and clusters."""
-    if isinstance(backend, Native):
-        from fastreg._backends.native_levels import NativeLevels
-
-        return NativeLevels(backend._kernels, backend.threads)
-    from fastreg._backends.reference.levels import ReferenceLevels
-
-    return ReferenceLevels()

@@ -61,6 +61,10 @@ class Sums(NamedTuple):
         """Each column's standard deviation."""
         return np.sqrt(np.maximum(self.squares[0], 0) / self.weight[0])
 
+    def root_mean_squares(self) -> Floats:
+        """Return each column's root mean square about zero, in the caller's units."""
+        return self.units.columns_out(np.hypot(self.spread(), self.mean[0]))
+
 
 class SmallFit(NamedTuple):
     """The result of a small fit. Its sums are unpacked only if they are asked for."""

@@ -13,18 +13,16 @@ from fastreg._backends.protocol import Backend
 from fastreg._backends.selection import select_backend
 from fastreg._backends.sums import Sums
 from fastreg._base.types import Array, Floats
-from fastreg._estimators import saved
-from fastreg._estimators.conventions import Conventions
+from fastreg._estimators.conventions import SklearnConventions
 from fastreg._estimators.fitted import Fit
 from fastreg._estimators.moments import read_moments, unpack
+from fastreg._estimators.saved_sums import restore_schema, restore_sums, schema_state, sums_state
 from fastreg._exceptions import NotFittedError, sklearn_class
 from fastreg._inputs.opening import to_feature_source, to_source
-from fastreg._inputs.rows import Rows
+from fastreg._inputs.rows import NumberedSource, Rows
 from fastreg._inputs.schema import Schema
-from fastreg._inputs.source import NumberedSource
-from fastreg._solvers.predictor import Predictor
-from fastreg._solvers.residuals import NO_WEIGHT, predictions
-from fastreg._solvers.scores import r2_from_rows, r2_from_sums
+from fastreg._solvers.predictions import NO_WEIGHT, Predictor, predictions
+from fastreg._solvers.r_squared import r2_from_rows, r2_from_sums
 from fastreg._storage.state import State, check_stamp, shaped, stamped
 
 Attributes = dict[str, Any]
@@ -69,7 +67,7 @@ def shaped_like_y(values: Floats, schema: Schema, rows: Rows) -> Any:
     return values if rows.X.ndim else values[0]
 
 
-class Estimator(Conventions):
+class Estimator(SklearnConventions):
     # The fitted attributes that a solve gives.
     _solved: ClassVar[tuple[str, ...]] = ("coef_", "intercept_")
     _fit: Fit | None = None
@@ -166,7 +164,7 @@ class Estimator(Conventions):
         schema = self._fitted().schema
         schema.check_features(source.columns().X, type(self).__name__)
         per_part = partial(_predict_part, self._predictor(), schema, backend)
-        return source.map(per_part, () if schema.flat_target else (schema.targets,))
+        return source.each_row(per_part, () if schema.flat_target else (schema.targets,))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² about the mean of y, averaged over the targets, as in scikit-learn."""
@@ -206,8 +204,8 @@ class Estimator(Conventions):
             rest.pop(derived, None)
         fit_state = fit and {
             "options": dict(fit.options),
-            "columns": saved.schema_state(fit.schema),
-            "moments": fit.sums and saved.sums_state(fit.sums),
+            "columns": schema_state(fit.schema),
+            "moments": fit.sums and sums_state(fit.sums),
             "mean": fit.far_mean,
             "attributes": attributes,
         }
@@ -218,8 +216,8 @@ class Estimator(Conventions):
         check_stamp(state)
         vars(self).update(type(self)(**state["options"]).get_params())
         if fit := state["fit"]:
-            schema = saved.restore_schema(fit["columns"])
-            sums = fit["moments"] and saved.restore_sums(fit["moments"], schema)
+            schema = restore_schema(fit["columns"])
+            sums = fit["moments"] and restore_sums(fit["moments"], schema)
             attributes = {k: v for k, v in fit["attributes"].items() if k in self._solved}
             if attributes or not sums:
                 lead = () if schema.flat_target else (schema.targets,)

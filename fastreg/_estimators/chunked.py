@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any, Self
 
-from fastreg._backends.protocol import Backend
 from fastreg._base import options
 from fastreg._estimators.base import Attributes, Estimator, coefficients
-from fastreg._estimators.fitted import Fit, RowsFit
+from fastreg._estimators.fitted import Fit
 from fastreg._estimators.moments import Moments, join, moments_of, read_moments, unpack
 from fastreg._estimators.solving import (
     Objective,
-    Reread,
+    Problem,
     Solved,
-    operator_for,
-    read_precisely,
-    solve_rows,
-    solve_sums,
+    SumsProblem,
+    open_problem,
 )
 from fastreg._inputs.opening import to_source
+from fastreg._inputs.rows import NumberedSource
 from fastreg._inputs.schema import Schema
-from fastreg._inputs.source import NumberedSource
-from fastreg._moments.summing import Need
 
 
 class _Deferred:
@@ -58,27 +53,20 @@ class ChunkedEstimator(Estimator):
     def _attributes(self, solved: Solved, schema: Schema) -> Attributes:
         return coefficients(solved.theta, schema)
 
-    def _solve(self, fit: Fit, backend: Backend, again: Reread = None) -> Attributes:
-        objective = self._objective(fit.schema.targets)
-        return self._attributes(solve_sums(fit, objective, backend, again), fit.schema)
+    def _solve(self, problem: Problem) -> Attributes:
+        schema = problem.fit.schema
+        return self._attributes(problem.solve(self._objective(schema.targets)), schema)
 
     def _fit_source(self, source: NumberedSource) -> None:
         self._check_options()
-        reader = source.backend(self.backend, self.n_jobs)
-        if operator := operator_for(source, bool(self.fit_intercept), reader):
-            fit: Fit = RowsFit(self.get_params(), operator)
-            solved = solve_rows(fit, operator, self._objective(fit.schema.targets))
-            return self._commit(fit, self._attributes(solved, fit.schema))
-        fit = Fit(self.get_params(), *unpack(read_moments(source, reader, Need.SOLVING)))
-        self._commit(
-            fit, self._solve(fit, self._backend(), partial(read_precisely, source, reader))
-        )
+        problem = open_problem(source, self._options(), keeps_rows=True)
+        self._commit(problem.fit, self._solve(problem))
 
     def fit_moments(self, moments: Moments) -> Self:
         """Fit afresh, to the rows that `moments` was computed from."""
         self._check_options()
-        fit = Fit(self.get_params(), *unpack(moments))
-        self._commit(fit, self._solve(fit, self._backend()))
+        fit = Fit(self._options(), *unpack(moments))
+        self._commit(fit, self._solve(SumsProblem(fit, self._backend())))
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -87,6 +75,11 @@ class ChunkedEstimator(Estimator):
         Several threads may add rows to one estimator.
         """
         self._check_options()
+        if self._fit and self._fit.is_sealed:
+            raise ValueError(
+                "this estimator is part of a TableModel whose standard errors came from the rows, "
+                "so it cannot take more of them; fit the model again on all the rows"
+            )
         source = to_source(X, y, sample_weight, allow_empty=True)
         self._like_the_fit(source)
         moments = read_moments(source, source.backend(self.backend, self.n_jobs))
@@ -99,7 +92,7 @@ class ChunkedEstimator(Estimator):
             if fit:
                 so_far = moments_of(fit.schema, fit.required_sums(), backend)
                 joined = join(so_far, moments, backend, type(self).__name__)
-            if self._commit_unless_changed(fit, Fit(self.get_params(), *unpack(joined))):
+            if self._commit_unless_changed(fit, Fit(self._options(), *unpack(joined))):
                 break
         return self
 
@@ -107,7 +100,9 @@ class ChunkedEstimator(Estimator):
         state = super()._solved_state()
         if not all(map(state.__contains__, self._solved)):
             fit = state["_fit"]
-            solved = type(self)(**fit.options)._solve(fit, self._backend())
+            as_fitted = object.__new__(type(self))
+            vars(as_fitted).update(state | fit.options)
+            solved = as_fitted._solve(SumsProblem(fit, self._backend()))
             # If more rows have come meanwhile, this state is no longer the estimator's.
             state.update({name: value for name, value in solved.items() if name not in state})
         return state

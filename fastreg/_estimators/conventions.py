@@ -11,16 +11,27 @@ _WEIGHTED_METHODS = ("fit", "partial_fit", "score")
 @cache
 def _defaults(initialiser: Callable[..., None]) -> dict[str, Any]:
     _, *options = inspect.signature(initialiser).parameters.values()
-    return {option.name: option.default for option in options}
+    named = (each for each in options if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD))
+    return {option.name: option.default for option in named}
 
 
-class Conventions:
+class SklearnConventions:
     _estimator_type = "regressor"
     _takes_many_targets: ClassVar[bool] = True
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The options, by name."""
         return {name: getattr(self, name) for name in _defaults(type(self).__init__)}
+
+    def _options(self) -> dict[str, Any]:
+        """Return every option, with those that a subclass's constructor leaves to its bases."""
+        if type(self).__module__ == "fastreg":
+            return self.get_params()
+        constructors = [
+            vars(cls)["__init__"] for cls in type(self).__mro__[:-1] if "__init__" in vars(cls)
+        ]
+        names = [name for each in constructors for name in _defaults(each)]
+        return {name: getattr(self, name) for name in names if hasattr(self, name)}
 
     def set_params(self, **params: Any) -> Self:
         """Change options. They are checked, and take effect, at the next fit."""

@@ -10,32 +10,40 @@ from fastreg._backends.sums import Sums
 from fastreg._base import options
 from fastreg._base.types import Floats
 from fastreg._estimators.base import coefficients
-from fastreg._estimators.cautions import warn_of_shortfall
-from fastreg._estimators.fitted import Fit, RowsFit
-from fastreg._estimators.folds import CrossValidated, Split
-from fastreg._estimators.paths import alpha_grid, covariances, require_one_target, solve_path
-from fastreg._estimators.progress import counting_bar
-from fastreg._estimators.solving import Objective, operator_for, solve_rows, solve_sums
+from fastreg._estimators.fit_warnings import warn_of_shortfall
+from fastreg._estimators.fitted import Fit
+from fastreg._estimators.folds import CrossValidated, Folded, RowSplit
+from fastreg._estimators.paths import alpha_grid, require_one_target
+from fastreg._estimators.solving import Objective, OperatorProblem, Problem, SumsProblem
 from fastreg._exceptions import sklearn_class, warn
-from fastreg._inputs.rows import Rows
-from fastreg._inputs.source import NumberedSource
+from fastreg._inputs.rows import NumberedSource, Rows
 from fastreg._moments.summing import MAX_FEATURES, sum_columns, sum_rows
+from fastreg._progress import counting_bar
 from fastreg._solvers.iterative.operator import Operator
 from fastreg._solvers.penalised.elastic import Penalty
-from fastreg._solvers.predictor import Predictor, far_mean
-from fastreg._solvers.residuals import predictions
-from fastreg._solvers.scores import rss_from_sums
+from fastreg._solvers.predictions import Predictor, far_mean, predictions
+from fastreg._solvers.r_squared import rss_from_sums
 
-Pairs = Iterator[tuple[Sums | Operator, Sums | Rows]]
+# For each split: the problem to train on, and the sums or the rows to test on.
+Pairs = Iterator[tuple[Problem, Sums | Rows]]
 
 
-def _wide_pairs(whole: Operator, splits: list[Split]) -> Pairs:
+def _wide_pairs(problem: OperatorProblem, splits: list[RowSplit]) -> Pairs:
+    whole = problem.operator
     for train, test in splits:
         rows = whole.rows.select(train).copy()
         held_out = whole.rows.select(test)
         sums = sum_columns(rows, whole.backend)
         if sums.n_rows and sum_columns(held_out.without_features(), whole.backend).n_rows:
-            yield Operator(rows, sums, whole.centred, whole.backend), held_out
+            yield (
+                OperatorProblem(problem.fit, Operator(rows, sums, whole.centred, whole.backend)),
+                held_out,
+            )
+
+
+def _folded_pairs(fit: Fit, folded: Folded, backend: Backend) -> Pairs:
+    for train, test in folded.splits:
+        yield SumsProblem(Fit(fit.options, fit.schema, train), backend), test
 
 
 def _mean_squared_errors(test: Sums | Rows, theta: Floats, backend: Backend) -> Floats:
@@ -70,22 +78,21 @@ class _ElasticCV(CrossValidated):
     alphas_: Floats
     mse_path_: Floats
 
-    def _fit_splits(self, source: NumberedSource, splits: list[Split] | None) -> None:
-        intercept = options.flag("fit_intercept", self.fit_intercept)
-        backend = self._backend()
+    def _fit_splits(self, source: NumberedSource, splits: list[RowSplit] | None) -> None:
+        options.flag("fit_intercept", self.fit_intercept)
         positive = options.flag("positive", self.positive)
         ratios = options.numbers("l1_ratio", self.l1_ratio, most=1)
         penalties = [Penalty(ratio, 1 - ratio, positive) for ratio in ratios.tolist()]
-        pairs: Pairs
-        if operator := operator_for(source, intercept, backend):
-            fit: Fit = RowsFit(self.get_params(), operator, keep=False)
-            splits = self._row_splits(operator.rows, splits)
-            pairs = _wide_pairs(operator, splits)
+        problem, folded = self._open_with_folds(source, splits)
+        fit = problem.fit
+        if isinstance(problem, OperatorProblem):
+            splits = self._row_splits(problem.operator.rows, splits)
+            pairs = _wide_pairs(problem, splits)
             count = len(splits)
         else:
-            schema, whole, sums, count = self._fold(source, splits)
-            fit = Fit(self.get_params(), schema, whole)
-            pairs = iter(sums)
+            assert folded is not None
+            pairs = _folded_pairs(fit, folded, self._backend())
+            count = folded.n_splits
         require_one_target(type(self).__name__, fit.schema.targets)
         if not fit.schema.flat_target:
             warn(
@@ -93,7 +100,7 @@ class _ElasticCV(CrossValidated):
                 sklearn_class("DataConversionWarning", UserWarning),
             )
             fit.schema = fit.schema._replace(flat_target=True)
-        covariance = covariances(operator or fit.required_sums(), intercept)
+        covariance = problem.covariances()
         grids = np.array(
             [alpha_grid(self.alphas, self.eps, each, covariance) for each in penalties]
         )
@@ -104,11 +111,7 @@ class _ElasticCV(CrossValidated):
         folds = errors[which, best]
         margin = folds.std(ddof=1) / len(folds) ** 0.5 if len(folds) > 1 else 0
         objective = Objective(None, float(grids[which, best]), penalties[which])
-        solved = (
-            solve_rows(fit, operator, objective)
-            if operator
-            else solve_sums(fit, objective, backend, None)
-        )
+        solved = problem.solve(objective)
         attributes = coefficients(solved.theta, fit.schema) | {
             "n_iter_": solved.steps[0],
             "alpha_": objective.alpha,
@@ -128,7 +131,7 @@ class _ElasticCV(CrossValidated):
         with counting_bar(shown, count * grids.size, "folds", "fit") as report:
             for train, test in pairs:
                 paths = [
-                    solve_path(train, bool(self.fit_intercept), penalty, grid, backend, report)
+                    train.path(0, penalty, grid, report)
                     for penalty, grid in zip(penalties, grids, strict=True)
                 ]
                 errors.append([_mean_squared_errors(test, path.theta, backend) for path in paths])

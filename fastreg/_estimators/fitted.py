@@ -10,7 +10,7 @@ from fastreg._base.types import Floats
 from fastreg._inputs.schema import Schema
 from fastreg._moments.summing import MAX_FEATURES, require_room, sum_rows
 from fastreg._solvers.iterative.operator import Operator
-from fastreg._solvers.predictor import far_mean
+from fastreg._solvers.predictions import far_mean
 
 if TYPE_CHECKING:
     from fastreg._inference.bread import Bread
@@ -20,6 +20,7 @@ class Fit:
     """`options` are those that it was made with."""
 
     bread: Bread | None = None
+    is_sealed = False  # It is part of a model whose other results more rows would make stale.
 
     def __init__(self, options: dict[str, Any], schema: Schema, sums: Sums | None) -> None:
         self.options = options
@@ -59,7 +60,7 @@ class PackedFit(Fit):
 class RowsFit(Fit):
     """Of more columns than rows. A copy of the rows stands in for their larger sums."""
 
-    def __init__(self, options: dict[str, Any], operator: Operator, keep: bool = True) -> None:
+    def __init__(self, options: dict[str, Any], operator: Operator, keep: bool) -> None:
         self.options = options
         self.schema = Schema.of(operator.rows)
         self.far_mean = far_mean(operator.sums)

@@ -13,10 +13,10 @@ from fastreg._base import options
 from fastreg._base.types import Array
 from fastreg._estimators.base import Estimator, require_weight
 from fastreg._estimators.moments import Moments, join, read_part, unpack
+from fastreg._estimators.solving import Problem, open_problem
 from fastreg._inputs.opening import to_source
-from fastreg._inputs.rows import Rows
+from fastreg._inputs.rows import NumberedSource, Rows
 from fastreg._inputs.schema import Schema
-from fastreg._inputs.source import NumberedSource
 from fastreg._moments.algebra import merge_all
 from fastreg._moments.summing import sum_rows
 from fastreg._solvers.penalised.cross_validation import (
@@ -29,7 +29,7 @@ from fastreg._storage.state import State
 # A splitter is code, and a list of splits is as long as X, so a saved file has this in their place.
 UNSAVED = "not saved"
 
-Split = tuple[Array, Array]
+RowSplit = tuple[Array, Array]
 
 
 class Folded(NamedTuple):
@@ -76,7 +76,7 @@ class CrossValidated(Estimator):
         self._fit_splits(source, self._given_splits(source, X, y, groups))
         return self
 
-    def _fit_splits(self, source: NumberedSource, splits: list[Split] | None) -> None:
+    def _fit_splits(self, source: NumberedSource, splits: list[RowSplit] | None) -> None:
         raise NotImplementedError
 
     def fit_moments(self, moments: Moments) -> NoReturn:
@@ -86,7 +86,7 @@ class CrossValidated(Estimator):
 
     def _given_splits(
         self, source: NumberedSource, X: Any, y: Any, groups: Any
-    ) -> list[Split] | None:
+    ) -> list[RowSplit] | None:
         """None if `cv` is a count, or None itself."""
         cv = self.cv
         if cv is None or isinstance(cv, Integral):
@@ -97,7 +97,9 @@ class CrossValidated(Estimator):
             )
         if not isinstance(source, Rows):
             raise TypeError("cv must be a count of folds, unless the rows are in memory")
-        pairs = cv.split(X, y, *[groups] * (groups is not None)) if hasattr(cv, "split") else cv
+        pairs = cv
+        if hasattr(cv, "split"):
+            pairs = cv.split(X, y) if groups is None else cv.split(X, y, groups)
         splits = [
             (_row_numbers(train, source.count), _row_numbers(test, source.count))
             for train, test in pairs
@@ -112,12 +114,12 @@ class CrossValidated(Estimator):
         folds = options.integer("cv", 5 if self.cv is None else self.cv, 2)
         return contiguous_folds(count, folds, self._least_test_rows)
 
-    def _row_splits(self, rows: Rows, splits: list[Split] | None) -> list[Split]:
+    def _row_splits(self, rows: Rows, splits: list[RowSplit] | None) -> list[RowSplit]:
         if splits is not None:
             return splits
         return [(np.r_[: t.start, t.stop : rows.count], np.array(t)) for t in self._cut(rows.count)]
 
-    def _fold(self, source: NumberedSource, splits: list[Split] | None) -> Folded:
+    def _fold(self, source: NumberedSource, splits: list[RowSplit] | None) -> Folded:
         """Folds that partition the rows take one read in all."""
         backend = self._backend()
         reader = source.backend(self.backend, self.n_jobs)
@@ -141,6 +143,19 @@ class CrossValidated(Estimator):
         return Folded(
             schema, require_weight(sum_rows(source, backend)), weighted_splits(pairs), len(splits)
         )
+
+    def _open_with_folds(
+        self, source: NumberedSource, splits: list[RowSplit] | None
+    ) -> tuple[Problem, Folded | None]:
+        """Return the problem of all the rows and, unless they are wide, the sums of the folds."""
+        folded = []
+
+        def read_sums() -> tuple[Schema, Sums]:
+            folded.append(self._fold(source, splits))
+            return folded[0].schema, folded[0].whole
+
+        problem = open_problem(source, self._options(), read_sums)
+        return problem, folded[0] if folded else None
 
     def get_metadata_routing(self) -> Any:
         """For scikit-learn's metadata routing. Groups are requested if the splitter uses them."""

@@ -8,23 +8,25 @@ import numpy as np
 
 from fastreg._backends.selection import select_backend
 from fastreg._base import options
+from fastreg._base.text import list_names
 from fastreg._estimators.base import Attributes, coefficients, shaped_like_y
-from fastreg._estimators.cautions import warn_of_dependence, warn_of_inaccuracy
 from fastreg._estimators.chunked import ChunkedEstimator
-from fastreg._estimators.fitted import PackedFit
+from fastreg._estimators.fit_warnings import warn_of_dependence, warn_of_inaccuracy
+from fastreg._estimators.fitted import Fit, PackedFit
 from fastreg._estimators.solving import Objective, Solved
+from fastreg._exceptions import RankWarning, warn
 from fastreg._inputs.checks import to_features
 from fastreg._inputs.opening import to_source
-from fastreg._inputs.rows import Rows
-from fastreg._inputs.schema import Schema, list_names
-from fastreg._inputs.source import NumberedSource
+from fastreg._inputs.rows import NumberedSource, Rows
+from fastreg._inputs.schema import Schema
 from fastreg._moments.summing import is_small
 from fastreg._solvers.penalised.elastic import Penalty
-from fastreg._solvers.residuals import predictions
+from fastreg._solvers.predictions import predictions
 
 if TYPE_CHECKING:
     from fastreg._inference.bread import Bread
-    from fastreg._summary import Summary
+    from fastreg._inference.system import System
+    from fastreg._report.summary import Summary
 
 
 def _target_place(target: Any, schema: Schema) -> int:
@@ -38,18 +40,21 @@ def _target_place(target: Any, schema: Schema) -> int:
     return int(target)
 
 
+def _is_series_or_collection(value: Any) -> bool:
+    return bool(hasattr(value, "chunks") or (hasattr(value, "index") and getattr(value, "ndim", 0)))
+
+
 def _cluster_columns(cluster: Any) -> list[Any]:
-    """A list of series is taken apart, since each may be a collection with parts of its own."""
+    """Take a list of series apart, since each may be a collection with parts of its own."""
+    if cluster is None:
+        return []
     if (
         isinstance(cluster, list | tuple)
         and cluster
-        and all(
-            (hasattr(each, "index") and getattr(each, "ndim", 0)) or hasattr(each, "chunks")
-            for each in cluster[:8]
-        )
+        and all(map(_is_series_or_collection, cluster[:8]))
     ):
         return list(cluster)
-    return [] if cluster is None else [cluster]
+    return [cluster]
 
 
 class LinearRegression(ChunkedEstimator):
@@ -89,7 +94,7 @@ class LinearRegression(ChunkedEstimator):
         n_jobs = 1 if self.n_jobs is None else self.n_jobs
         if not (small := block and select_backend(self.backend, n_jobs).fit_small(block)):
             return False
-        fit = PackedFit(self.get_params(), Schema.of(rows), small)
+        fit = PackedFit(self._options(), Schema.of(rows), small)
         if small.non_unique:
             warn_of_dependence(small.rank, small.non_unique, fit, fit.sums)
         warn_of_inaccuracy(small.error)
@@ -114,6 +119,15 @@ class LinearRegression(ChunkedEstimator):
             )
         return fit.bread
 
+    def _system(self, target: int = 0) -> System:
+        from fastreg._inference.system import System
+
+        return System(self._bread(), self._fitted().schema, target)
+
+    def _seal(self) -> None:
+        """Refuse further rows, which the model that this is part of would not see."""
+        self._fitted().is_sealed = True
+
     def summary(
         self,
         *,
@@ -133,28 +147,28 @@ class LinearRegression(ChunkedEstimator):
         Any other `cov` needs the fitted rows again: "HC0" to "HC3" allow unequal variances,
         "cluster" correlation within each `cluster`, and "HAC" and "DK" correlation over `time`.
         """
-        from fastreg._inference.statistics import summarise
+        from dataclasses import replace
 
-        schema = self._fitted().schema
+        from fastreg._inference.error_choice import choose_errors
+        from fastreg._report.summarising import summarise
+
         level = options.number("level", level, most=1, strict=True)
-        place = _target_place(target, schema)
-        if cov == "classical" and cluster is lags is time is unit is None:
-            return summarise(self._bread(), schema, place, level)
-        from fastreg._inference.choice import choose_errors
-        from fastreg._inference.covariance import Reading
-        from fastreg._inference.sandwich import sandwich
-
-        clusters = _cluster_columns(cluster)
-        choice = choose_errors(None if cov == "classical" else cov, clusters, lags, time, unit)
-        if X is None or y is None:
-            raise ValueError(f"cov={choice.cov!r} needs the rows again: pass X, y and any weights")
-        source = to_source(X, y, sample_weight, *choice.labels)
-        bread = self._bread()
-        self._like_the_fit(source)
-        reading = Reading(source, source.backend(self.backend, self.n_jobs), schema)
-        covariance = choice.covariance(bread.sums.n_rows)
-        errors = sandwich(bread, place, covariance, reading) if covariance else None
-        return summarise(bread, schema, place, level, errors)
+        place = _target_place(target, self._fitted().schema)
+        choice = choose_errors(
+            None if cov == "classical" else cov, _cluster_columns(cluster), lags, time, unit
+        )
+        system = self._system(place)
+        if choice.cov != "classical":
+            if X is None or y is None:
+                raise ValueError(
+                    f"cov={choice.cov!r} needs the rows again: pass X, y and any weights"
+                )
+            source = to_source(X, y, sample_weight, choice.labels)
+            self._like_the_fit(source)
+            system = replace(
+                system, choice=choice, rows=source, reader=source.backend(self.backend, self.n_jobs)
+            )
+        return summarise(system, level)
 
     def predict_interval(
         self, X: Any, *, level: float = 0.95, kind: str = "prediction", sample_weight: Any = None
@@ -171,9 +185,36 @@ class LinearRegression(ChunkedEstimator):
         rows = Rows(to_features(X))
         self._like_the_fit(rows)
         schema.check_features(rows.X, type(self).__name__)
-        own = new_row * own_variances(sample_weight, rows.count)
+        own = own_variances(sample_weight, rows.count)
+        if not new_row:
+            own = 0.0
         middle = predictions(rows, self._predictor(), self._backend())
         margins = interval_margins(self._bread(), rows, level, own, self._backend())
         low = middle - margins
         high = middle + margins
         return shaped_like_y(low, schema, rows), shaped_like_y(high, schema, rows)
+
+
+def regression_of(system: System, n_jobs: int | None, backend: str) -> LinearRegression:
+    """Return an estimator with a system's coefficients, and give the warnings of its solve.
+
+    It keeps no sums, since it could not tell their degrees of freedom.
+    """
+    bread = system.bread
+    solution = bread.solution
+    model = LinearRegression(fit_intercept=bread.fit_intercept, n_jobs=n_jobs, backend=backend)
+    fit = Fit(model.get_params(), system.schema, bread.centred_sums)
+    absorbed = np.flatnonzero(system.absorption.terms).tolist() if system.absorption else []
+    if absorbed:
+        names = list_names([system.schema.name(j) for j in absorbed])
+        warn(
+            f"the effects absorb {names}, so there is no slope for it; drop it to avoid this",
+            RankWarning,
+        )
+    if dependent := sorted(set(solution.non_unique) - set(absorbed)):
+        warn_of_dependence(solution.rank, dependent, fit, bread.centred_sums)
+    warn_of_inaccuracy(solution.error)
+    model._commit(
+        fit.without_sums(), coefficients(solution.theta, system.schema) | {"rank_": solution.rank}
+    )
+    return model

@@ -8,7 +8,7 @@ from typing import Any
 from fastreg._backends.protocol import Backend
 from fastreg._backends.selection import select_backend
 from fastreg._backends.sums import Sums
-from fastreg._estimators import saved
+from fastreg._estimators.saved_sums import restore_schema, restore_sums, schema_state, sums_state
 from fastreg._inputs.opening import to_source
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
@@ -67,8 +67,8 @@ class Moments:
         return stamped(
             "Moments",
             backend=self._backend,
-            columns=self._schema and saved.schema_state(self._schema),
-            moments=self._sums and saved.sums_state(self._sums),
+            columns=self._schema and schema_state(self._schema),
+            moments=self._sums and sums_state(self._sums),
         )
 
     def __setstate__(self, state: State) -> None:
@@ -77,8 +77,8 @@ class Moments:
         self._sums = None
         self._backend = state["backend"]
         if state["columns"]:
-            self._schema = saved.restore_schema(state["columns"])
-            self._sums = saved.restore_sums(state["moments"], self._schema)
+            self._schema = restore_schema(state["columns"])
+            self._sums = restore_sums(state["moments"], self._schema)
 
 
 def moments_of(schema: Schema, sums: Sums, backend: Backend) -> Moments:

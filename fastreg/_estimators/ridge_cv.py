@@ -8,23 +8,19 @@ from fastreg._backends.sums import Sums
 from fastreg._base import options
 from fastreg._base.types import Floats
 from fastreg._estimators.base import coefficients
-from fastreg._estimators.fitted import Fit, RowsFit
-from fastreg._estimators.folds import CrossValidated, Split
-from fastreg._estimators.moments import read_moments, unpack
+from fastreg._estimators.folds import CrossValidated, RowSplit
 from fastreg._estimators.solving import (
     Objective,
+    OperatorProblem,
     needs_iterating,
-    operator_for,
+    open_problem,
     read_precisely,
-    solve_rows,
-    solve_sums,
 )
 from fastreg._exceptions import warn
 from fastreg._inputs.argument import Argument
-from fastreg._inputs.rows import Rows
-from fastreg._inputs.source import NumberedSource
+from fastreg._inputs.rows import NumberedSource, Rows
 from fastreg._solvers.iterative.operator import Operator
-from fastreg._solvers.penalised.cross_validation import default_grid, ridge_scores
+from fastreg._solvers.penalised.cross_validation import default_grid, iterated_scores, ridge_scores
 
 
 class RidgeCV(CrossValidated):
@@ -66,37 +62,31 @@ class RidgeCV(CrossValidated):
             raise ValueError(f"cv=None needs two rows, but X has n_samples={sums.n_rows}")
         return default_grid(sums) if self.alphas is None else options.numbers("alphas", self.alphas)
 
-    def _fit_splits(self, source: NumberedSource, splits: list[Split] | None) -> None:
+    def _fit_splits(self, source: NumberedSource, splits: list[RowSplit] | None) -> None:
         intercept = options.flag("fit_intercept", self.fit_intercept)
         backend = self._backend()
         per_target = options.flag("alpha_per_target", self.alpha_per_target)
         options.numbers("alphas", 1 if self.alphas is None else self.alphas)
-        if operator := operator_for(source, intercept, backend):
-            fit: Fit = RowsFit(self.get_params(), operator, keep=False)
-            alphas = self._grid(operator.sums)
-            scores = self._wide_scores(operator, splits, alphas)
-        elif self.cv is None:
-            fit = Fit(
-                self.get_params(),
-                *unpack(read_moments(source, source.backend(self.backend, self.n_jobs))),
-            )
-            alphas = self._grid(fit.required_sums())
-            scores = -self._leave_one_out(source, fit.required_sums(), alphas, None)
+        if self.cv is None:
+            problem = open_problem(source, self._options())
+            folded = None
         else:
-            schema, whole, pairs, _ = self._fold(source, splits)
-            fit = Fit(self.get_params(), schema, whole)
-            alphas = self._grid(whole)
-            scores = np.mean([ridge_scores(*pair, alphas, intercept, backend) for pair in pairs], 0)
+            problem, folded = self._open_with_folds(source, splits)
+        fit = problem.fit
+        alphas = self._grid(problem.sums)
+        if isinstance(problem, OperatorProblem):
+            scores = self._wide_scores(problem.operator, splits, alphas)
+        elif folded is None:
+            scores = -self._leave_one_out(source, problem.sums, alphas, None)
+        else:
+            scores = np.mean(
+                [ridge_scores(*pair, alphas, intercept, backend) for pair in folded.splits], 0
+            )
         is_plural = per_target and not fit.schema.flat_target
         scores = scores if is_plural else scores.mean(axis=1)
         best = alphas[scores.argmax(axis=0)]
         _warn_at_the_edge(alphas, np.ravel(best).tolist())
-        objective = Objective(np.resize(best, fit.schema.targets))
-        solved = (
-            solve_rows(fit, operator, objective)
-            if operator
-            else solve_sums(fit, objective, backend, None)
-        )
+        solved = problem.solve(Objective(np.resize(best, fit.schema.targets)))
         attributes = coefficients(solved.theta, fit.schema) | {
             "alphas_": alphas,
             "cv_scores_": scores,
@@ -125,10 +115,9 @@ class RidgeCV(CrossValidated):
         return errors
 
     def _wide_scores(
-        self, operator: Operator, splits: list[Split] | None, alphas: Floats
+        self, operator: Operator, splits: list[RowSplit] | None, alphas: Floats
     ) -> Floats:
         from fastreg._solvers.direct.wide_precise import equivalent_features
-        from fastreg._solvers.penalised.iterated_folds import iterated_scores
         from fastreg._solvers.penalised.leave_one_out import wide_errors
 
         rows = operator.rows
@@ -156,9 +145,9 @@ class RidgeCV(CrossValidated):
 def _warn_at_the_edge(alphas: Floats, chosen: list[float]) -> None:
     low = alphas.min()
     high = alphas.max()
-    for best in [alpha for alpha in chosen if alpha > 0 and low < high and alpha in (low, high)][
-        :1
-    ]:
+    at_edge = [alpha for alpha in chosen if alpha > 0 and alpha in (low, high)]
+    if at_edge and low < high:
+        best = at_edge[0]
         side = "smaller" if best == low else "larger"
         warn(
             f"the best alpha, {best:g}, is at the edge of the grid; a {side} one may do better",

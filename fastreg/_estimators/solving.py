@@ -1,35 +1,42 @@
 """From what an estimator minimises to the solver that suits its rows, and to their warnings."""
 
-import math
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastreg._backends.problems import Solution
 from fastreg._backends.protocol import Backend
+from fastreg._backends.selection import select_backend
 from fastreg._backends.sums import PROMISE, Sums
+from fastreg._base.text import correct_digits
 from fastreg._base.types import Floats
 from fastreg._estimators.base import require_weight
-from fastreg._estimators.cautions import warn_of_dependence, warn_of_inaccuracy, warn_of_shortfall
-from fastreg._estimators.fitted import Fit
+from fastreg._estimators.fit_warnings import (
+    warn_of_dependence,
+    warn_of_inaccuracy,
+    warn_of_shortfall,
+)
+from fastreg._estimators.fitted import Fit, RowsFit
 from fastreg._estimators.moments import read_moments, unpack
 from fastreg._exceptions import ConvergenceWarning, warn
 from fastreg._inputs.rows import Rows
+from fastreg._inputs.schema import Schema
 from fastreg._inputs.source import Source
 from fastreg._moments.algebra import about_origin, of_targets
 from fastreg._moments.summing import MAX_FEATURES, Need, sum_columns, sum_rows
 from fastreg._solvers.direct.normal import solve, solve_ridge
 from fastreg._solvers.iterative.operator import Operator
-from fastreg._solvers.penalised.elastic import Penalty, Shrunk, solve_elastic
+from fastreg._solvers.penalised.elastic import PathSolution, Penalty, solve_elastic
 
 # Up to this many features, an n × n matrix is cheap however few the rows are.
 CHEAP_FEATURES = 100
 # With more sparse rows than this, their m × m products cost more than conjugate gradients do.
 MAX_SPARSE_DUAL = 2000
 
-# Reads the rows again in double-double, while they are still in hand.
-Reread = Callable[[], Sums] | None
+
+Report = Callable[[int], None] | None
 
 
 class Objective(NamedTuple):
@@ -64,23 +71,6 @@ def read_precisely(source: Source, backend: Backend) -> Sums:
     return unpack(read_moments(source, backend, Need.PRECISE))[1]
 
 
-def operator_for(source: Source, fit_intercept: bool, backend: Backend) -> Operator | None:
-    """For rows whose n × n sums would be too large, or larger than the rows themselves."""
-    if not isinstance(source, Rows):
-        return None
-    if source.features <= min(max(source.count, CHEAP_FEATURES), MAX_FEATURES):
-        return None
-    sums = require_weight(sum_columns(source, backend))
-    if sums.units.are_plain:
-        return Operator(source, sums, fit_intercept, backend)
-    if source.features > MAX_FEATURES:
-        raise ValueError(
-            f"with over {MAX_FEATURES:,} features, X, y and sample_weight must be within about "
-            "1e±40 in size; rescale them"
-        )
-    return None
-
-
 def _ridge_solution(sums: Sums, ridges: Floats, fit_intercept: bool, backend: Backend) -> Solution:
     """One factorisation for each distinct alpha."""
     if len(distinct := sorted(set(ridges.tolist()))) == 1:
@@ -102,38 +92,10 @@ def _from_solution(solution: Solution, fit: Fit, sums: Sums) -> Solved:
     )
 
 
-def _from_paths(found: list[Shrunk], penalty: Penalty, rank: int | None = None) -> Solved:
-    warn_of_shortfall(np.max([shrunk.error for shrunk in found]), penalty)
-    theta = np.vstack([shrunk.theta for shrunk in found])
-    return Solved(theta, rank, [int(shrunk.steps[0]) for shrunk in found])
-
-
-def solve_sums(fit: Fit, objective: Objective, backend: Backend, again: Reread) -> Solved:
-    sums = fit.required_sums()
-    intercept = bool(fit.options["fit_intercept"])
-    if (ridges := objective.ridges(sums)) is not None:
-        solution = _ridge_solution(sums, ridges, intercept, backend)
-        if not (solution.error > PROMISE and again):
-            solved = _from_solution(solution, fit, sums)
-            warn_of_inaccuracy(solution.error)
-            return solved
-    else:
-        inside = sums if intercept else about_origin(sums)
-        alphas = objective.alphas(sums)
-        found = [
-            solve_elastic(inside, target, objective.penalty, alphas[target : target + 1], backend)
-            for target in range(len(alphas))
-        ]
-        if not (any(shrunk.error > PROMISE for shrunk in found) and again):
-            rank = (
-                None
-                if alphas.all()
-                else _from_solution(solve(sums, intercept, backend), fit, sums).rank
-            )
-            return _from_paths(found, objective.penalty, rank)
-    assert again is not None
-    fit.sums = again()
-    return solve_sums(fit, objective, backend, None)
+def _from_paths(found: list[PathSolution], penalty: Penalty, rank: int | None = None) -> Solved:
+    warn_of_shortfall(np.max([path.error for path in found]), penalty)
+    theta = np.vstack([path.theta for path in found])
+    return Solved(theta, rank, [int(path.steps[0]) for path in found])
 
 
 def needs_iterating(rows: Rows) -> bool:
@@ -141,40 +103,169 @@ def needs_iterating(rows: Rows) -> bool:
     return rows.count > (MAX_SPARSE_DUAL if is_huge else MAX_FEATURES)
 
 
-def solve_rows(fit: Fit, operator: Operator, objective: Objective) -> Solved:
-    """With no n × n matrix, unless nothing else can keep the promise."""
-    from fastreg._solvers.direct.wide import solve_wide
-    from fastreg._solvers.direct.wide_precise import solve_wide_precisely
-    from fastreg._solvers.iterative.conjugate import solve_iteratively
-    from fastreg._solvers.penalised.working_set import solve_on_working_set
+class SumsProblem:
+    """Rows that have been reduced to their sums. `again` reads them anew, in double-double."""
 
-    rows = operator.rows
-    sums = operator.sums
-    penalty = objective.penalty
-    if (ridges := objective.ridges(sums)) is None:
-        alphas = objective.alphas(sums)
-        if not alphas.all() and rows.features > sums.n_rows - operator.centred:
-            warn_of_dependence(-1, list(range(rows.features)), fit, sums)
-        found = [
-            solve_on_working_set(operator, k, penalty, alphas[k : k + 1])
-            for k in range(len(alphas))
-        ]
-        return _from_paths(found, penalty)
-    if needs_iterating(rows):
-        solution = solve_iteratively(operator, ridges)
+    def __init__(self, fit: Fit, backend: Backend, again: Callable[[], Sums] | None = None) -> None:
+        self.fit = fit
+        self.backend = backend
+        self.again = again
+        self.fit_intercept = bool(fit.options["fit_intercept"])
+
+    @property
+    def sums(self) -> Sums:
+        return self.fit.required_sums()
+
+    def _inside(self) -> Sums:
+        return self.sums if self.fit_intercept else about_origin(self.sums)
+
+    def _read_again_for(self, error: float) -> bool:
+        """Return whether the sums fell short of the promise, and are now more precise."""
+        if not (error > PROMISE and self.again):
+            return False
+        self.fit.sums = self.again()
+        self.again = None
+        return True
+
+    def covariances(self) -> Floats:
+        """Return that of each feature with the first target, in the caller's units."""
+        sums = self.sums
+        n = sums.features
+        values = sums.cross[0, n] / sums.weight[0]
+        if not self.fit_intercept:
+            values = values + sums.mean[0, :n] * sums.mean[0, n]
+        return sums.units.features_out(values) * sums.units.targets_out(1.0)
+
+    def path(
+        self, target: int, penalty: Penalty, alphas: Floats, report: Report = None
+    ) -> PathSolution:
+        found = solve_elastic(self._inside(), target, penalty, alphas, self.backend)
+        if self._read_again_for(found.error):
+            found = solve_elastic(self._inside(), target, penalty, alphas, self.backend)
+        if report:
+            report(len(alphas))
+        return found
+
+    def solve(self, objective: Objective) -> Solved:
+        if (ridges := objective.ridges(self.sums)) is None:
+            return self._solve_elastic(objective)
+        solution = _ridge_solution(self.sums, ridges, self.fit_intercept, self.backend)
+        if self._read_again_for(solution.error):
+            solution = _ridge_solution(self.sums, ridges, self.fit_intercept, self.backend)
+        solved = _from_solution(solution, self.fit, self.sums)
+        warn_of_inaccuracy(solution.error)
+        return solved
+
+    def _solve_elastic(self, objective: Objective) -> Solved:
+        alphas = objective.alphas(self.sums)
+        found = [self.path(k, objective.penalty, alphas[k : k + 1]) for k in range(len(alphas))]
+        rank = None
+        if not alphas.all():
+            rank = _from_solution(
+                solve(self.sums, self.fit_intercept, self.backend), self.fit, self.sums
+            ).rank
+        return _from_paths(found, objective.penalty, rank)
+
+
+class OperatorProblem:
+    """Rows that are solved with no n × n matrix, unless nothing else can keep the promise."""
+
+    def __init__(self, fit: Fit, operator: Operator) -> None:
+        self.fit = fit
+        self.operator = operator
+        self.sums = operator.sums
+
+    def covariances(self) -> Floats:
+        """Return that of each feature with the first target."""
+        return (
+            self.operator.negative_gradient(np.zeros(self.operator.features), 0)
+            / self.operator.weight
+        )
+
+    def path(
+        self, target: int, penalty: Penalty, alphas: Floats, report: Report = None
+    ) -> PathSolution:
+        from fastreg._solvers.penalised.working_set import solve_on_working_set
+
+        return solve_on_working_set(self.operator, target, penalty, alphas, report)
+
+    def solve(self, objective: Objective) -> Solved:
+        if (ridges := objective.ridges(self.sums)) is None:
+            return self._solve_elastic(objective)
+        if needs_iterating(self.operator.rows):
+            return self._solve_iteratively(ridges)
+        from fastreg._solvers.direct.wide import solve_wide
+        from fastreg._solvers.direct.wide_precise import solve_wide_precisely
+
+        operator = self.operator
+        solution = solve_wide(operator, ridges) or solve_wide_precisely(operator, ridges)
+        if solution.error > PROMISE and operator.features <= MAX_FEATURES:
+            sums = sum_rows(operator.rows, operator.backend)
+            solution = _ridge_solution(sums, ridges, operator.centred, operator.backend)
+        solved = _from_solution(solution, self.fit, self.sums)
+        warn_of_inaccuracy(solution.error)
+        return solved
+
+    def _solve_elastic(self, objective: Objective) -> Solved:
+        n = self.operator.features
+        alphas = objective.alphas(self.sums)
+        if not alphas.all() and n > self.sums.n_rows - self.operator.centred:
+            warn_of_dependence(-1, list(range(n)), self.fit, self.sums)
+        found = [self.path(k, objective.penalty, alphas[k : k + 1]) for k in range(len(alphas))]
+        return _from_paths(found, objective.penalty)
+
+    def _solve_iteratively(self, ridges: Floats) -> Solved:
+        from fastreg._solvers.iterative.conjugate import solve_iteratively
+
+        solution = solve_iteratively(self.operator, ridges)
         if solution.error > PROMISE:
-            digits = math.floor(-math.log10(min(solution.error, 1)))
             warn(
-                f"conjugate gradients reached only {digits} "
-                "digits, since the columns are nearly dependent; use Ridge, with a larger alpha",
+                f"conjugate gradients are sure of only {correct_digits(solution.error)} digits, "
+                "since "
+                "the columns are nearly dependent; use Ridge, with a larger alpha",
                 ConvergenceWarning,
             )
-        return _from_solution(solution, fit, sums)
-    solution = solve_wide(operator, ridges) or solve_wide_precisely(operator, ridges)
-    if solution.error > PROMISE and rows.features <= MAX_FEATURES:
-        solution = _ridge_solution(
-            sum_rows(rows, operator.backend), ridges, operator.centred, operator.backend
+        return _from_solution(solution, self.fit, self.sums)
+
+
+Problem = SumsProblem | OperatorProblem
+
+
+def _operator_for(source: Source, fit_intercept: bool, backend: Backend) -> Operator | None:
+    """Return an operator for rows whose n × n sums would be too large, or larger than the rows."""
+    if not isinstance(source, Rows):
+        return None
+    if source.features <= min(max(source.count, CHEAP_FEATURES), MAX_FEATURES):
+        return None
+    sums = require_weight(sum_columns(source, backend))
+    if sums.units.are_plain:
+        return Operator(source, sums, fit_intercept, backend)
+    if source.features > MAX_FEATURES:
+        raise ValueError(
+            f"with over {MAX_FEATURES:,} features, X, y and sample_weight must be within about "
+            "1e±40 in size; rescale them"
         )
-    solved = _from_solution(solution, fit, sums)
-    warn_of_inaccuracy(solution.error)
-    return solved
+    return None
+
+
+def open_problem(
+    source: Source,
+    options: dict[str, Any],
+    read_sums: Callable[[], tuple[Schema, Sums]] | None = None,
+    keeps_rows: bool = False,
+) -> Problem:
+    """Return the form in which these rows are best solved, for an estimator with these options.
+
+    `read_sums` takes the place of the usual read. If a fit `keeps_rows`, it can go on from wide
+    ones.
+    """
+    reader = source.backend(options["backend"], options["n_jobs"])
+    if operator := _operator_for(source, bool(options["fit_intercept"]), reader):
+        return OperatorProblem(RowsFit(options, operator, keeps_rows), operator)
+    schema, sums = read_sums() if read_sums else unpack(read_moments(source, reader, Need.SOLVING))
+    solver = (
+        reader
+        if isinstance(source, Rows)
+        else select_backend(options["backend"], options["n_jobs"])
+    )
+    return SumsProblem(Fit(options, schema, sums), solver, partial(read_precisely, source, reader))

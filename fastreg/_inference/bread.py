@@ -109,10 +109,26 @@ class Bread:
         matrix[1 + self.basis, 1:] = whitener.T
         return matrix
 
-    def effects(self, target: int, precise: bool) -> Twofold:
+    def white_slopes(self, target: int, precise: bool) -> Twofold:
         """The slopes in white coordinates."""
         cross = Twofold(self.sums.cross)[self.sums.features + target][self.basis]
         return (self._whitener(precise) * cross).sum()
+
+    def precise_slopes(self) -> Twofold:
+        """Return a row of slopes for each target, in double-double. Dependent columns have none."""
+        n = self.sums.features
+        cross = Twofold(self.sums.cross)
+        matrix = cross[np.ix_(self.basis, self.basis)]
+        right = cross[n:][:, self.basis]
+        solved = Twofold.zeros(*right.hi.shape)
+        is_benign = self.solution.smallest >= FLOAT_INVERSE_EIGENVALUE
+        for _ in range(2 * WHITENER_REFINEMENTS if not is_benign else WHITENER_REFINEMENTS):
+            missed = right - self.backend.inner(solved, matrix)
+            white = self.backend.inner(missed, Twofold.of(self.whitener))
+            solved += self.backend.inner(white, Twofold.of(self.whitener.T))
+        slopes = Twofold.zeros(len(solved.hi), n)
+        slopes[:, self.basis] = solved
+        return slopes
 
     def score_model(self, target: int | None, precise: bool) -> ScoreModel:
         """For rows with every target, or with no target to get their leverage alone."""
@@ -127,7 +143,7 @@ class Bread:
         combination = Twofold.zeros(len(shift) + 1)
         if target is not None:
             combination[1 + self.basis] = -(
-                whitener[1:, 1:].T * self.effects(target, precise)
+                whitener[1:, 1:].T * self.white_slopes(target, precise)
             ).sum()
             combination[1 + n + target] = 1.0
             combination[0] = -(combination[1:] * mean.lo).sum()

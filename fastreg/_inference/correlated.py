@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from itertools import combinations
 from typing import NamedTuple
@@ -13,14 +14,16 @@ from fastreg._backends.protocol import Backend
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
 from fastreg._base.units import Units
-from fastreg._inference.covariance import Meat, Reading
+from fastreg._inference.covariance import FittedRows, Meat
 from fastreg._inference.totals import Scored, Scoring, add_scored, total_scores
 from fastreg._inputs.arrays import from_array
-from fastreg._inputs.labels import Labels, labelled_rows
+from fastreg._inputs.labels import weighted_rows_and_labels
 from fastreg._inputs.rows import Rows
+from fastreg._levels.chronology import order_in_time
+from fastreg._levels.levels import Levels
+from fastreg._levels.tally import settled
 from fastreg._moments.algebra import about_origin, in_units
-from fastreg._moments.reading import read_in_range
-from fastreg._moments.tally import settled
+from fastreg._moments.passes import read_in_range
 
 MAX_WAYS = 3
 # Values of a series whose windows are summed at a time.
@@ -49,13 +52,13 @@ def _ways(count: int) -> list[tuple[int, ...]]:
     return [way for size in range(1, count + 1) for way in combinations(range(count), size)]
 
 
-def _cluster_part(given: int, scoring: Scoring, rows: Rows) -> Scored:
+def _cluster_part(scoring: Scoring, rows: Rows) -> Scored:
     if not rows.count:
         return _NOTHING
-    rows, labels = labelled_rows(rows, ["cluster"] * given, scoring.backend)
-    if len(labels) > MAX_WAYS:
-        raise ValueError(f"cluster has {len(labels)} columns, and the limit is {MAX_WAYS}")
-    groupings = [[labels[k] for k in way] for way in _ways(len(labels))]
+    rows, labels = weighted_rows_and_labels(rows, scoring.backend)
+    if len(labels.clusters) > MAX_WAYS:
+        raise ValueError(f"cluster has {len(labels.clusters)} columns, and the limit is {MAX_WAYS}")
+    groupings = [[labels.clusters[k] for k in way] for way in _ways(len(labels.clusters))]
     return total_scores(rows, groupings, scoring) if rows.count else _NOTHING
 
 
@@ -69,34 +72,28 @@ class Clustered:
 
     power = 0
 
-    def __init__(self, given: int, names: list[str] | None = None, nested: int = 0) -> None:
-        self.given = given
+    def __init__(self, names: Sequence[str] = (), nested: int = 0) -> None:
         self.names = names
         self.nested = nested
 
-    def meat(self, reading: Reading, model: ScoreModel, units: Units, df_residual: int) -> Meat:
-        backend = reading.backend
-        per_part = partial(
-            _cluster_part, self.given, Scoring(model, units, reading.schema, backend)
-        )
-        scored = reading.source.reduce(per_part, partial(add_scored, backend))
+    def meat(self, fitted: FittedRows, model: ScoreModel, units: Units, df_residual: int) -> Meat:
+        backend = fitted.backend
+        per_part = partial(_cluster_part, Scoring(model, units, fitted.schema, backend))
+        scored = fitted.source.reduce(per_part, partial(add_scored, backend))
         _require_rows(scored)
-        matrix = Twofold.zeros(*[len(model.regressors)] * 2)
+        matrix = Twofold.zeros(len(model.regressors), len(model.regressors))
         counts = []
         for way, tally in zip(_ways(len(scored.tallies).bit_length()), scored.tallies, strict=True):
             totals = settled(tally, backend).sums
             products = outer_products(totals, backend)
-            matrix = matrix + (products if len(way) % 2 else -products)
-            counts += [len(totals)] * (len(way) == 1)
+            matrix = matrix + products if len(way) % 2 else matrix - products
+            if len(way) == 1:
+                counts.append(len(totals))
         if (groups := min(counts)) < 2:
-            of = f" {self.names[counts.index(groups)]!r}" if self.names else ""
-            raise ValueError(
-                f"every row is in one cluster{' of' * bool(of)}{of}; errors need at least two"
-            )
+            which = f" of {self.names[counts.index(groups)]!r}" if self.names else ""
+            raise ValueError(f"every row is in one cluster{which}; errors need at least two")
         sizes = [f"{count:,} clusters" for count in counts]
-        described = [
-            f"{size} of {name}" for size, name in zip(sizes, self.names or (), strict=False)
-        ]
+        described = [f"{size} of {name}" for size, name in zip(sizes, self.names, strict=False)]
         return Meat(
             matrix * _small_sample_factor(groups, scored.n_rows, df_residual + self.nested),
             groups - 1,
@@ -105,6 +102,7 @@ class Clustered:
             name="clustered",
             detail=" and ".join(described or sizes),
             n_clusters=counts,
+            is_of_totals=True,
         )
 
 
@@ -133,11 +131,12 @@ def bartlett_products(scores: Floats, places: Array, lags: int, backend: Backend
     return total
 
 
-def _period_part(names: list[str], scoring: Scoring, rows: Rows) -> Scored:
+def _period_part(scoring: Scoring, rows: Rows) -> Scored:
     if not rows.count:
         return _NOTHING
-    rows, labels = labelled_rows(rows, names, scoring.backend)
-    return total_scores(rows, [labels], scoring) if rows.count else _NOTHING
+    rows, labels = weighted_rows_and_labels(rows, scoring.backend)
+    grouping = [labels.time] if labels.unit is None else [labels.unit, labels.time]
+    return total_scores(rows, [grouping], scoring) if rows.count else _NOTHING
 
 
 class _Series(NamedTuple):
@@ -155,11 +154,12 @@ def _of_rows(scores: Floats, lags: int, backend: Backend) -> Twofold:
 
 
 def _series_part(lags: int, scoring: Scoring, rows: Rows) -> _Series | None:
-    rows = labelled_rows(rows, [], scoring.backend)[0] if rows.count else rows
+    if rows.count:
+        rows = weighted_rows_and_labels(rows, scoring.backend)[0]
     if not rows.count:
         return None
     order = np.arange(rows.count, dtype=np.int32)
-    scored = total_scores(rows, [[Labels([order], order)]], scoring)
+    scored = total_scores(rows, [[Levels.numbered(order, rows.count)]], scoring)
     scores = settled(scored.tallies[0], scoring.backend).sums
     ends = scores[:lags].copy(), scores[max(len(scores) - lags, 0) :].copy()
     return _Series(_of_rows(scores, lags, scoring.backend), *ends, rows.count, scored.rss)
@@ -188,21 +188,21 @@ def default_lags(periods: int) -> int:
 class Lagged:
     """Newey-West pairs the rows of a unit; Driscoll-Kraay first totals each period.
 
-    `labels` name the rows' labels: the unit if there is one, and the time if there is one.
+    Without a time, each row is a period.
     """
 
     power = 0
 
-    def __init__(self, cov: str, lags: int | None, labels: list[str], n_rows: int) -> None:
+    def __init__(self, cov: str, lags: int | None, has_time: bool, n_rows: int) -> None:
         self.cov = cov
         self.lags = lags
-        self.labels = labels
+        self.has_time = has_time
         self.n_rows = n_rows
 
-    def meat(self, reading: Reading, model: ScoreModel, units: Units, df_residual: int) -> Meat:
-        scoring = Scoring(model, units, reading.schema, reading.backend)
-        read = self._by_period if self.labels else self._by_row
-        matrix, periods, lags, scored = read(reading, scoring)
+    def meat(self, fitted: FittedRows, model: ScoreModel, units: Units, df_residual: int) -> Meat:
+        scoring = Scoring(model, units, fitted.schema, fitted.backend)
+        read = self._by_period if self.has_time else self._by_row
+        matrix, periods, lags, scored = read(fitted, scoring)
         if periods < 2:
             raise ValueError(f"every row is in one period, and cov={self.cov!r} needs at least two")
         return Meat(
@@ -211,34 +211,36 @@ class Lagged:
             scored.n_rows,
             scored.rss,
             name="Newey-West" if self.cov == "HAC" else "Driscoll-Kraay",
-            detail=f"{lags:,} lag{'s' * (lags != 1)}, {periods:,} periods",
+            detail=f"{lags:,} {'lag' if lags == 1 else 'lags'}, {periods:,} periods",
+            is_of_totals=self.cov == "DK",
         )
 
-    def _by_row(self, reading: Reading, scoring: Scoring) -> tuple[Twofold, int, int, Scored]:
+    def _by_row(self, fitted: FittedRows, scoring: Scoring) -> tuple[Twofold, int, int, Scored]:
         lags = default_lags(self.n_rows) if self.lags is None else self.lags
         merge = partial(_join_series, lags, scoring.backend)
-        series = reading.source.reduce(partial(_series_part, lags, scoring), merge)
+        series = fitted.source.reduce(partial(_series_part, lags, scoring), merge)
         scored = Scored([], series.n_rows, series.rss) if series else _NOTHING
         _require_rows(scored)
         assert series is not None
         return series.matrix, series.n_rows, lags, scored
 
-    def _by_period(self, reading: Reading, scoring: Scoring) -> tuple[Twofold, int, int, Scored]:
+    def _by_period(self, fitted: FittedRows, scoring: Scoring) -> tuple[Twofold, int, int, Scored]:
         backend = scoring.backend
-        per_part = partial(_period_part, self.labels, scoring)
-        scored = reading.source.reduce(per_part, partial(add_scored, backend))
+        scored = fitted.source.reduce(partial(_period_part, scoring), partial(add_scored, backend))
         _require_rows(scored)
-        labels, sums = settled(scored.tallies[0], backend)
+        (*units, times), sums = settled(scored.tallies[0], backend)
         if self.cov == "HAC" and len(sums) < scored.n_rows:
-            repeated = (
-                "a unit has two rows at one time" if len(labels) > 1 else "two rows have one time"
-            )
-            remedy = "" if len(labels) > 1 else "give unit, or "
-            raise ValueError(f"{repeated}, so cov='HAC' cannot order them; {remedy}use cov='DK'")
-        periods = labels[-1].size
-        lags = default_lags(periods) if self.lags is None else self.lags
-        # Units are set so far apart that no window holds two.
-        places = labels[-1].codes.astype(np.int64)
-        if len(labels) > 1:
-            places += labels[0].codes * np.int64(periods + lags + 1)
-        return bartlett_products(sums, places, lags, backend), periods, lags, scored
+            repeated = "a unit has two rows at one time" if units else "two rows have one time"
+            remedy = "use cov='DK'" if units else "give unit, or use cov='DK'"
+            raise ValueError(f"{repeated}, so cov='HAC' cannot order them; {remedy}")
+        lags = default_lags(times.size) if self.lags is None else self.lags
+        places = times.codes.astype(np.int64)
+        if lags:
+            places = np.argsort(order_in_time(times.columns, "time"))[times.codes]
+        if units:  # They are set so far apart that no window holds two.
+            places += units[0].codes * np.int64(times.size + lags + 1)
+        if (places[1:] < places[:-1]).any():
+            order = np.argsort(places)
+            places = places[order]
+            sums = sums[order]
+        return bartlett_products(sums, places, lags, backend), times.size, lags, scored

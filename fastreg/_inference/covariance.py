@@ -12,16 +12,16 @@ from fastreg._backends.protocol import Backend
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Floats
 from fastreg._base.units import Units
-from fastreg._inference.totals import Scoring, residuals_of, weights_of
+from fastreg._inference.totals import Scoring, residuals_of
 from fastreg._inputs.arrays import from_array
-from fastreg._inputs.coded import CodedPart, coded_part
+from fastreg._inputs.coded_matrix import CodedPart, coded_part
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
 from fastreg._inputs.source import Source
-from fastreg._moments.coded import sum_coded
+from fastreg._moments.coded_sums import sum_coded
 
 
-class Reading(NamedTuple):
+class FittedRows(NamedTuple):
     """The fitted rows, and how to read them again."""
 
     source: Source
@@ -39,12 +39,14 @@ class Meat(NamedTuple):
     name: str = ""
     detail: str = ""  # such as the count of lags
     n_clusters: list[int] | None = None
+    # The totals of G clusters or periods span only G − 1 directions.
+    is_of_totals: bool = False
 
 
 class Covariance(Protocol):
     power: int  # of 1/√(1 − leverage) in a score
 
-    def meat(self, reading: Reading, model: ScoreModel, units: Units, df_residual: int) -> Meat:
+    def meat(self, fitted: FittedRows, model: ScoreModel, units: Units, df_residual: int) -> Meat:
         """From one read."""
 
 
@@ -55,9 +57,9 @@ class Heteroscedastic:
         self.name = name
         self.power = max(int(name[2]) - 1, 0)
 
-    def meat(self, reading: Reading, model: ScoreModel, units: Units, df_residual: int) -> Meat:
-        per_part = partial(_sum_part, Scoring(model, units, reading.schema, reading.backend))
-        meat = reading.source.reduce(per_part, _add)
+    def meat(self, fitted: FittedRows, model: ScoreModel, units: Units, df_residual: int) -> Meat:
+        per_part = partial(_sum_part, Scoring(model, units, fitted.schema, fitted.backend))
+        meat = fitted.source.reduce(per_part, _add)
         factor = meat.n_rows / max(df_residual, 1) if self.name == "HC1" else 1.0
         return meat._replace(
             matrix=meat.matrix * np.float64(factor), df=df_residual, name=self.name
@@ -74,9 +76,8 @@ def _add(first: Meat, second: Meat) -> Meat:
 def _sum_coded(rows: Rows, part: CodedPart, scoring: Scoring) -> Meat | None:
     """The meat is the sums of the features, with the squared scores for weights."""
     residuals = residuals_of(rows, scoring)
-    weights = weights_of(rows)
     model = scoring.model
-    scores = residuals if weights is None else weights * residuals
+    scores = rows.weight_vector() * residuals if rows.weights else residuals
     if not np.isfinite(squares := scores * scores).all():
         return None
     reweighted = Rows(rows.X, rows.y, from_array("scores", squares))

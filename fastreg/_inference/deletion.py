@@ -11,7 +11,6 @@ from fastreg._backends.sums import Sums
 from fastreg._base.types import Floats
 from fastreg._base.units import Units
 from fastreg._inference.bread import Bread
-from fastreg._inputs.conversion import as_floats
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.source import Source
 from fastreg._moments.algebra import about_origin, with_ridge
@@ -22,8 +21,12 @@ LEAST_GAP = 1e-26
 
 def _sum_part(models: list[ScoreModel], units: Units, backend: Backend, rows: Rows) -> Floats:
     squares = np.zeros(len(models))
-    for _, block in rows.in_units(units).blocks(bounded=True) if rows.count else ():
-        w = as_floats(block.arrays[-1])[:, -1] if block.weighted else np.ones(block.n_rows)
+    if not rows.count:
+        return squares
+    rows = rows.in_units(units)
+    weights = rows.weight_vector()
+    for start, block in rows.blocks(bounded=True):
+        w = weights[start : start + block.n_rows]
         for k, model in enumerate(models):
             leverage, scores = backend.score_rows(block, model, None)
             is_full = ((scores == 0) & (leverage == 1)).any()

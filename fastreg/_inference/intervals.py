@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from fastreg._backends.protocol import Backend
 from fastreg._base.types import Floats
 from fastreg._base.units import Units
 from fastreg._inference.bread import Bread
-from fastreg._inference.statistics import critical_t
 from fastreg._inputs.checks import to_weights
 from fastreg._inputs.rows import Rows
 
@@ -35,8 +35,8 @@ def leverages(bread: Bread, rows: Rows, backend: Backend) -> Floats:
 def own_variances(sample_weight: Any, count: int) -> Floats | float:
     if sample_weight is None:
         return 1.0
-    rows = Rows(to_weights(sample_weight, count))
-    weights = np.concatenate([values[:, 0] for _, values in rows.matrices()])
+    given = to_weights(sample_weight, count)
+    weights = Rows(given, None, given).weight_vector()
     if len(weights) != count or not ((weights > 0) & (weights < np.inf)).all():
         raise ValueError(
             f"sample_weight must be above zero and finite for each of the {count} rows"
@@ -52,3 +52,7 @@ def interval_margins(
     spread = units.targets_out(np.sqrt(bread.residual_variance))
     reach = np.hypot(np.sqrt(leverages(bread, rows, backend)), units.root_weight_out(np.sqrt(own)))
     return np.outer(reach, spread * critical_t(bread.df_residual, level))
+
+
+def critical_t(df: int, level: float) -> float:
+    return float(-special.stdtrit(df, (1 - level) / 2))

@@ -13,12 +13,12 @@ from fastreg._backends.sums import FAST_ERROR, PRECISE_ERROR, Sums
 from fastreg._base.twofold import EPSILON, Twofold
 from fastreg._base.types import Array, Floats
 from fastreg._inference.bread import Bread
-from fastreg._inference.covariance import Covariance, Meat, Reading
+from fastreg._inference.covariance import Covariance, FittedRows, Meat
+from fastreg._inference.wald import Correlation, wald_statistic
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
 from fastreg._moments.algebra import in_units, merge_any
 from fastreg._moments.summing import Need, sum_rows
-from fastreg._solvers.direct.pivoted import factorise
 
 # The share of a variance that a bound on its rounding may reach. Real errors are far smaller.
 TOLERANCE = 1e-8
@@ -41,22 +41,41 @@ class Errors(NamedTuple):
     detail: str = ""
     n_clusters: list[int] | None = None
     is_clipped: bool = False
+    factored: Correlation | None = None  # It is kept only if `correlation` would lose digits.
+
+
+def _factored(bread: Bread, to_theta: Floats, white: Floats, roots: Floats) -> Correlation | None:
+    farness = float(bread.white_mean @ bread.white_mean * bread.sums.weight[0])
+    if max(bread.inflation, farness) < MAX_FLOAT_INFLATION:
+        return None
+    sizes = np.sqrt(abs(white.diagonal()))
+    transform = np.nan_to_num(to_theta * sizes / roots[:, None], posinf=0, neginf=0)
+    return Correlation(transform, np.nan_to_num(white / sizes / sizes[:, None], posinf=0, neginf=0))
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def errors_of(bread: Bread, target: int, vcov: Floats, known: Array, f: float, df: int) -> Errors:
-    roots = np.where(
-        known & ~np.isnan(bread.unit_variances()), np.sqrt(vcov.diagonal().clip(0)), np.nan
-    )
+def errors_of(
+    bread: Bread,
+    target: int,
+    to_theta: Floats,
+    white: Floats,
+    vcov: Floats,
+    known: Array,
+    f: float,
+    df: int,
+) -> Errors:
+    """Return the errors for vcov = to_theta · white · to_thetaᵀ, with NaN for those not `known`."""
+    is_known = known & ~np.isnan(bread.unit_variances())
+    roots = np.where(is_known, np.sqrt(vcov.diagonal().clip(0)), np.nan)
     correlation = np.where(np.outer(roots, roots) == 0, 0, vcov / roots / roots[:, None])
-    return Errors(bread.sums.units.like_theta_out(roots, target), correlation, f, df)
+    std_error = bread.sums.units.like_theta_out(roots, target)
+    return Errors(std_error, correlation, f, df, factored=_factored(bread, to_theta, white, roots))
 
 
 def _described(errors: Errors, meat: Meat, bread: Bread, is_clipped: bool) -> Errors:
-    # The totals of G clusters or periods span only G − 1 directions.
-    is_testable = len(bread.basis) + bread.fit_intercept - bread.spans_constant <= meat.df
+    slopes = len(bread.basis) + bread.fit_intercept - bread.spans_constant
     return errors._replace(
-        f=errors.f if is_testable or meat.name.startswith(("HC", "Newey")) else np.nan,
+        f=np.nan if meat.is_of_totals and slopes > meat.df else errors.f,
         name=meat.name,
         detail=meat.detail,
         n_clusters=meat.n_clusters,
@@ -75,16 +94,16 @@ def _clipped(white: Twofold, meat: Meat) -> Twofold | None:
 
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
-def sandwich(bread: Bread, target: int, covariance: Covariance, reading: Reading) -> Errors:
+def sandwich(bread: Bread, target: int, covariance: Covariance, fitted: FittedRows) -> Errors:
     is_benign = bread.inflation < MAX_FLOAT_INFLATION
-    if is_benign and (errors := _in_float64(bread, target, covariance, reading)):
+    if is_benign and (errors := _in_float64(bread, target, covariance, fitted)):
         return errors
-    read = partial(_sum_precisely, reading.schema, reading.backend)
-    sums = reading.source.reduce(read, partial(merge_any, reading.backend))
+    read = partial(_sum_precisely, fitted.schema, fitted.backend)
+    sums = fitted.source.reduce(read, partial(merge_any, fitted.backend))
     if sums is None or not _are_alike(sums, bread.centred_sums):
         raise ValueError("X, y and sample_weight are not the rows that the model was fitted on")
     precise = Bread(sums, bread.fit_intercept, bread.backend, bread.absorbed)
-    return _precisely(precise, target, covariance, reading)
+    return _precisely(precise, target, covariance, fitted)
 
 
 def _sum_precisely(schema: Schema, backend: Backend, rows: Rows) -> Sums | None:
@@ -116,7 +135,7 @@ def _residual_terms(bread: Bread, model: ScoreModel) -> float:
 
 
 def _in_float64(
-    bread: Bread, target: int, covariance: Covariance, reading: Reading
+    bread: Bread, target: int, covariance: Covariance, fitted: FittedRows
 ) -> Errors | None:
     model = bread.score_model(target, False)
     error = FAST_ERROR * bread.inflation
@@ -128,36 +147,38 @@ def _in_float64(
         to_white = np.eye(len(to_white))
     else:  # Whitening the sums is cheaper than whitening each row.
         model = model._replace(whitener=None)
-    meat = covariance.meat(reading, model, bread.sums.units, bread.df_residual)
+    meat = covariance.meat(fitted, model, bread.sums.units, bread.df_residual)
     white = to_white @ meat.matrix.hi @ to_white.T
     if clipped := _clipped(Twofold.of(white), meat):
         white = clipped.hi
     vcov = to_theta @ white @ to_theta.T
     unit = bread.unit_variances()
     cancelled = (abs(to_theta) @ abs(to_white) @ np.sqrt(abs(meat.matrix.hi.diagonal()))) ** 2
-    blurred = FAST_ERROR * error * _residual_terms(bread, model) * unit
+    residual_rounding = FAST_ERROR * error * _residual_terms(bread, model) * unit
     if (
         meat.n_full
         or meat.n_rows != bread.sums.n_rows
         or not abs(meat.rss - bread.rss[target]) < AGREEMENT * meat.rss
         or not np.isfinite(vcov).all()
         or np.any(
-            np.maximum(FAST_ERROR * cancelled, blurred / TOLERANCE)
+            np.maximum(FAST_ERROR * cancelled, residual_rounding / TOLERANCE)
             > TOLERANCE * abs(vcov.diagonal())
         )
     ):
         return None
-    f = _wald(bread, bread.effects(target, False), Twofold.of(white), FAST_ERROR**0.5)
-    errors = errors_of(bread, target, vcov, np.array(bread.df_residual > 0), f, meat.df)
+    f = _overall_f(bread, bread.white_slopes(target, False), Twofold.of(white), FAST_ERROR**0.5)
+    errors = errors_of(
+        bread, target, to_theta, white, vcov, np.array(bread.df_residual > 0), f, meat.df
+    )
     return _described(errors, meat, bread, bool(clipped))
 
 
-def _precisely(bread: Bread, target: int, covariance: Covariance, reading: Reading) -> Errors:
+def _precisely(bread: Bread, target: int, covariance: Covariance, fitted: FittedRows) -> Errors:
     inner = bread.backend.inner
     error = PRECISE_ERROR * bread.inflation
     least_gap = min(error / LAST_TOLERANCE, LAST_TOLERANCE)
     model = bread.score_model(target, True)._replace(power=covariance.power, least_gap=least_gap)
-    meat = covariance.meat(reading, model, bread.sums.units, bread.df_residual)
+    meat = covariance.meat(fitted, model, bread.sums.units, bread.df_residual)
     if clipped := _clipped(meat.matrix, meat):
         meat = meat._replace(matrix=clipped)
     to_theta = bread.to_theta(True)
@@ -167,7 +188,7 @@ def _precisely(bread: Bread, target: int, covariance: Covariance, reading: Readi
     known = PRECISE_ERROR * cancelled <= LAST_TOLERANCE * abs(vcov.diagonal())
     # An error that is zero, to within the rounding of the data, is known too.
     known |= PRECISE_ERROR * cancelled <= EPSILON**2 * _residual_terms(bread, model) * unit
-    f = _wald(bread, bread.effects(target, True), meat.matrix, PRECISE_ERROR**0.5)
+    f = _overall_f(bread, bread.white_slopes(target, True), meat.matrix, PRECISE_ERROR**0.5)
     if meat.full is not None:
         # A full row's residual says nothing, so whatever it bears on has no error.
         influence = inner(to_theta, Twofold(meat.full).T).hi
@@ -176,29 +197,17 @@ def _precisely(bread: Bread, target: int, covariance: Covariance, reading: Readi
     if bread.df_residual <= 0:
         known = np.array(False)
         f = np.nan
-    return _described(errors_of(bread, target, vcov, known, f, meat.df), meat, bread, bool(clipped))
+    errors = errors_of(bread, target, to_theta.hi, meat.matrix.hi, vcov, known, f, meat.df)
+    return _described(errors, meat, bread, bool(clipped))
 
 
-def _wald(bread: Bread, effects: Twofold, white: Twofold, resolution: float) -> float:
-    """`white` is the covariance in white coordinates, good to the square of `resolution`."""
+def _overall_f(bread: Bread, white_slopes: Twofold, white: Twofold, resolution: float) -> float:
+    """Return the F of all the slopes. `white` is their covariance in white coordinates."""
     matrix = white[1:, 1:]
     inner = bread.backend.inner
     if bread.spans_constant and not bread.fit_intercept:
         constant = bread.whitener @ bread.centred_sums.mean[0, bread.basis]
         others = Twofold.of(np.linalg.svd(constant[None])[2][1:])
         matrix = inner(inner(others, matrix), others)
-        effects = (others * effects).sum()
-    size = len(effects.hi)
-    roots = np.sqrt(abs(matrix.hi.diagonal()))
-    if not (size and roots.all()):
-        return np.nan
-    values, vectors = np.linalg.eigh(matrix.hi / np.outer(roots, roots))
-    if values[0] > FAST_ERROR / TOLERANCE:
-        return float(((effects.hi / roots) @ vectors) ** 2 @ (1 / values) / size)
-    stacked = Twofold(np.concatenate([matrix.parts, effects.parts[:, None]], 1))
-    diagonal = Twofold.zeros(size + 1)
-    diagonal[:size] = matrix[np.diag_indices(size)]
-    factor = factorise(
-        lambda j: stacked[:, j], diagonal, 100 * resolution * roots, size, bread.backend
-    )
-    return float(-factor.remainder[-1] / size) if factor.rank == size else np.nan
+        white_slopes = (others * white_slopes).sum()
+    return wald_statistic(white_slopes, matrix, resolution, bread.backend)

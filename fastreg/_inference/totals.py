@@ -1,21 +1,20 @@
 """The rows' scores, totalled for each cluster or period."""
 
 from collections.abc import Iterator
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from fastreg._backends.blocks import Block
 from fastreg._backends.problems import ScoreModel
 from fastreg._backends.protocol import Backend
-from fastreg._backends.selection import level_backend
 from fastreg._base.types import Floats
 from fastreg._base.units import Units
-from fastreg._inputs.coded import CodedPart, coded_part
-from fastreg._inputs.labels import Labels, combinations
+from fastreg._inputs.coded_matrix import CodedPart, coded_part
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
-from fastreg._moments.tally import Tally, Totals, add_each, block_of
+from fastreg._levels.levels import Levels, combinations
+from fastreg._levels.tally import LevelTotals, Tally, add_each
 
 
 class Scoring(NamedTuple):
@@ -29,14 +28,6 @@ class Scoring(NamedTuple):
     def prepared(self, rows: Rows) -> Rows:
         self.schema.joined(Schema.of(rows), "the model")
         return rows.in_units(self.units)
-
-
-def weights_of(rows: Rows) -> Floats | None:
-    if not rows.weights:
-        return None
-    units = Units(np.array([rows.units.weight]), np.zeros(0, np.int64), 0)
-    alone = Rows(rows.weights, selection=rows.selection, units=units)
-    return np.concatenate([values[:, 0] for _, values in alone.matrices()])
 
 
 def _combined(rows: Rows, shift: Floats, combination: Floats, backend: Backend) -> Floats:
@@ -65,20 +56,18 @@ def residuals_of(rows: Rows, scoring: Scoring) -> Floats:
 
 
 def _coded_totals(
-    rows: Rows, part: CodedPart, scores: Floats, labels: Labels, scoring: Scoring
+    rows: Rows, part: CodedPart, scores: Floats, levels: Levels, scoring: Scoring
 ) -> Floats:
     shift = scoring.model.shift[: rows.features]
     block = Rows(part.numbers).whole()
     assert block is not None
-    own = level_backend(scoring.backend).level_sums(
-        block, labels.codes, labels.size, shift[part.places], scores
-    )
-    totals = np.empty((labels.size, rows.features + 1))
+    own = scoring.backend.level_sums(block, levels.codes, levels.size, shift[part.places], scores)
+    totals = np.empty((levels.size, rows.features + 1))
     np.multiply.outer(own[:, 0], np.append(1, -shift), out=totals)
     totals[:, 1:][:, part.places] = own[:, 1:]
     for each in part.blocks:
-        cells = labels.codes * np.int64(each.size + 1) + each.codes
-        shape = (labels.size, each.size + 1)
+        cells = levels.codes * np.int64(each.size + 1) + each.codes
+        shape = (levels.size, each.size + 1)
         by_cell = np.bincount(cells, each.times(scores), shape[0] * shape[1])
         totals[:, 1:][:, each.places] += by_cell.reshape(shape)[:, 1:]
     return totals
@@ -91,16 +80,16 @@ def _regressors(totals: Floats, model: ScoreModel) -> Floats:
 
 
 def _block_totals(
-    rows: Rows, scores: Floats, groupings: list[Labels], scoring: Scoring
-) -> Iterator[list[tuple[Labels, Floats]]]:
+    rows: Rows, scores: Floats, groupings: list[Levels], scoring: Scoring
+) -> Iterator[list[tuple[Levels, Floats]]]:
     """For each block: each grouping's levels there, and their totals."""
     model = scoring.model
     backend = scoring.backend
     if not model.precise and (part := coded_part(rows)):
-        found = [_coded_totals(rows, part, scores, labels, scoring) for labels in groupings]
+        found = [_coded_totals(rows, part, scores, levels, scoring) for levels in groupings]
         yield [
-            (labels, _regressors(each, model))
-            for labels, each in zip(groupings, found, strict=True)
+            (levels, _regressors(each, model))
+            for levels, each in zip(groupings, found, strict=True)
         ]
         return
     for start, block in rows.blocks(bounded=model.precise):
@@ -111,12 +100,9 @@ def _block_totals(
         if model.precise:  # White coordinates have no cancellation left for the sums to suffer.
             white = np.empty((2, len(model.regressors), block.n_rows))
             factors = backend.score_rows(block, model, white)[1]
-            block = block_of(white[0].T)
+            block = Block.of_matrix(white[0].T)
             shift = np.zeros(len(model.regressors))
-        found = [
-            level_backend(backend).level_sums(block, *each[1:], each.size, shift, factors)
-            for each in own
-        ]
+        found = [backend.level_sums(block, each.codes, each.size, shift, factors) for each in own]
         found = [each[:, 1:] if model.precise else _regressors(each, model) for each in found]
         yield list(zip(own, found, strict=True))
 
@@ -133,34 +119,25 @@ def add_scored(backend: Backend, first: Scored, second: Scored) -> Scored:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def total_scores(rows: Rows, groupings: list[list[Labels]], scoring: Scoring) -> Scored:
-    """A tally for each grouping, which is by the distinct combinations of its labels."""
+def total_scores(rows: Rows, groupings: list[list[Levels]], scoring: Scoring) -> Scored:
+    """A tally for each grouping, which is by the distinct combinations of its levels."""
     rows = scoring.prepared(rows)
     backend = scoring.backend
     residuals = residuals_of(rows, scoring)
-    weights = weights_of(rows)
-    scores = residuals if weights is None else weights * residuals
+    scores = rows.weight_vector() * residuals if rows.weights else residuals
     if not np.isfinite(rss := float(np.einsum("i,i", scores, residuals))):
         rows.refuse_bad_values()
-    distinct = []
-    numbered = []
-    for labels in groupings:
-        keys, codes = combinations(labels, backend)
-        distinct.append(keys)
-        numbered.append(Labels([np.arange(len(keys[0].codes))], codes))
+    keys, numbered = zip(*(combinations(levels, backend) for levels in groupings), strict=True)
+    tallies: list[Tally] = []
+    for found in _block_totals(rows, scores, list(numbered), scoring):
+        own = [(_totals_by_key(*arguments),) for arguments in zip(keys, found, strict=True)]
+        tallies = add_each(backend, tallies, list(own))
+    return Scored(tallies, rows.count, rss)
 
-    def tallies(found: list[tuple[Labels, Floats]]) -> list[Tally]:
-        return [
-            (
-                Totals(
-                    keys
-                    if own.size == len(keys[0].codes)
-                    else [key.take(own.levels[0]) for key in keys],
-                    sums,
-                ),
-            )
-            for keys, (own, sums) in zip(distinct, found, strict=True)
-        ]
 
-    blocks = map(tallies, _block_totals(rows, scores, numbered, scoring))
-    return Scored(reduce(lambda a, b: add_each(backend, a, b), blocks), rows.count, rss)
+def _totals_by_key(keys: list[Levels], found: tuple[Levels, Floats]) -> LevelTotals:
+    """Return a block's totals, whose levels are numbered among all the distinct `keys`."""
+    numbered, sums = found
+    if numbered.size < len(keys[0]):
+        keys = [key.take(numbered.values.array) for key in keys]
+    return LevelTotals(keys, sums)

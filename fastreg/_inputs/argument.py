@@ -50,7 +50,7 @@ class Argument(NamedTuple):
     epsilon: list[float]  # of each column's stored type
     ndim: int
     labels: tuple[Any, ...] | None = None
-    row_labels: Any = None  # a pandas index
+    pandas_index: Any = None  # a pandas index
 
     def column(self, index: int) -> "Argument":
         parts = self.parts

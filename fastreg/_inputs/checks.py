@@ -7,8 +7,7 @@ import numpy as np
 from fastreg._base.types import Floats
 from fastreg._inputs.argument import Argument
 from fastreg._inputs.arrays import from_array
-from fastreg._inputs.pandas_blocks import from_pandas
-from fastreg._inputs.rows import Rows
+from fastreg._inputs.rows import NO_LABELS, Labels, Rows
 
 _ARRAY_LIKE = (np.ndarray, list, tuple, range, int, float, np.generic)
 
@@ -24,11 +23,9 @@ def to_argument(name: str, value: Any) -> Argument:
         if is_dask(value):
             raise TypeError(f"{name} is a Dask collection, but this needs it in memory")
         if hasattr(type(value), "nnz"):
-            from fastreg._inputs.sparse import from_sparse
+            from fastreg._inputs.sparse_matrix import from_sparse
 
             return from_sparse(name, value)
-        if type(value).__module__.startswith("pandas") and (argument := from_pandas(name, value)):
-            return argument
         from fastreg._inputs.frames import from_frame
 
         if argument := from_frame(name, value):
@@ -47,7 +44,9 @@ def to_features(X: Any, *, allow_empty: bool = False) -> Argument:
     return features
 
 
-def to_rows(X: Any, y: Any, sample_weight: Any, *, allow_empty: bool = False) -> Rows:
+def to_rows(
+    X: Any, y: Any, sample_weight: Any, *, labels: Labels = NO_LABELS, allow_empty: bool = False
+) -> Rows:
     features = to_features(X, allow_empty=allow_empty)
     count = features.parts[0].shape[0]
     targets = to_argument("y", y)
@@ -56,7 +55,7 @@ def to_rows(X: Any, y: Any, sample_weight: Any, *, allow_empty: bool = False) ->
         raise ValueError("y has no columns")
     if sample_weight is not None:
         weights = to_weights(sample_weight, count)
-    rows = Rows(features, targets, weights)
+    rows = Rows(features, targets, weights, labels=labels)
     check_alignment(rows)
     return rows
 
@@ -83,9 +82,9 @@ def check_alignment(rows: Rows) -> None:
                 f"inconsistent numbers of samples: X has {rows.count} rows, "
                 f"but {argument.name} has {length}"
             )
-        if argument.row_labels is not None:
+        if argument.pandas_index is not None:
             indexed = indexed or argument
-            if not are_equal(indexed.row_labels, argument.row_labels):
+            if not are_equal(indexed.pandas_index, argument.pandas_index):
                 raise ValueError(
                     f"the indexes of {indexed.name} and {argument.name} differ, so their rows may "
                     "not match; align them, or call .to_numpy() to pair them by position"
@@ -114,9 +113,11 @@ def to_theta(name: str, theta: Any, features: int, fit_intercept: bool) -> Float
 
 
 def check_index(name: str, index: Any, rows: Rows) -> None:
-    """For labels that are given beside the rows."""
-    for argument in rows.arguments if index is not None else ():
-        if argument.row_labels is not None and not are_equal(argument.row_labels, index):
+    """Refuse labels whose pandas index differs from that of the rows that they are given beside."""
+    if index is None:
+        return
+    for argument in rows.arguments:
+        if argument.pandas_index is not None and not are_equal(argument.pandas_index, index):
             raise ValueError(
                 f"the indexes of {argument.name} and {name} differ, so their rows may not match; "
                 "align them, or call .to_numpy() to pair them by position"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._backends.protocol import READABLE, SPLIT
+from fastreg._backends.blocks import READABLE, SPLIT
 from fastreg._base.types import Array, Floats
 
 
@@ -26,6 +26,9 @@ def _remainder(value: Any, rounded: float) -> float:
 
 @np.errstate(over="ignore", invalid="ignore")
 def to_split(array: Array) -> Array:
+    """Return each value as the sum of two floats."""
+    if array.dtype == SPLIT:
+        return array
     split = np.zeros(array.shape, SPLIT)
     if array.dtype == object:
         split["hi"] = np.frompyfunc(_to_float, 1, 1)(array)
@@ -49,3 +52,21 @@ def to_readable(array: Array) -> Array:
 
 def as_floats(array: Array) -> Floats:
     return array["hi"] if array.dtype == SPLIT else np.asarray(array, np.float64)
+
+
+def fits_float64(values: Array) -> bool:
+    """Return whether float64 holds each of these values of a readable dtype exactly."""
+    if values.dtype.kind in "iu" and values.itemsize == 8:
+        return max(-int(values.min(initial=0)), int(values.max(initial=0))) <= 2**53
+    return values.dtype != SPLIT
+
+
+def with_nans(values: Array, nulls: Array) -> Array:
+    """Return a copy with NaN for the nulls, in a dtype that rounds none of the other values."""
+    if values.dtype.kind == "f":
+        return np.where(nulls, np.nan, values)
+    if values.dtype != object and fits_float64(values):
+        return np.where(nulls, np.nan, values.astype(np.float64))
+    split = to_split(values)
+    split["hi"][nulls] = np.nan
+    return split

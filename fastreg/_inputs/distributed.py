@@ -1,5 +1,6 @@
 """Dask arrays and data frames: a function runs on each block of rows, and only results travel."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial, reduce
@@ -20,9 +21,8 @@ from fastreg._inputs.dask_pairing import (
     unpaired,
     whole_rows,
 )
-from fastreg._inputs.parts import Parts
-from fastreg._inputs.rows import Rows
-from fastreg._inputs.source import NumberedSource, T
+from fastreg._inputs.rows import Labels, NumberedSource, Rows
+from fastreg._inputs.source import Source, T
 
 # Results merged by one task. A task costs the scheduler far more than a merge costs.
 FAN_IN = 16
@@ -33,17 +33,22 @@ class _CutDifferently(Exception):
 
 
 def _read_block(
-    per_part: Callable[[Rows], T], needs_unique_index: bool, index: int, cuts: Any, *blocks: Any
+    per_part: Callable[[Rows], T],
+    needs_unique_index: bool,
+    roles: Labels,
+    index: int,
+    cuts: Any,
+    *blocks: Any,
 ) -> T:
+    """Read X, y, the weights and then the labels, whose places `roles` gives."""
     data = list(map(take_rows, blocks, cuts))
     if len({part.shape[0] for part in data if getattr(part, "shape", None)}) > 1:
         raise _CutDifferently
     if needs_unique_index and not blocks[0].index.is_unique:
         raise ValueError(unpaired("y"))
     try:
-        rows = to_rows(*data[:3], allow_empty=True)
-        rows.labels = data[3:]
-        return per_part(rows)
+        labels = roles.map(data[3:].__getitem__)
+        return per_part(to_rows(*data[:3], labels=labels, allow_empty=True))
     except (ValueError, TypeError) as error:
         raise type(error)(f"in Dask block {index}, counting from its first row: {error}") from None
 
@@ -64,7 +69,7 @@ def _map_block(per_part: Callable[[Rows], Any], trailing: tuple[int, ...], block
 
 
 class DaskSource(NumberedSource):
-    def __init__(self, X: Any, y: Any, sample_weight: Any, labels: Sequence[Any] = ()) -> None:
+    def __init__(self, X: Any, y: Any, sample_weight: Any, labels: Labels) -> None:
         if not 1 <= X.ndim <= 2:
             raise ValueError(f"X must be 2-D, but it is {X.ndim}-D")
         self.X = X
@@ -84,14 +89,16 @@ class DaskSource(NumberedSource):
 
     @cached_property
     def _pairing(self) -> Pairing:
-        return Pairing(self.X, self.y, self.sample_weight, *self.labels)
+        return Pairing(self.X, self.y, self.sample_weight, *self.labels.columns())
 
     def _task(
         self, per_part: Callable[[Rows], T], merge: Callable[[T, T], T], parts: list[list[Piece]]
     ) -> Any:
         if not parts:
             raise ValueError("X has no rows")
-        read = dask.delayed(partial(_read_block, per_part, self._pairing.needs_unique_index))
+        places = itertools.count()
+        roles = self.labels.map(lambda _: next(places))
+        read = dask.delayed(partial(_read_block, per_part, self._pairing.needs_unique_index, roles))
         tasks = [
             read(i, [piece.rows for piece in pieces], *(piece.block for piece in pieces))
             for i, pieces in enumerate(parts)
@@ -114,7 +121,7 @@ class DaskSource(NumberedSource):
         ranges = [self._pairing.cut(edges, rows) for rows in cut(edges[0][-1])]
         return list(dask.compute(*(self._task(per_part, merge, parts) for parts in ranges)))
 
-    def map(self, per_part: Callable[[Rows], Any], trailing: tuple[int, ...]) -> Any:
+    def each_row(self, per_part: Callable[[Rows], Any], trailing: tuple[int, ...]) -> Any:
         # Unoptimised, so that the results are cut as X is.
         task = dask.delayed(partial(_map_block, per_part, trailing))
         blocks = blocks_of(self.X, optimise=False)
@@ -134,8 +141,8 @@ def _read_partition(per_part: Callable[[Any], T], index: int, partition: Any) ->
         raise type(error)(f"in Dask partition {index}: {error}") from None
 
 
-class Partitions(Parts):
-    """Of a data frame, as pandas frames."""
+class Partitions(Source):
+    """The partitions of a Dask data frame, each of which is a pandas frame."""
 
     def __init__(self, frame: Any, on_read: Callable[[int], None]) -> None:
         self.partitions = frame.to_delayed()

@@ -1,86 +1,111 @@
-"""Data frames and series, through narwhals. Numeric columns are viewed, not copied."""
+"""Data frames and series as X, y or weights. Numeric columns are viewed, not copied."""
 
+from collections import Counter
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
+from fastreg._backends.blocks import SPLIT
+from fastreg._backends.selection import select_backend
+from fastreg._base.text import list_names
 from fastreg._base.types import Array
 from fastreg._inputs.argument import Argument, Pieces
-from fastreg._inputs.arrays import CATEGORIES, DATES, TEXT, column_epsilon
+from fastreg._inputs.arrays import CATEGORIES, TEXT, column_epsilon, from_array
+from fastreg._inputs.columns import Column, ColumnRequest, Numbers
+from fastreg._inputs.conversion import to_split, with_nans
+from fastreg._inputs.decoding import decode, library_of, open_frame
+
+# Up to this many values, a copy costs less than finding out whether there is one.
+COPIED_VALUES = 1 << 14
 
 
-def as_narwhals(name: str, value: Any) -> Any:
-    """A narwhals frame or series, or else `value` as it is."""
-    if type(value).__module__.startswith("pyarrow"):
-        value = _as_arrow_table_or_column(value)
-    elif type(value).__module__.startswith("narwhals"):  # perhaps of another of its versions
-        value = value.to_native()
-    try:
-        data = nw.from_native(value, allow_series=True, pass_through=True)
-    except nw.exceptions.DuplicateError as error:
-        raise ValueError(f"{name} has columns that share a name: {error}") from None
-    if isinstance(data, nw.LazyFrame):
-        raise TypeError(f"{name} is a lazy frame; collect it first")
-    return data
+def _is_numeric(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def _is_one_block(frame: Any) -> bool:
+    """Return whether a pandas frame is one NumPy array, which is far quicker to take whole."""
+    dtypes = set(frame.dtypes.to_numpy())
+    if len(dtypes) != 1 or not _is_numeric(dtypes.pop()):
+        return False
+    if len(frame) * len(frame.columns) <= COPIED_VALUES:
+        return True
+    # Converting the first row shows, cheaply, whether converting them all would copy.
+    return np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:, 0].to_numpy())
+
+
+def is_series(value: Any) -> bool:
+    library = library_of(value)
+    if library == "pandas":
+        return getattr(value, "ndim", 0) == 1
+    return bool(library) and hasattr(value, "null_count") and not hasattr(type(value), "columns")
 
 
 def from_frame(name: str, value: Any) -> Argument | None:
-    """None if `value` is no frame or series."""
-    data = as_narwhals(name, value)
-    columns: list[Any]
-    labels: tuple[Any, ...] | None
-    if isinstance(data, nw.DataFrame):
-        columns = list(data.iter_columns())
-        labels = tuple(data.columns)
-        ndim = 2
-    elif isinstance(data, nw.Series):
-        columns = [data]
-        labels = (data.name,) if data.name else None
-        ndim = 1
-    else:
+    """Return None if `value` is no frame or series."""
+    if library_of(value) == "narwhals":
+        value = value.to_native()
+    if is_series(value):
+        label = getattr(value, "name", None)
+        index = value.index if hasattr(value, "iloc") else None
+        return _with_columns(Argument(name, [], [], 1, (label,) if label else None, index), [value])
+    if (frame := open_frame(value, name)) is None:
         return None
-    argument = Argument(name, [], [], ndim, labels, nw.maybe_get_index(data))
+    if len(set(frame.names)) < len(frame.names):
+        repeats = [label for label, count in Counter(frame.names).items() if count > 1]
+        raise ValueError(f"{name} has columns that share a name: {list_names(repeats)}")
+    argument = Argument(name, [], [], 2, tuple(frame.names), frame.index)
+    if not frame.names:
+        return argument._replace(parts=[np.empty((frame.n_rows, 0))])
+    if frame.index is not None and _is_one_block(value):
+        whole = from_array(name, value.to_numpy())
+        return argument._replace(parts=whole.parts, epsilon=whole.epsilon)
+    return _with_columns(argument, list(map(frame.take, range(len(frame.names)))))
+
+
+def _with_columns(argument: Argument, columns: list[Any]) -> Argument:
     for index, column in enumerate(columns):
-        pieces = _pieces(argument, index, column)
-        epsilon = 0.0
-        first_row = 0
-        for piece in pieces:
-            epsilon = max(epsilon, column_epsilon(argument, index, piece[:, 0], first_row))
-            first_row += len(piece)
-        argument.parts.append(pieces[0] if len(pieces) == 1 else Pieces(pieces))
+        pieces, epsilon = _pieces(argument, index, column)
+        matrices = [piece[:, None] for piece in pieces if len(piece)] or [np.empty((0, 1))]
+        argument.parts.append(matrices[0] if len(matrices) == 1 else Pieces(matrices))
         argument.epsilon.append(epsilon)
-    return argument if columns else argument._replace(parts=[np.empty((len(data), 0))])
+    return argument
 
 
-def _as_arrow_table_or_column(value: Any) -> Any:
-    import pyarrow as pa
-
-    if isinstance(value, pa.Array):
-        return pa.chunked_array([value])
-    return pa.table(value) if isinstance(value, pa.RecordBatch) else value
+def _chunks_of(column: Any) -> list[Any]:
+    if library_of(column) == "polars":
+        return column.get_chunks() or [column]
+    return getattr(column, "chunks", None) or [column]
 
 
-def _pieces(argument: Argument, index: int, column: nw.Series[Any]) -> list[Array]:
-    """Nulls come out as NaN or None, and are reported as those are."""
-    native = column.to_native()
-    if isinstance(stored := getattr(native, "dtype", None), np.dtype) and stored.kind in "biuf":
-        return [native.to_numpy()[:, None]]
-    dtype = column.dtype
-    if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object, nw.Unknown)):
-        # pandas calls a column of objects text if its first values are.
-        if stored is not np.dtype(object):
-            is_categorical = dtype == nw.Categorical or dtype == nw.Enum
-            held = DATES if dtype.is_temporal() else CATEGORIES if is_categorical else TEXT
-            raise TypeError(f"{argument.name}, from {argument.locate(0, index)} on, holds {held}")
-    elif str(stored).startswith("Sparse"):
+def _pieces(argument: Argument, index: int, column: Any) -> tuple[list[Array], float]:
+    """Return a column's chunks with NaN for its nulls, and the precision of its values."""
+    dtype = getattr(column, "dtype", None)
+    if isinstance(dtype, np.dtype):
+        values = column.to_numpy()
+        return [values], column_epsilon(argument, index, values)
+    if str(dtype).startswith("Sparse"):
         raise TypeError(f"{argument.name} has sparse columns, but dense data is required")
-    if dtype in (nw.Int128, nw.UInt128):
-        pieces = [np.array(column.to_list(), object)]
-    elif column.implementation.is_polars():
-        pieces = [chunk.to_numpy() for chunk in native.get_chunks()]
-    elif column.implementation.is_pyarrow():
-        pieces = [chunk.to_numpy(zero_copy_only=False) for chunk in native.chunks]
-    else:
-        pieces = [column.to_numpy()]
-    return [piece[:, None] for piece in pieces if len(piece)] or [np.empty((0, 1))]
+    request = ColumnRequest(
+        str(argument.labels[index]) if argument.labels else argument.name, select_backend(), True
+    )
+    pieces = []
+    epsilon = 0.0
+    for chunk in _chunks_of(column):
+        values, nulls = _numbers_in(argument, index, decode(chunk, request))
+        epsilon = max(epsilon, column_epsilon(argument, index, values))
+        pieces.append(values if nulls is None else with_nans(values, nulls))
+    if any(piece.dtype == SPLIT for piece in pieces):
+        pieces = list(map(to_split, pieces))
+    return pieces, epsilon
+
+
+def _numbers_in(argument: Argument, index: int, column: Column) -> tuple[Array, Array | None]:
+    if isinstance(column, Numbers):
+        return column.values, column.nulls
+    values = column.values
+    if values.declared or (values.is_text and len(column)):
+        held = CATEGORIES if values.declared else TEXT
+        raise TypeError(f"{argument.name}, from {argument.locate(0, index)} on, holds {held}")
+    # Decimals and very long integers are objects, which lose no digit.
+    return np.append(values.array, 0)[column.codes], column.missing()

@@ -1,148 +1,139 @@
-"""A column of levels as codes. Categories, effects, clusters and periods are all held this way."""
+"""Labels that are given beside arrays, such as groups or clusters, become `Levels`."""
 
 from __future__ import annotations
 
-import math
-from functools import cached_property
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg._backends.many import Grouping
 from fastreg._backends.protocol import Backend
-from fastreg._backends.selection import many_backend
-from fastreg._base.types import Array
 from fastreg._inputs.checks import check_index
-from fastreg._inputs.keys import combine, encode, label_columns, refuse_missing
-from fastreg._inputs.rows import Rows
+from fastreg._inputs.columns import Order
+from fastreg._inputs.decoding import decode_levels, library_of, open_frame
+from fastreg._inputs.frames import is_series
+from fastreg._inputs.rows import Labels, Rows
+from fastreg._levels.levels import Levels
 
 
-class Labels(NamedTuple):
-    """Every level has a row. A combined level, such as a firm in a year, has several values."""
+class LabelColumns(NamedTuple):
+    """One argument's columns, as the caller gave them."""
 
-    levels: list[Array]  # for each column, its value in each level
-    codes: Array  # int32; −1 for a missing value
-
-    @property
-    def size(self) -> int:
-        return len(self.levels[0])
-
-    def take(self, rows: Any) -> Labels:
-        codes = self.codes[rows]
-        is_used = np.zeros(self.size + 1, bool)
-        is_used[codes] = True
-        if is_used[:-1].all():
-            return Labels(self.levels, np.ascontiguousarray(codes))
-        table = np.append(np.cumsum(is_used[:-1]) - 1, -1).astype(np.int32)
-        return Labels([values[is_used[:-1]] for values in self.levels], table[codes])
+    columns: list[Any]
+    names: list[str | None]
+    pandas_index: Any = None
+    orders: Sequence[Order | None] = ()
 
 
-def level_text(value: Any) -> str:
-    """One spelling for a level, whatever type holds it."""
-    if isinstance(value, float | np.floating) and math.isfinite(value) and value == int(value):
-        return str(int(value)) if abs(float(value)) < 2**53 else str(value)
-    if isinstance(value, np.datetime64):
-        is_midnight = value == value.astype("datetime64[D]")
-        moment = value.astype("datetime64[D]" if is_midnight else "datetime64[us]").item()
-        return str(moment)
-    return str(value)
+def _name_of(series: Any) -> str | None:
+    name = getattr(series, "name", None)
+    return str(name) if name else None
 
 
-def as_text(values: Array) -> Array:
-    return np.array(list(map(level_text, values)), object)
+def _of_array(labels: Any) -> LabelColumns:
+    array = labels if isinstance(labels, np.ndarray) else np.asarray(labels)
+    # NumPy turns numbers beside text into text, and rounds long integers beside floats.
+    is_lossy = array.dtype.kind in "US" or (array.dtype.kind == "f" and (abs(array) >= 2**53).any())
+    if isinstance(labels, list | tuple) and is_lossy:
+        array = np.array(labels, object)
+    if array.dtype.names:
+        return LabelColumns([array[field] for field in array.dtype.names], list(array.dtype.names))
+    if array.ndim == 2:
+        return LabelColumns(list(array.T), [None] * array.shape[1])
+    return LabelColumns([array] if array.ndim == 1 else [], [None])
 
 
-def labels_of(column: Any, backend: Backend) -> Labels:
-    """From an array or a narwhals series. The levels are sorted, or in a categorical's order."""
-    values, groups = encode(column, many_backend(backend))
-    return Labels([values], groups.row_codes())
+def _is_list_of_columns(labels: Any, count: int) -> bool:
+    if not (isinstance(labels, list | tuple) and labels):
+        return False
+    if all(getattr(each, "shape", None) == (count,) for each in labels[:8]):
+        return True
+    return len(labels) != count and np.shape(labels[0]) == (count,)
 
 
-def combinations(parts: list[Labels], backend: Backend) -> tuple[list[Labels], Array]:
-    """The distinct rows of these columns, in the order of their codes; and which each row is."""
-    groupings = [Grouping(part.size, part.codes) for part in parts]
-    owners, groups = combine(groupings, many_backend(backend))
-    pairs = zip(parts, owners, strict=True)
-    return [Labels(part.levels, own.astype(np.int32)) for part, own in pairs], groups.row_codes()
+def _taken_apart(name: str, labels: Any, count: int) -> LabelColumns:
+    if isinstance(labels, dict):
+        parts = [label_columns(name, each, count) for each in labels.values()]
+        return LabelColumns([part.columns[0] for part in parts], list(map(str, labels)))
+    if _is_list_of_columns(labels, count):
+        parts = [label_columns(name, each, count) for each in labels]
+        columns = [part.columns[0] for part in parts]
+        return LabelColumns(columns, [part.names[0] for part in parts], parts[0].pandas_index)
+    if library_of(labels) == "narwhals":
+        labels = labels.to_native()
+    if library_of(labels) == "pandas" and getattr(labels, "nlevels", 1) > 1:
+        return _taken_apart(name, labels.to_frame(index=False), count)._replace(pandas_index=None)
+    if is_series(labels):
+        return LabelColumns(
+            [labels], [_name_of(labels)], labels.index if hasattr(labels, "iloc") else None
+        )
+    if frame := open_frame(labels, name):
+        places = range(len(frame.names))
+        names = [str(each) if each else None for each in frame.names]
+        return LabelColumns(
+            list(map(frame.take, places)), names, frame.index, list(map(frame.order, places))
+        )
+    return _of_array(labels)
 
 
-def crossed(parts: list[Labels], backend: Backend) -> Labels:
-    if len(parts) == 1:
-        return parts[0]
-    distinct, codes = combinations(parts, backend)
-    return Labels([values[part.codes] for part in distinct for values in part.levels], codes)
+def label_columns(name: str, labels: Any, count: int) -> LabelColumns:
+    found = _taken_apart(name, labels, count)
+    if not found.columns or any(len(column) != count for column in found.columns):
+        raise ValueError(
+            f"{name} must have a label, or a row of labels, for each of the {count} rows"
+        )
+    return found
 
 
-def _are_comparable(*arrays: Array) -> bool:
-    kinds = {array.dtype.kind for array in arrays if len(array)}
-    return len(kinds) < 2 or kinds <= set("iuf") or kinds <= set("OUT")
+def decode_labels(
+    name: str, labels: Any, rows: Rows, backend: Backend
+) -> tuple[list[Levels], list[str | None]]:
+    """Return the levels of each column of one argument, and the columns' names."""
+    if isinstance(labels, Levels):
+        return [labels], [None] * len(labels.columns)
+    given = label_columns(name, labels, rows.count)
+    check_index(name, given.pandas_index, rows)
+    orders = given.orders or [None] * len(given.columns)
+    pairs = zip(given.columns, orders, strict=True)
+    return [decode_levels(column, name, backend, order) for column, order in pairs], given.names
 
 
-def joined_levels(arrays: tuple[Array, ...]) -> Array:
-    arrays = tuple(array for array in arrays if len(array)) or arrays[:1]
-    return np.concatenate(arrays if _are_comparable(*arrays) else list(map(as_text, arrays)))
+def refuse_missing(name: str, levels: Levels, remedy: str = "drop or fill it") -> None:
+    if (missing := levels.missing()) is not None:
+        raise ValueError(f"{name} has a missing value at row {missing.argmax()}; {remedy}")
 
 
-def stacked(parts: list[Labels], backend: Backend) -> Labels:
-    """The rows of each in turn, with their levels matched and sorted."""
-    columns = map(joined_levels, zip(*(part.levels for part in parts), strict=True))
-    merged = crossed([labels_of(values, backend) for values in columns], backend)
-    tables = np.split(merged.codes, np.cumsum([part.size for part in parts])[:-1])
-    codes = [
-        np.append(table, np.int32(-1))[p.codes] for table, p in zip(tables, parts, strict=True)
-    ]
-    return Labels(merged.levels, np.concatenate(codes))
+def _complete_levels(name: str, labels: Any, rows: Rows, backend: Backend) -> list[Levels]:
+    if isinstance(labels, Levels):
+        return [labels]
+    found = decode_labels(name, labels, rows, backend)[0]
+    for levels in found:
+        refuse_missing(name, levels)
+    return found
 
 
-class Lookup:
-    """Finds levels among known ones. A number matches its own spelling as text."""
-
-    def __init__(self, levels: list[Array]) -> None:
-        self.levels = levels
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Lookup, (self.levels,)
-
-    @cached_property
-    def _order(self) -> Array:
-        return np.argsort(self.levels[0], kind="stable")
-
-    @cached_property
-    def _by_text(self) -> dict[tuple[str, ...], int]:
-        return {key: code for code, key in enumerate(zip(*map(as_text, self.levels), strict=True))}
-
-    def find(self, levels: list[Array]) -> Array:
-        """The code of each, or −1."""
-        known = self.levels[0]
-        new = levels[0]
-        if levels is self.levels:
-            return np.arange(len(known))
-        if len(levels) == 1 and known.dtype.kind in "iufM" and _are_comparable(known, new):
-            if not (len(known) and len(new)):
-                return np.full(len(new), -1)
-            places = self._order[np.searchsorted(known, new, sorter=self._order) % len(known)]
-            return np.where(known[places] == new, places, -1)
-        keys = zip(*map(as_text, levels), strict=True)
-        return np.fromiter((self._by_text.get(key, -1) for key in keys), np.int64, len(new))
+def _only_column(name: str, labels: Any, rows: Rows, backend: Backend) -> Levels | None:
+    if labels is None:
+        return None
+    found = _complete_levels(name, labels, rows, backend)
+    if len(found) > 1:
+        raise ValueError(f"{name} must be one column, but it has {len(found)}")
+    return found[0]
 
 
-def labelled_rows(rows: Rows, names: list[str], backend: Backend) -> tuple[Rows, list[Labels]]:
-    """The rows that have weight, and their labels, which a caller may have given in any form."""
-    found: list[Labels] = []
-    for name, given in zip(names, rows.labels, strict=False):
-        if isinstance(given, Labels):
-            found.append(given)
-            continue
-        columns, _, index = label_columns(name, given, rows.count)
-        check_index(name, index, rows)
-        if len(columns) > 1 and name != "cluster":
-            raise ValueError(f"{name} must be one column, but it has {len(columns)}")
-        for column in columns:
-            found.append(labels_of(column, backend))
-            refuse_missing(name, Grouping(found[-1].size, found[-1].codes))
-    if rows.weights:
-        weights = np.concatenate([values[:, 0] for _, values in Rows(rows.weights).matrices()])
-        if not weights.all():
-            kept = np.flatnonzero(weights)
-            return rows.select(kept), [labels.take(kept) for labels in found]
-    return rows, found
+def weighted_rows_and_labels(rows: Rows, backend: Backend) -> tuple[Rows, Labels]:
+    """Return the rows that have weight, and the levels of their clusters, unit and time."""
+    given = rows.labels
+    labels = Labels(
+        clusters=tuple(
+            levels
+            for each in given.clusters
+            for levels in _complete_levels("cluster", each, rows, backend)
+        ),
+        unit=_only_column("unit", given.unit, rows, backend),
+        time=_only_column("time", given.time, rows, backend),
+    )
+    if not rows.weights or (weights := rows.weight_vector()).all():
+        return rows, labels
+    kept = np.flatnonzero(weights)
+    return rows.select(kept), labels.map(lambda levels: levels.take(kept))

@@ -4,24 +4,21 @@ from collections.abc import Callable
 from typing import Any
 
 from fastreg._inputs.checks import is_dask, to_features, to_rows
-from fastreg._inputs.parts import Parts
-from fastreg._inputs.rows import Rows
-from fastreg._inputs.source import NumberedSource
+from fastreg._inputs.rows import NO_LABELS, Labels, NumberedSource, Rows
+from fastreg._inputs.source import Source
 
 
 def to_source(
-    X: Any, y: Any, sample_weight: Any, *labels: Any, allow_empty: bool = False
+    X: Any, y: Any, sample_weight: Any, labels: Labels = NO_LABELS, *, allow_empty: bool = False
 ) -> NumberedSource:
-    """Each part's `labels` are its own rows of those that are given here, which may be None."""
-    if not is_dask(X):
-        if any(map(is_dask, labels)):
-            raise TypeError("the labels are a Dask collection, but X is in memory")
-        rows = to_rows(X, y, sample_weight, allow_empty=allow_empty)
-        rows.labels = labels
-        return rows
-    from fastreg._inputs.distributed import DaskSource
+    """Return a source of rows, each part of which has its own rows of the `labels`."""
+    if is_dask(X):
+        from fastreg._inputs.distributed import DaskSource
 
-    return DaskSource(X, y, sample_weight, labels)
+        return DaskSource(X, y, sample_weight, labels)
+    if labels is not NO_LABELS and any(map(is_dask, labels.columns())):
+        raise TypeError("the labels are a Dask collection, but X is in memory")
+    return to_rows(X, y, sample_weight, labels=labels, allow_empty=allow_empty)
 
 
 def to_feature_source(X: Any) -> NumberedSource:
@@ -33,7 +30,7 @@ def blank_frame(data: Any) -> Any:
     return data._meta if is_dask(data) and hasattr(data, "columns") else None
 
 
-def partitions_of(frame: Any, on_read: Callable[[int], None]) -> Parts:
+def partitions_of(frame: Any, on_read: Callable[[int], None]) -> Source:
     from fastreg._inputs.distributed import Partitions
 
     return Partitions(frame, on_read)

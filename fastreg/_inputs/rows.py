@@ -5,20 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastreg._backends.protocol import READABLE, SPLIT, Block
-from fastreg._backends.sparse import SparseBlock
+from fastreg._backends.blocks import READABLE, Block, SparseBlock
 from fastreg._base.types import Array, Floats
 from fastreg._base.units import Units, exponent_of
 from fastreg._inputs.argument import Argument, Compressed, Pieces
 from fastreg._inputs.conversion import as_floats, to_readable, to_split
-from fastreg._inputs.source import NumberedSource, T
+from fastreg._inputs.source import Source, T
 
 if TYPE_CHECKING:
-    from fastreg._inputs.sparse import SparsePart
+    from fastreg._inputs.sparse_matrix import SparsePart
 
 # Values in a block that has to be converted or gathered.
 BLOCK_VALUES = 1 << 19
@@ -28,16 +27,82 @@ MIN_PIECE_ROWS = 2048
 
 def _side_by_side(arrays: list[Array], columns: Array | None) -> Array:
     if len({array.dtype for array in arrays}) > 1:
-        arrays = [array if array.dtype == SPLIT else to_split(array) for array in arrays]
+        arrays = list(map(to_split, arrays))
     matrix = arrays[0] if len(arrays) == 1 else np.hstack(arrays)
     return matrix if columns is None else matrix[:, columns]
+
+
+class Labels(NamedTuple):
+    """What travels with the rows, beside their numbers.
+
+    Each is `Levels`, or else a column as the caller gave it, which `labels.py` decodes.
+    """
+
+    effects: tuple[Any, ...] = ()
+    clusters: tuple[Any, ...] = ()
+    unit: Any = None
+    time: Any = None
+    groups: Any = None
+
+    def columns(self) -> list[Any]:
+        """Return every label that is given, in a fixed order."""
+        single = [self.unit, self.time, self.groups]
+        return [*self.effects, *self.clusters, *(each for each in single if each is not None)]
+
+    def map(self, change: Callable[[Any], Any]) -> Labels:
+        """Return each label changed, in the order of `columns`."""
+        effects = tuple(map(change, self.effects))
+        clusters = tuple(map(change, self.clusters))
+        single = [
+            None if each is None else change(each) for each in (self.unit, self.time, self.groups)
+        ]
+        return Labels(effects, clusters, *single)
+
+
+NO_LABELS = Labels()
+
+
+class NumberedSource(Source):
+    """A source whose rows can be counted and given results: arrays, frames and Dask collections."""
+
+    is_flat: bool  # X is 1-D or a scalar, and so is one feature
+    is_featureless = False  # X has rows, but no columns
+
+    def require_matrix(self) -> None:
+        """Refuse a 1-D X, or one with no columns, as scikit-learn's estimators do."""
+        if self.is_flat:
+            raise ValueError(
+                "X must be 2-D, but it is 1-D or a scalar. Reshape your data with "
+                "X.reshape(-1, 1) if it is one feature, or X.reshape(1, -1) if it is one row"
+            )
+        if self.is_featureless:
+            raise ValueError(
+                f"X has 0 feature(s) (shape={self.columns().count, 0}) while a minimum of 1 is "
+                "required. fastreg.fit takes that, and gives the mean"
+            )
+
+    def columns(self) -> Rows:
+        """Rows, perhaps none, that show X's columns without anything being computed."""
+        raise NotImplementedError
+
+    def reduce_ranges(
+        self,
+        per_part: Callable[[Rows], T],
+        merge: Callable[[T, T], T],
+        cut: Callable[[int], list[range]],
+    ) -> list[T]:
+        """`reduce`, for each of the ranges that `cut` makes from the count of rows."""
+        raise NotImplementedError
+
+    def each_row(self, per_part: Callable[[Rows], Any], trailing: tuple[int, ...]) -> Any:
+        """An array of the shape (rows, *trailing), which is lazy if the source is."""
+        raise NotImplementedError
 
 
 class Rows(NumberedSource):
     """X, y and sample_weight, of one length. Their values are checked only when a sum fails."""
 
     _sparse_block: SparseBlock | None = None
-    labels: Any = None  # what a distributed source was given to keep beside each part's rows
 
     def __init__(
         self,
@@ -47,7 +112,9 @@ class Rows(NumberedSource):
         *,
         selection: range | Array | None = None,
         units: Units | None = None,
+        labels: Labels = NO_LABELS,
     ) -> None:
+        self.labels = labels
         self.X = X
         self.y = y
         self.weights = weights
@@ -80,17 +147,33 @@ class Rows(NumberedSource):
     ) -> list[T]:
         return [per_part(self.select(chosen)) for chosen in cut(self.count)]
 
-    def map(self, per_part: Callable[[Rows], Any], trailing: tuple[int, ...]) -> Any:
+    def each_row(self, per_part: Callable[[Rows], Any], trailing: tuple[int, ...]) -> Any:
         return per_part(self)
 
     def columns(self) -> Rows:
         return self
 
+    @property
+    def only_part(self) -> Rows:
+        return self
+
+    def weight_vector(self) -> Floats:
+        """Return the weight of each selected row in these rows' units, which is 1 by default."""
+        if not self.weights:
+            return np.ones(self.count)
+        units = Units(np.array([self.units.weight]), np.zeros(0, np.int64), 0)
+        alone = Rows(self.weights, selection=self.selection, units=units)
+        if block := alone.whole():
+            return np.ascontiguousarray(as_floats(block.arrays[0][:, 0]))
+        return np.concatenate([np.empty(0), *(values[:, 0] for _, values in alone.matrices())])
+
     def select(self, selection: range | Array) -> Rows:
         return Rows(self.X, self.y, self.weights, selection=selection)
 
     def in_units(self, units: Units) -> Rows:
-        return Rows(self.X, self.y, self.weights, selection=self.selection, units=units)
+        return Rows(
+            self.X, self.y, self.weights, selection=self.selection, units=units, labels=self.labels
+        )
 
     def fitting_units(self) -> Units:
         """Those in which each column's largest value is near 1."""
@@ -207,7 +290,7 @@ class Rows(NumberedSource):
             yield start, self._block(arrays)
 
     def _rescaled(self, arrays: list[Array]) -> Array:
-        values = np.hstack([array if array.dtype == SPLIT else to_split(array) for array in arrays])
+        values = np.hstack(list(map(to_split, arrays)))
         if self.weights:
             values[values["hi"][:, -1] == 0] = (0, 0)  # Absent rows may be of any size.
         divisors = np.r_[self.units.columns, self.units.weight][: values.shape[1]]
@@ -226,8 +309,7 @@ class Rows(NumberedSource):
             rest = self.without_features()
             present = self.selection
             if self.weights:
-                weights = np.concatenate([values[:, -1] for _, values in rest.matrices()])
-                present = np.asarray(present)[weights > 0]
+                present = np.asarray(present)[self.weight_vector() > 0]
             low, high = np.hstack([self.sparse.take(present).extremes(), rest.extremes()])
             return low, high
         width = self.features + self.targets + bool(self.weights)
@@ -243,7 +325,7 @@ class Rows(NumberedSource):
         """Raise for the first NaN, infinity or negative weight, if there is one."""
         if self.sparse and (bad_entry := self.sparse.first_bad_value()):
             raise ValueError(_describe_value("X", bad_entry[2], self.X.locate(*bad_entry[:2])))
-        for argument in self.arguments[bool(self.sparse) :]:
+        for argument in self.arguments[1:] if self.sparse else self.arguments:
             for start, values in Rows(argument, selection=self.selection).matrices():
                 bad = np.isinf(values) if allow_missing else ~np.isfinite(values)
                 if argument is self.weights:

@@ -2,30 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from fastreg._base.text import list_names
 from fastreg._inputs.argument import Argument
 from fastreg._inputs.rows import Rows
 
-# Names to quote in a message before cutting the list short.
-MAX_LISTED = 12
-
-Labels = tuple[str | int, ...]
+ColumnNames = tuple[str | int, ...]
 
 
-def list_names(names: Any, count: int | None = None) -> str:
-    """`count` is that of all the names, if only the first are given."""
-    more = (len(names) if count is None else count) - MAX_LISTED
-    return ", ".join(map(repr, names[:MAX_LISTED])) + f" and {more:,} more" * (more > 0)
-
-
-def _labels(argument: Argument) -> Labels | None:
+def _labels(argument: Argument) -> ColumnNames | None:
     if argument.labels is None:
         return None
     return tuple(label if type(label) is int else str(label) for label in argument.labels)
 
 
-def _check_labels(name: str, seen: Labels | None, given: Labels | None) -> None:
+def _check_labels(name: str, seen: ColumnNames | None, given: ColumnNames | None) -> None:
     if seen is None or given is None or seen == given:
         return
     seen_set = set(seen)
@@ -41,8 +33,8 @@ def _check_labels(name: str, seen: Labels | None, given: Labels | None) -> None:
 class Schema(NamedTuple):
     features: int
     targets: int
-    labels: Labels | None
-    target_labels: Labels | None
+    labels: ColumnNames | None
+    target_labels: ColumnNames | None
     flat_features: bool  # X was 1-D
     flat_target: bool  # y was 1-D
 

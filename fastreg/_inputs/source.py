@@ -2,63 +2,90 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, reduce
+from typing import Any, TypeVar
 
 from fastreg._backends.protocol import Backend
 from fastreg._backends.selection import select_backend
 
-if TYPE_CHECKING:
-    from fastreg._inputs.rows import Rows
-
 T = TypeVar("T")
+# Makes one part, or several, from another. Like all that `reduce` is given, it must pickle.
+Stage = Callable[[Any], Iterable[Any]]
 
 
 class Source:
+    """Its parts are `Rows`, or whatever those are to be made from."""
+
+    @property
+    def only_part(self) -> Any:
+        """The only part if it is in memory, and otherwise None."""
+        return None
+
     def backend(self, name: str, n_jobs: int | None) -> Backend:
-        """The one to use on each part."""
+        """Return the backend to use on each part."""
         return select_backend(name, n_jobs)
 
-    def reduce(self, per_part: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
-        """One read. Parts may be empty, and results are merged in the order of their rows.
+    def reduce(self, per_part: Callable[[Any], T], merge: Callable[[T, T], T]) -> T:
+        """Read every part once. Source may be empty, and results are merged in the rows' order.
 
         Both functions may run on other machines, so they must pickle and have no side effects.
         """
         raise NotImplementedError
 
+    def map(self, change: Callable[[Any], Any]) -> Source:
+        """Return the changed parts, which are made now if in memory, and else on each read."""
+        if self.only_part is not None:
+            return Held(change(self.only_part))
+        return self.map_on_read(change)
 
-class NumberedSource(Source):
-    """One whose rows can be counted and given results: arrays, frames and Dask collections."""
+    def map_on_read(self, change: Callable[[Any], Any]) -> Source:
+        """Return the changed parts, which are made on each read."""
+        return _Staged(self, partial(_once, change))
 
-    is_flat: bool  # X is 1-D or a scalar, and so is one feature
-    is_featureless = False  # X has rows, but no columns
+    def split(self, stage: Stage) -> Source:
+        """Return several parts for each of these, which are made on each read."""
+        return _Staged(self, stage)
 
-    def require_matrix(self) -> None:
-        """As scikit-learn's estimators do."""
-        if self.is_flat:
-            raise ValueError(
-                "X must be 2-D, but it is 1-D or a scalar. Reshape your data with "
-                "X.reshape(-1, 1) if it is one feature, or X.reshape(1, -1) if it is one row"
-            )
-        if self.is_featureless:
-            raise ValueError(
-                f"X has 0 feature(s) (shape={self.columns().count, 0}) while a minimum of 1 is "
-                "required. fastreg.fit takes that, and gives the mean"
-            )
 
-    def columns(self) -> Rows:
-        """Rows, perhaps none, that show X's columns without anything being computed."""
-        raise NotImplementedError
+class Held(Source):
+    """One part, in memory."""
 
-    def reduce_ranges(
-        self,
-        per_part: Callable[[Rows], T],
-        merge: Callable[[T, T], T],
-        cut: Callable[[int], list[range]],
-    ) -> list[T]:
-        """`reduce`, for each of the ranges that `cut` makes from the count of rows."""
-        raise NotImplementedError
+    def __init__(self, part: Any) -> None:
+        self.part = part
 
-    def map(self, per_part: Callable[[Rows], Any], trailing: tuple[int, ...]) -> Any:
-        """An array of the shape (rows, *trailing), which is lazy if the source is."""
-        raise NotImplementedError
+    @property
+    def only_part(self) -> Any:
+        return self.part
+
+    def reduce(self, per_part: Callable[[Any], T], merge: Callable[[T, T], T]) -> T:
+        return per_part(self.part)
+
+
+class Streamed(Source):
+    """The parts that `read` yields, each time that it is called."""
+
+    def __init__(self, read: Callable[[], Iterator[Any]]) -> None:
+        self.read = read
+
+    def reduce(self, per_part: Callable[[Any], T], merge: Callable[[T, T], T]) -> T:
+        return reduce(merge, map(per_part, self.read()))
+
+
+def _once(change: Callable[[Any], Any], part: Any) -> Iterator[Any]:
+    yield change(part)
+
+
+def _through(
+    stage: Stage, per_part: Callable[[Any], T], merge: Callable[[T, T], T], part: Any
+) -> T:
+    return reduce(merge, map(per_part, stage(part)))
+
+
+class _Staged(Source):
+    def __init__(self, base: Source, stage: Stage) -> None:
+        self.base = base
+        self.stage = stage
+
+    def reduce(self, per_part: Callable[[Any], T], merge: Callable[[T, T], T]) -> T:
+        return self.base.reduce(partial(_through, self.stage, per_part, merge), merge)

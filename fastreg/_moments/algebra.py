@@ -30,34 +30,30 @@ def in_units(sums: Sums, units: Units) -> Sums:
     )
 
 
-def of_features(sums: Sums, features: list[int]) -> Sums:
-    """The sums of these features alone, with the targets."""
-    kept = [*features, *range(sums.features, len(sums.epsilon))]
-    units = sums.units
+def of_columns(sums: Sums, features: list[int], targets: list[int]) -> Sums:
+    """Return the sums of some columns. A column that was a feature may become a target."""
+    kept = [*features, *targets]
+    exponents = sums.units.columns
     return sums._replace(
         mean=sums.mean.take(kept, 1),
         squares=sums.squares.take(kept, 1),
         cross=sums.cross.take(kept, 1).take(features, 2),
         error=sums.error[kept],
         epsilon=sums.epsilon[kept],
-        units=Units(units.features[features], units.targets, units.weight),
+        units=Units(exponents[features], exponents[targets], sums.units.weight),
     )
+
+
+def of_features(sums: Sums, features: list[int]) -> Sums:
+    """Return the sums of these features alone, with the targets."""
+    return of_columns(sums, features, list(range(sums.features, len(sums.epsilon))))
 
 
 def of_targets(sums: Sums, targets: Array) -> Sums:
-    n = sums.features
-    units = sums.units
-    if len(targets) == len(units.targets):
+    """Return the sums of these targets alone, with the features."""
+    if len(targets) == len(sums.units.targets):
         return sums
-    kept: Array = np.r_[:n, n + targets]
-    return sums._replace(
-        mean=sums.mean.take(kept, 1),
-        squares=sums.squares.take(kept, 1),
-        cross=sums.cross.take(kept, 1),
-        error=sums.error[kept],
-        epsilon=sums.epsilon[kept],
-        units=Units(units.features, units.targets[targets], units.weight),
-    )
+    return of_columns(sums, list(range(sums.features)), (sums.features + targets).tolist())
 
 
 def with_ridge(sums: Sums, alpha: float) -> Sums:

@@ -13,7 +13,7 @@ from fastreg._backends.sums import FAST_ERROR, PRECISE_ERROR, Sums
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
 from fastreg._inputs.rows import Rows
-from fastreg._moments.sweep import sweep
+from fastreg._moments.passes import sweep
 
 # Up to this many targets are rebuilt with the weak columns, at ten operations for each term.
 FEW_TARGETS = 4

@@ -1,13 +1,16 @@
 """From rows to sums, with as much precision as the data turn out to need."""
 
 from enum import Enum, auto
+from functools import partial
 
 from fastreg._backends.problems import Solution, WeakColumns
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import FAST_ERROR, PROMISE, Sums
 from fastreg._inputs.rows import Rows
+from fastreg._inputs.source import Source
+from fastreg._moments.algebra import merge_any
 from fastreg._moments.cancellation import restore_residuals, restore_weak_columns
-from fastreg._moments.reading import read_in_range, read_sums
+from fastreg._moments.passes import read_in_range, read_sums
 
 MAX_FEATURES = 10_000
 # Below about this many operations, double-double costs no more than checking whether it is needed.
@@ -40,6 +43,7 @@ def is_small(count: int, width: int) -> bool:
 
 
 def has_rough_residuals(sums: Sums, found: Solution) -> bool:
+    """Return whether the residual squares may miss the promise. `found` is in the sums' units."""
     n = sums.features
     rss_error = sums.error[n:] + found.theta[:, 1:] ** 2 @ sums.error[:n]
     return bool((rss_error > PROMISE * found.rss + LOST_RESIDUALS * sums.squares[0, n:]).any())
@@ -78,3 +82,12 @@ def sum_rows(rows: Rows, backend: Backend, need: Need = Need.MERGING) -> Sums:
 def sum_columns(rows: Rows, backend: Backend) -> Sums:
     """Means and squares, without cross-products."""
     return read_in_range(rows, backend, 0, False)
+
+
+def _sum_part(backend: Backend, need: Need, rows: Rows) -> Sums | None:
+    return sum_rows(rows, backend, need) if rows.count else None
+
+
+def sum_source(source: Source, backend: Backend, need: Need = Need.MERGING) -> Sums | None:
+    """Return the sums of every part from one read, or None if no part has any rows."""
+    return source.reduce(partial(_sum_part, backend, need), partial(merge_any, backend))

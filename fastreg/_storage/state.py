@@ -7,7 +7,7 @@ import numpy as np
 from fastreg._base.types import Array
 
 FORMAT = "fastreg"
-VERSION = 2
+VERSION = 3
 
 State = dict[str, Any]
 
@@ -26,9 +26,43 @@ def check_stamp(state: Any) -> None:
         )
 
 
-def shaped(name: str, value: Any, shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
-    """A fresh array. The kernels trust shapes, so nothing stored reaches them unchecked."""
-    array = np.array(value, dtype, order="C")
-    if array.shape != shape or not np.isfinite(array).all():
-        raise ValueError(f"its {name} is damaged: expected finite values of shape {shape}")
-    return array
+def shaped(
+    name: str, value: Any, shape: tuple[int, ...], dtype: Any = np.float64, finite: bool = True
+) -> Array:
+    """Return a fresh array. The kernels trust shapes, so nothing stored reaches them unchecked."""
+    given = np.asarray(value)
+    kinds = "iu" if np.dtype(dtype).kind == "i" else "iuf"
+    if (
+        given.shape != shape
+        or (given.size and given.dtype.kind not in kinds)
+        or (finite and not np.isfinite(given).all())
+    ):
+        raise ValueError(
+            f"its {name} is damaged: expected {'finite values' if finite else 'numbers'} of shape "
+            f"{shape}"
+        )
+    return np.array(given, dtype, order="C")
+
+
+def typed(name: str, value: Any, *types: type[Any] | None) -> Any:
+    """Return a stored value if it has one of these very types, where None allows null."""
+    if type(value) not in types and not (value is None and None in types):
+        raise ValueError(f"its {name} is damaged: it cannot be {value!r:.40}")
+    return value
+
+
+def listed(name: str, values: Any, *types: type[Any]) -> list[Any]:
+    """Return a stored list if each item has one of these types."""
+    if not isinstance(values, list | tuple) or not all(isinstance(item, types) for item in values):
+        raise ValueError(f"its list of {name} is damaged")
+    return list(values)
+
+
+def restore(state: State, cls: type[Any]) -> Any:
+    """Return an object of this class from its stored state, which may hold no attributes of Python's."""
+    check_stamp(state)
+    if state["kind"] != cls.__name__:
+        raise ValueError(f"it holds a {state['kind']!r} where a {cls.__name__} should be")
+    stored = object.__new__(cls)
+    stored.__setstate__(state | {"python_attributes": {}})
+    return stored

@@ -16,7 +16,7 @@ READING_FLAGS = {
 }
 
 
-class _Parser(argparse.ArgumentParser):
+class _OneLineParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"fastreg: error: {message}; see '{self.prog} --help'\n")
 
@@ -41,7 +41,7 @@ def _add_reading_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="fastreg", description="Linear regression on files of any size.")
+    parser = _OneLineParser(prog="fastreg", description="Linear regression on files of any size.")
     parser.add_argument("--version", action="version", version=f"fastreg {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 

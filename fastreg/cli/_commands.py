@@ -13,11 +13,13 @@ from pathlib import Path
 from typing import IO, Any
 
 from fastreg._base import options
+from fastreg._base.text import printable
 from fastreg._loading import load
+from fastreg._models.fitting import fit_table, ols
+from fastreg._models.table_model import TableModel
+from fastreg._report.summary import Summary, json_ready
 from fastreg._storage.atomic import replacing
-from fastreg._summary import Summary, plain, printable
 from fastreg.cli._arguments import READING_FLAGS
-from fastreg.tables import TableModel, fit_table, ols
 
 _ERROR_FLAGS = "cov", "cluster", "lags", "time", "unit"
 _COVARIANCES = {name.lower(): name for name in ("HC0", "HC1", "HC2", "HC3", "HAC", "DK")}
@@ -84,7 +86,8 @@ def _fitted(flags: Namespace, files: list[Any]) -> TableModel:
 
 
 def fit(flags: Namespace) -> None:
-    from fastreg.tables._command import local_files, only_term, write_group_fits
+    from fastreg._models.reservoir import only_term
+    from fastreg.cli._results import local_files, write_group_fits
 
     if flags.formula is not None:
         _refuse_flags(flags, "--formula", "features", "categorical", "method")
@@ -131,7 +134,7 @@ def _blank_figure(path: str) -> Any:
 
 
 def predict(flags: Namespace) -> None:
-    from fastreg.tables._command import local_files, write_predictions
+    from fastreg.cli._results import local_files, write_predictions
 
     if flags.interval is not None:
         options.number("--interval", flags.interval, most=1, strict=True)
@@ -159,13 +162,13 @@ def predict(flags: Namespace) -> None:
 def show(flags: Namespace) -> None:
     model = load(flags.model)
     if isinstance(model, TableModel) and not flags.json:
-        lines = [f"Formula: {model.formula}"] * bool(model.formula) + [
-            f"Note: {note}" for note in model.notes
-        ]
+        lines = [f"Note: {note}" for note in model.notes]
+        if model.formula:
+            lines.insert(0, f"Formula: {model.formula}")
         print(model.summary(), *map(printable, lines), sep="\n")
     elif hasattr(model, "summary") and not getattr(model, "positive", False):
         _print(model.summary(), flags.json)
     elif flags.json:
-        print(json.dumps({"kind": type(model).__name__, "theta": plain(model.theta_)}))
+        print(json.dumps({"kind": type(model).__name__, "theta": json_ready(model.theta_)}))
     else:
         print(printable(repr(model)), f"theta: {model.theta_}", sep="\n")

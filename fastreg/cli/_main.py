@@ -8,9 +8,9 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from fastreg._design.tokens import FormulaError
+from fastreg._base.text import printable
+from fastreg._formula.tokens import FormulaError
 from fastreg._functions import info
-from fastreg._summary import printable
 from fastreg.cli._arguments import make_parser
 
 _INTERRUPTED, _CLOSED_PIPE = 130, 141  # as a shell reports those signals

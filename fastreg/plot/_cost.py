@@ -9,7 +9,7 @@ from fastreg._backends.selection import select_backend
 from fastreg._base.types import Floats
 from fastreg._base.units import Units
 from fastreg._estimators.base import require_weight
-from fastreg._estimators.descent import GradientDescent
+from fastreg._estimators.gradient_descent import GradientDescent
 from fastreg._exceptions import DivergenceError
 from fastreg._moments.algebra import in_units
 from fastreg._moments.summing import sum_rows

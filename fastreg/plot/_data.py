@@ -8,11 +8,11 @@ from fastreg._base.types import Floats
 from fastreg._estimators.linear import LinearRegression
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
-from fastreg._solvers.residuals import predictions
+from fastreg._models.reservoir import RowSample, sample_of_rows
+from fastreg._models.table_model import TableModel
+from fastreg._solvers.predictions import predictions
 from fastreg.plot._checks import checked_rows, require_one_feature
 from fastreg.plot._drawing import ACCENT, GRID, Axes, axes, cloud, label, legend
-from fastreg.tables import TableModel
-from fastreg.tables._sampling import Drawn, draw_rows
 
 
 def _names(schema: Schema) -> tuple[str, str]:
@@ -29,7 +29,7 @@ def _columns(rows: Rows) -> Floats:
     return columns
 
 
-def _drawn(model: Any, data: Any, y: Any, reading: dict[str, Any]) -> Drawn | None:
+def _sample_of(model: Any, data: Any, y: Any, reading: dict[str, Any]) -> RowSample | None:
     """Of a TableModel's rows; None for an estimator, whose rows are X and y."""
     if not isinstance(model, TableModel):
         if reading:
@@ -39,12 +39,12 @@ def _drawn(model: Any, data: Any, y: Any, reading: dict[str, Any]) -> Drawn | No
         return None
     if y is not None:
         raise TypeError("a TableModel finds its response in the table, so it takes no y")
-    return draw_rows(model, data, reading)
+    return sample_of_rows(model, data, reading)
 
 
-def _say_if_sampled(ax: Axes, drawn: Drawn | None) -> None:
-    if drawn and not drawn.is_whole:
-        ax.set_title(f"A random sample of {len(drawn.y):,} rows")
+def _say_if_sampled(ax: Axes, sample: RowSample | None) -> None:
+    if sample and not sample.is_whole:
+        ax.set_title(f"A random sample of {len(sample.y):,} rows")
 
 
 def fit_line(
@@ -61,14 +61,14 @@ def fit_line(
 
     For a TableModel, X is a table, and `reading` is as in its `predict`.
     """
-    if drawn := _drawn(model, X, y, reading):
-        if drawn.x is None:
+    if sample := _sample_of(model, X, y, reading):
+        if sample.x is None:
             raise ValueError(
                 "this picture is for one numeric term and no effects; try plot.residuals"
             )
         model = model.estimator
-        X = drawn.x
-        y = drawn.y
+        X = sample.x
+        y = sample.y
     rows, schema = checked_rows(model, X, y)
     require_one_feature(schema)
     x, observed = _columns(rows)
@@ -86,15 +86,15 @@ def fit_line(
         names.append(f"{100 * level:g}% {kind} interval")
     legend(ax, handles, names)
     label(ax, *_names(schema))
-    _say_if_sampled(ax, drawn)
+    _say_if_sampled(ax, sample)
     return ax
 
 
 def residuals(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None, **reading: Any) -> Axes:
     """Observed minus fitted values, against the fitted ones. For a TableModel, X is a table."""
-    if drawn := _drawn(model, X, y, reading):
-        fitted = drawn.fitted
-        observed = drawn.y
+    if sample := _sample_of(model, X, y, reading):
+        fitted = sample.fitted
+        observed = sample.y
         target = model.target
     else:
         rows, schema = checked_rows(model, X, y)
@@ -106,5 +106,5 @@ def residuals(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None, **re
     cloud(ax, fitted, observed - fitted)
     ax.axhline(0, color=ACCENT)
     label(ax, f"fitted {target}", "residual")
-    _say_if_sampled(ax, drawn)
+    _say_if_sampled(ax, sample)
     return ax

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import special
 
 from fastreg._base import options
-from fastreg._estimators.fits import Fits
-from fastreg._inference.statistics import critical_t
+from fastreg._groups.fits import Fits
+from fastreg._inference.intervals import critical_t
+from fastreg._report.comparison import by_heading, summary_of
 from fastreg.plot._drawing import Axes, axes, label, legend
-from fastreg.tables._compare import by_heading, summary_of
 
 # Up to this many groups are drawn as points, and are named on the axis.
 MAX_NAMED = 30

@@ -1,7 +1,7 @@
-"""From frames and files to a model, a batch of rows at a time. Files need the `tables` extra."""
+"""The functions and classes for tables, under the names that they were first released with."""
 
-from fastreg.tables._compare import Comparison, compare
-from fastreg.tables._fitting import fit_table, ols
-from fastreg.tables._model import TableModel
+from fastreg._models.fitting import fit_table, ols
+from fastreg._models.table_model import TableModel
+from fastreg._report.comparison import Comparison, compare
 
 __all__ = ["Comparison", "TableModel", "compare", "fit_table", "ols"]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastreg
-from fastreg._backends.protocol import Block
+from fastreg._backends.blocks import Block
 from fastreg._backends.selection import select_backend
 from fastreg._base.twofold import Twofold
 from fastreg._base.units import Units

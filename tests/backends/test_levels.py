@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastreg._backends.levels import Cells
-from fastreg._backends.selection import level_backend, select_backend
+from fastreg._backends.groupings import SortedCells
+from fastreg._backends.selection import select_backend
 from fastreg._inputs.checks import to_rows
 from samples import LAYOUTS
 
@@ -13,7 +13,7 @@ WIDTHS = [1, 2, 3, 4, 5, 7, 8, 11, 12, 13, 23, 24, 25, 50]
 
 
 def kernels(name, threads=2):
-    return level_backend(select_backend(name, threads))
+    return select_backend(name, threads)
 
 
 def cells_of(rng, groups, sizes, weighted, longest=6):
@@ -23,7 +23,7 @@ def cells_of(rng, groups, sizes, weighted, longest=6):
         (low + rng.permutation(starts[-1]) % size).astype("i4")
         for low, size in zip(bounds, sizes, strict=False)
     ]
-    return Cells(starts, codes, bounds, rng.uniform(0.1, 9, starts[-1]) if weighted else None)
+    return SortedCells(starts, codes, bounds, rng.uniform(0.1, 9, starts[-1]) if weighted else None)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
-"""Every name, argument and flag of the release still means what it did."""
+"""Every name, argument and flag of each release still means what it did."""
 
 import json
+import pickle
 from pathlib import Path
 
 import pytest
@@ -8,12 +9,20 @@ import pytest
 import interface
 from fastreg.cli._arguments import make_parser
 
-RELEASE = json.loads((Path(__file__).parent / "saved/v1/interface.json").read_text())
+RELEASES = {
+    path.parent.name: json.loads(path.read_text())
+    for path in sorted(Path(__file__).parent.glob("saved/*/interface.json"))
+}
 
 
-def test_every_call_of_the_release_still_binds():
+@pytest.fixture(params=["v1", "v2"])
+def release(request):
+    return RELEASES[request.param]
+
+
+def test_every_call_of_the_release_still_binds(release):
     today = interface.names()
-    for name, then in RELEASE["names"].items():
+    for name, then in release["names"].items():
         now = today[name]
         assert set(then.get("bases", ())) <= set(now.get("bases", ())), name
         before, after = then.get("parameters", []), now.get("parameters", [])
@@ -27,15 +36,35 @@ def test_every_call_of_the_release_still_binds():
         assert all(default != interface.REQUIRED for _, _, default in added), name
 
 
-@pytest.mark.parametrize("flag", RELEASE["flags"])
-def test_every_flag_of_the_release_still_parses(flag):
-    then, now = RELEASE["flags"][flag], interface.flags(make_parser())[flag]
-    assert all(now[key] == then[key] for key in ("action", "nargs", "default", "type"))
-    assert set(then["choices"]) <= set(now["choices"])
-    assert now["required"] <= then["required"]
+def test_every_flag_of_the_release_still_parses(release):
+    today = interface.flags(make_parser())
+    for flag, then in release["flags"].items():
+        now = today[flag]
+        assert all(now[key] == then[key] for key in ("action", "nargs", "default", "type")), flag
+        assert set(then["choices"]) <= set(now["choices"]), flag
+        assert now["required"] <= then["required"], flag
 
 
-def test_no_new_flag_is_required():
-    commands = {flag.split()[0] for flag in RELEASE["flags"]}
+def test_pickles_of_each_release_find_its_names():
+    homes = {
+        "fastreg._summary": "Summary WaldTest",
+        "fastreg._functions": "fit predict cost gradient cost_and_gradient standardize info",
+        "fastreg._loading": "load",
+        "fastreg._exceptions": "NotFittedError",
+        "fastreg.tables._fitting": "fit_table ols",
+        "fastreg.tables._compare": "compare",
+        "fastreg.plot._cost": "cost_contour cost_history cost_surface",
+        "fastreg.plot._data": "fit_line residuals",
+        "fastreg.plot._estimates": "coefficients fits",
+        "fastreg.plot._paths": "cv_curve path",
+        "fastreg.cli._main": "main",
+    }
+    for module, names in homes.items():
+        for name in names.split():
+            assert pickle.loads(f"c{module}\n{name}\n.".encode()).__name__ == name
+
+
+def test_no_new_flag_is_required(release):
+    commands = {flag.split()[0] for flag in release["flags"]}
     for flag, now in interface.flags(make_parser()).items():
-        assert flag in RELEASE["flags"] or not now["required"] or flag.split()[0] not in commands
+        assert flag in release["flags"] or not now["required"] or flag.split()[0] not in commands

@@ -2,29 +2,59 @@
 
 import ast
 import re
+from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 PACKAGE, KERNELS = ROOT / "fastreg", ROOT / "src"
-LAYERS = """__main__ cli plot __init__ _loading tables _functions _estimators _design _inference
-    _summary _solvers _moments _inputs _backends _storage _exceptions _base""".split()  # noqa: SIM905
+LAYERS = """__main__ cli plot __init__ tables _summary _loading _functions _models _groups
+    _estimators _io _report _formula _inference _effects _solvers _moments _inputs _levels _backends
+    _storage _progress _exceptions _base""".split()  # noqa: SIM905
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
+}
 
 
-def imported_layers(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.ImportFrom | ast.Import):
-            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            for name in (prefix + alias.name for alias in node.names):
-                if name.startswith("fastreg."):
-                    yield name.split(".")[1]
+def tree_of(path):
+    return ast.parse(path.read_text(encoding="utf-8"))
+
+
+def imported_modules(path):
+    """Every import counts, even one inside a function or for types alone."""
+    for node in ast.walk(tree_of(path)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names if alias.name in MODULES)
+        elif isinstance(node, ast.ImportFrom) and node.module in MODULES:
+            for alias in node.names:
+                inner = f"{node.module}.{alias.name}"
+                yield inner if inner in MODULES else node.module
+
+
+def layer_of(module):
+    return [*module.split("."), "__init__"][1]
 
 
 def test_imports_point_down():
-    for path in PACKAGE.rglob("*.py"):
-        layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        # The package offers the plots by name, and imports them only when they are asked for.
-        allowed = LAYERS[LAYERS.index(layer) :] + ["plot"] * (layer == "__init__")
-        assert set(imported_layers(path)) <= set(allowed), path
+    for module, path in MODULES.items():
+        allowed = LAYERS[LAYERS.index(layer_of(module)) :]
+        if module == "fastreg":  # It offers the plots by name, and imports them when asked.
+            allowed.append("plot")
+        assert set(map(layer_of, imported_modules(path))) <= set(allowed), path
+
+
+def test_no_files_import_each_other_in_a_cycle():
+    graph = {module: set(imported_modules(path)) for module, path in MODULES.items()}
+    assert len(list(TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+def test_no_two_files_or_classes_share_a_name():
+    files = [path.name for path in MODULES.values() if path.name != "__init__.py"]
+    nodes = [node for path in MODULES.values() for node in tree_of(path).body]
+    classes = [node.name for node in nodes if isinstance(node, ast.ClassDef)]
+    for names in (files, classes):
+        assert [name for name, count in Counter(names).items() if count > 1] == []
 
 
 def test_only_the_input_layer_knows_of_dask():
@@ -34,14 +64,11 @@ def test_only_the_input_layer_knows_of_dask():
 
 
 def test_solvers_reach_a_backend_through_the_protocol_alone():
-    for layer in ("_solvers", "_moments", "_inference"):
-        for path in (PACKAGE / layer).rglob("*.py"):
-            # level_backend only leads from one protocol to another.
-            text = path.read_text(encoding="utf-8").replace(
-                "selection import level_backend\n", "sums "
-            )
-            used = set(re.findall(r"from fastreg\._backends\.?(\S*) ", text))
-            assert used <= {"levels", "many", "sparse", "problems", "protocol", "sums"}, path
+    shared = {"blocks", "groupings", "problems", "protocol", "sums"}
+    for module, path in MODULES.items():
+        if layer_of(module) in ("_solvers", "_moments", "_effects", "_inference", "_levels"):
+            used = {name for name in imported_modules(path) if layer_of(name) == "_backends"}
+            assert {name.rpartition(".")[2] for name in used} <= shared, path
 
 
 def test_each_folder_says_its_job():

@@ -147,7 +147,7 @@ def test_bad_files_are_refused(tmp_path):
         (pickle.dumps(print), "not a fastreg model"),
         (b'{"weights": [1]}', "not a fastreg model"),
         (b"[1]", "not a fastreg model"),
-        (edited(state, version=3), "format version 3, from a newer fastreg"),
+        (edited(state, version=4), "format version 4, from a newer fastreg"),
         (edited(state, kind="os.system"), "'os.system', which this fastreg does not know"),
         (edited(state, fit={"columns": 1}), "damaged"),
         (edited(state, fit=wider), "mean is damaged"),

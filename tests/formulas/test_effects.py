@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastreg
 from fastreg import RankWarning, ols
-from fastreg._solvers.iterative import absorbing
+from fastreg._effects import absorbing
+from oracle import Exact
 from panels import assert_matches, dummies, panel, ring, textbook
 
 HARD = {"ring": lambda: ring(3000, 401), "low mobility": lambda: panel(400, 8, 150, moves=0.12)}
@@ -130,10 +131,14 @@ def test_a_column_that_the_effects_nearly_absorb_keeps_its_digits(offset):
     assert_matches(found, expected.coef, expected.vcov)
 
 
-def test_lost_digits_are_reported():
-    frame = panel().assign(x=lambda f: f.x + 1e12 * np.cos(f.firm))
-    with pytest.warns(fastreg.AccuracyWarning):
-        ols("y ~ x | worker + firm", frame)
+def test_a_column_that_a_later_effect_nearly_absorbs_keeps_its_digits(backend):
+    frame = panel(12, 4, 3).assign(x=lambda f: f.x + 1e12 * np.cos(f.firm))
+    exact = Exact(
+        np.c_[frame.x, dummies(frame, "worker")[:, 1:], dummies(frame, "firm")[:, 1:]], frame.y
+    )
+    assert_allclose(
+        ols("y ~ x | worker + firm", frame, backend=backend).coef_, exact.theta[1], 1e-10
+    )
 
 
 def test_columns_that_are_already_within():

@@ -13,10 +13,10 @@ from dask.distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 from fastreg import ols
-from fastreg._solvers.iterative import absorbing
-from fastreg.tables._data import files
-from fastreg.tables._estimation import estimate
-from fastreg.tables._formats import text_file
+from fastreg._effects import absorbing
+from fastreg._io import file_data as files
+from fastreg._io.formats import text_file
+from fastreg._models import estimate
 from panels import panel, ring
 from samples import python_peak
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastreg
 from fastreg import plot
-from fastreg.tables._sampling import draw_rows
+from fastreg._models.reservoir import sample_of_rows
 from samples import X0, Y0, problem, run_python
 
 pytestmark = pytest.mark.unsanitized
@@ -107,7 +107,7 @@ def test_a_missing_extra_is_named():
 
 def test_the_preview_of_a_stream_is_bounded_and_even():
     frame = dd.from_dict({"x": np.arange(1e6), "y": -np.arange(1e6)}, 10)
-    x, y, _, is_whole = draw_rows(fastreg.ols("y ~ x", frame), frame, {})
+    x, y, _, is_whole = sample_of_rows(fastreg.ols("y ~ x", frame), frame, {})
     assert (len(x), is_whole) == (200_000, False)
     assert_array_equal(y, -x)
     assert_allclose(x.mean(), 500_000, rtol=0.01)

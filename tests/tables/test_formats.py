@@ -22,7 +22,7 @@ from numpy.testing import assert_allclose
 
 import fastreg
 from fastreg import fit_table, ols
-from fastreg.tables._formats import text_file
+from fastreg._io.formats import text_file
 from samples import houses, write
 
 pytestmark = pytest.mark.unsanitized
@@ -185,7 +185,10 @@ def test_rows_are_not_counted_twice(tmp_path):
 
 def test_a_frames_own_label_comes_before_a_position():
     frame = pd.DataFrame(houses()[["area", "rooms", "price"]].to_numpy())
-    assert_allclose(theta(frame, 2), theta(houses(), features=["area", "rooms"]))
+    with pytest.warns(UserWarning, match="as a position from 1 it would be the column '1'"):
+        found = theta(frame, 2)
+    assert_allclose(found, theta(houses(), features=["area", "rooms"]))
+    assert_allclose(theta(frame, "2"), found)
     assert fit_table(frame.set_axis(list("abc"), axis=1), 2).target == "b"
 
 

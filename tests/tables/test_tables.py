@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastreg
 from fastreg import fit_table
-from fastreg.tables._formats import text_file
+from fastreg._io.formats import text_file
 from samples import houses, write
 
 pytestmark = pytest.mark.unsanitized

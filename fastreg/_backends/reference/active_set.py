@@ -46,13 +46,13 @@ def _minimise(problem: ElasticProblem, strength: float, slopes: Twofold) -> tupl
         solved[active] = _solve(matrix[np.ix_(active, active)], right[active])[0]
         return solved
 
-    def downhill() -> Twofold:
+    def negative_gradient() -> Twofold:
         return Twofold(problem.right) - (matrix * slopes).sum()
 
     for steps in range(1, problem.max_steps + 1):
-        if _step(slopes, signs, on_active(downhill() - signs * l1), 1):
+        if _step(slopes, signs, on_active(negative_gradient() - signs * l1), 1):
             continue
-        gradient = downhill()
+        gradient = negative_gradient()
         wanted = np.ones_like(signs) if problem.positive else np.sign(gradient.hi)
         excess = np.where(barred | (signs != 0), 0, (gradient * wanted - l1).hi / roots)
         j = int(excess.argmax())
@@ -62,8 +62,10 @@ def _minimise(problem: ElasticProblem, strength: float, slopes: Twofold) -> tupl
         direction = -on_active(matrix[j]) * wanted[j]
         direction[j] = wanted[j]
         curvature = (matrix[j] * direction).sum().hi * wanted[j]
-        blur = max(resolution * roots[j] ** 2, (abs(direction.hi) @ problem.rounding) ** 2)
-        if curvature <= blur and not (l1[j] and (direction.hi * signs < 0).any()):
+        rounding_bound = max(
+            resolution * roots[j] ** 2, (abs(direction.hi) @ problem.rounding) ** 2
+        )
+        if curvature <= rounding_bound and not (l1[j] and (direction.hi * signs < 0).any()):
             barred[j] = True
             continue
         signs[j] = wanted[j]

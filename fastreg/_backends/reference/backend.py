@@ -5,14 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from fastreg._backends import descent_loop
+from fastreg._backends.blocks import Block, Blocks, SparseBlock
 from fastreg._backends.problems import Outcome, Plan, Position
-from fastreg._backends.protocol import Block, Blocks
 from fastreg._backends.reference import sparse
 from fastreg._backends.reference.active_set import elastic_path
-from fastreg._backends.reference.normal import solve
+from fastreg._backends.reference.effects import ReferenceEffects
+from fastreg._backends.reference.groups import ReferenceGroups
+from fastreg._backends.reference.normal_equation import solve
 from fastreg._backends.reference.products import inner, precise_product, read, slabs
 from fastreg._backends.reference.scores import score_rows, score_sums
-from fastreg._backends.sparse import SparseBlock
 from fastreg._backends.sums import FAST_ERROR, PRECISE_ERROR, SmallFit, Sums
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Floats
@@ -32,7 +33,7 @@ def _centred(values: Twofold, centre: Floats | None) -> Floats:
     return values.hi if centre is None else (values.hi - centre) + values.lo
 
 
-class Reference:
+class Reference(ReferenceGroups, ReferenceEffects):
     name = "numpy"
     isa: str | None = None
     threads = 1

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastreg._backends.protocol import SPLIT, Block
+from fastreg._backends.blocks import SPLIT, Block
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastreg._backends.blocks import Block
 from fastreg._backends.problems import ScoreModel, ScoreSums
-from fastreg._backends.protocol import Block
 from fastreg._backends.reference.products import inner, slabs
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._backends.protocol import Block
+from fastreg._backends.blocks import Block, SparseBlock
 from fastreg._backends.reference.products import SLAB_ROWS, read
-from fastreg._backends.sparse import SparseBlock
 from fastreg._backends.sums import Sums
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats

@@ -8,7 +8,7 @@ from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
 from fastreg._base.twofold import ROUNDOFF, Twofold
 from fastreg._base.types import Array, Floats
-from fastreg._solvers.direct.pivoted import Factor, factorise, solve_definite
+from fastreg._solvers.direct.pivoted import PivotedFactor, factorise, solve_definite
 
 # Relations with coefficients above 2^this, in the caller's units, make the least-norm system
 # ill conditioned, and are turned round.
@@ -20,7 +20,7 @@ class Analysis(NamedTuple):
 
     scale: Array
     error: Floats
-    factor: Factor
+    factor: PivotedFactor
     basis: Array
     dependent: Array
     relations: Twofold  # each dependent column in terms of the basis

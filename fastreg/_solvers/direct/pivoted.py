@@ -10,7 +10,7 @@ from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
 
 
-class Factor(NamedTuple):
+class PivotedFactor(NamedTuple):
     """Rows are in the order of `order`: the basis, the dependent columns, then the targets."""
 
     order: Array
@@ -38,8 +38,8 @@ def factorise(
     tolerance: Floats,
     max_rank: int,
     backend: Backend,
-) -> Factor:
-    """Factor the first len(tolerance) columns. Further rows are targets, to regress on them.
+) -> PivotedFactor:
+    """PivotedFactor the first len(tolerance) columns. Further rows are targets, to regress on them.
 
     A column stays out of the basis if, with v the combination of it and the basis that comes
     nearest to zero, ‖Xv‖ ≤ Σ|vⱼ|·toleranceⱼ. The column that stands furthest above its own
@@ -78,7 +78,7 @@ def factorise(
         lower.hi[rank, rank] = 1
         left[rank + 1 :] -= column * lower[rank + 1 :, rank]
         rank += 1
-    return Factor(order, rank, lower[:, :rank], left.hi, inverse[:rank, :rank])
+    return PivotedFactor(order, rank, lower[:, :rank], left.hi, inverse[:rank, :rank])
 
 
 def solve_definite(matrix: Twofold, right: Twofold, backend: Backend) -> Twofold:

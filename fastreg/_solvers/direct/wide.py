@@ -24,21 +24,13 @@ CHUNK_VALUES = 1 << 20
 FULL_LEVERAGE = 1 - 1e-6
 
 
-def weights_of(rows: Rows) -> Floats:
-    if not rows.weights:
-        return np.ones(rows.count)
-    return np.concatenate(
-        [v[:, 0] for _, v in Rows(rows.weights, selection=rows.selection).matrices()]
-    )
-
-
 def _centred(operator: Operator, argument: Argument, mean: Floats) -> Floats:
     rows = Rows(argument, selection=operator.rows.selection)
     centred = np.empty((rows.count, rows.features))
     for start, block in rows.blocks():
         operator.backend.centre(block, mean, centred[start : start + block.n_rows])
     if operator.rows.weights:
-        centred *= np.sqrt(weights_of(operator.rows))[:, None]
+        centred *= np.sqrt(operator.rows.weight_vector())[:, None]
     return centred
 
 
@@ -73,7 +65,7 @@ def row_products(operator: Operator) -> Floats:
         X = rows.sparse.take(rows.selection).matrix.astype(float)
         mean = operator.mean[0, : rows.features]
         along = X @ mean - mean @ mean / 2
-        roots = np.sqrt(weights_of(rows))
+        roots = np.sqrt(rows.weight_vector())
         return ((X @ X.T).toarray() - along - along[:, None]) * roots * roots[:, None]
     products = np.zeros((m, m))
     for chosen, X in column_chunks(rows):
@@ -105,7 +97,7 @@ def as_sums(matrix: Twofold, right: Twofold, error: Floats) -> Sums:
 def deflated(operator: Operator, products: Floats) -> tuple[Floats, Array]:
     """The products of the rows that have weight, with the redundant direction given a typical
     size. y has nothing along it, so the solution is the same. The rows' mask comes too."""
-    weights = weights_of(operator.rows)
+    weights = operator.rows.weight_vector()
     present = weights > 0
     products = products if present.all() else products[np.ix_(present, present)]
     if operator.centred:
@@ -135,7 +127,7 @@ def solve_wide(operator: Operator, alphas: Floats) -> Solution | None:
     rounding = (operator.sums.rounding()[:n] ** 2).sum()
     if error > PROMISE or (not alphas.all() and least <= 4 * rounding):
         return None
-    slopes = operator.transposed_times(duals * np.sqrt(weights_of(rows)))
+    slopes = operator.transposed_times(duals * np.sqrt(rows.weight_vector()))
     rank = m - operator.centred
     non_unique = []
     if not alphas.all():

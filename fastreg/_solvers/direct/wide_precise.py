@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastreg._backends.blocks import SPLIT
 from fastreg._backends.problems import Solution
-from fastreg._backends.protocol import SPLIT
 from fastreg._backends.sums import PRECISE_ERROR, Sums
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
@@ -16,7 +16,7 @@ from fastreg._inputs.rows import Rows
 from fastreg._moments.algebra import about_origin, merge_all
 from fastreg._solvers.direct.dependence import Analysis, analyse
 from fastreg._solvers.direct.pivoted import solve_definite
-from fastreg._solvers.direct.wide import as_sums, column_chunks, weights_of
+from fastreg._solvers.direct.wide import as_sums, column_chunks
 from fastreg._solvers.iterative.operator import Operator
 
 
@@ -26,7 +26,7 @@ def _centred(operator: Operator, argument: Argument, columns: slice) -> Twofold:
     values = copy.X.parts[0][0 : copy.count]
     values = values if values.dtype == SPLIT else to_split(values)
     exact = Twofold((values["hi"].T, values["lo"].T))
-    weights = weights_of(operator.rows)
+    weights = operator.rows.weight_vector()
     exact = exact - operator.mean[0, columns, None]
     if not operator.centred:
         return exact
@@ -52,9 +52,11 @@ def row_products(operator: Operator, scale: Floats) -> Twofold:
     return Twofold(about_origin(parts[0]).cross)
 
 
-def _analyse_rows(operator: Operator, products: Twofold, blur: float, max_rank: int) -> Analysis:
-    """Which rows depend on which, if each may have been moved by `blur`."""
-    error = PRECISE_ERROR * abs(products.hi.diagonal()) + blur**2
+def _analyse_rows(
+    operator: Operator, products: Twofold, rounding_bound: float, max_rank: int
+) -> Analysis:
+    """Which rows depend on which, if each may have been moved by `rounding_bound`."""
+    error = PRECISE_ERROR * abs(products.hi.diagonal()) + rounding_bound**2
     system = as_sums(products, Twofold.zeros(0, len(error)), error)
     return analyse(system, max_rank, operator.backend)
 
@@ -79,13 +81,13 @@ def _independent_rows(operator: Operator, Y: Twofold) -> tuple[Array, Twofold, l
     """
     n = operator.features
     inner = operator.backend.inner
-    weights = weights_of(operator.rows)
+    weights = operator.rows.weight_vector()
     is_used = operator.sums.varies()[:n] if operator.centred else operator.squares[:n] > 0
     scale = np.ldexp(1.0 * is_used, -exponent_of(np.sqrt(operator.squares[:n])))
     present = np.flatnonzero(weights)
-    blur = np.linalg.norm(operator.sums.rounding()[:n] * scale) / np.sqrt(operator.weight)
+    rounding_bound = np.linalg.norm(operator.sums.rounding()[:n] * scale) / np.sqrt(operator.weight)
     products = row_products(operator, scale)[np.ix_(present, present)]
-    analysis = _analyse_rows(operator, products, blur, len(present) - operator.centred)
+    analysis = _analyse_rows(operator, products, rounding_bound, len(present) - operator.centred)
     basis = present[analysis.basis]
     others = present[analysis.dependent]
     powers = analysis.scale
@@ -101,7 +103,7 @@ def _independent_rows(operator: Operator, Y: Twofold) -> tuple[Array, Twofold, l
         if len(near := np.flatnonzero(((Z.hi @ whitener.T) ** 2).sum(axis=1) > 0.99)):
             solved, error = _solve(operator, matrix, Z[near])
             gaps = (-(solved * Z[near]).sum() + 1.0).hi
-            is_unique[chosen][near] = gaps <= error + blur**2 * (solved.hi**2).sum(axis=1)
+            is_unique[chosen][near] = gaps <= error + rounding_bound**2 * (solved.hi**2).sum(axis=1)
     return (
         basis,
         solve_definite(system, right, operator.backend),
@@ -112,7 +114,7 @@ def _independent_rows(operator: Operator, Y: Twofold) -> tuple[Array, Twofold, l
 def solve_wide_precisely(operator: Operator, alphas: Floats) -> Solution:
     assert operator.rows.y is not None
     n = operator.features
-    weights = weights_of(operator.rows)
+    weights = operator.rows.weight_vector()
     Y = _centred(operator, operator.rows.y, slice(n, None))
     duals = Twofold.zeros(len(alphas), len(weights))
     is_used = operator.sums.varies()[:n] | (not operator.centred) | alphas.all()

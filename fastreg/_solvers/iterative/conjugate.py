@@ -8,6 +8,7 @@ import numpy as np
 from fastreg._backends.problems import Solution
 from fastreg._backends.sums import PROMISE
 from fastreg._base.types import Floats
+from fastreg._solvers.iterative.curvature import least_ritz_value
 from fastreg._solvers.iterative.operator import Operator
 
 MAX_STEPS = 10_000
@@ -19,19 +20,9 @@ RESOLVED = 1e-15
 NULL_SHARE = 1e-5
 
 
-def _least_ritz_value(lengths: list[float], ratios: list[float]) -> float:
-    """The steps are those of Lanczos's method, whose least eigenvalue falls to the matrix's."""
-    from scipy.linalg import eigvalsh_tridiagonal
-
-    a = np.array(lengths)
-    b = np.array(ratios[:-1])
-    diagonal = 1 / a + np.r_[0, b / a[:-1]]
-    return float(eigvalsh_tridiagonal(diagonal, np.sqrt(b) / a[:-1], "i", (0, 0))[0])
-
-
 def conjugate_gradients(
     multiply: Callable[[Floats], Floats],
-    downhill: Callable[[Floats], Floats],
+    negative_gradient: Callable[[Floats], Floats],
     solution: Floats,
     size: float,
     tol: float,
@@ -42,7 +33,7 @@ def conjugate_gradients(
     steps = 0
     error = math.inf
     for _ in range(MAX_RUNS):
-        residual = downhill(solution)
+        residual = negative_gradient(solution)
         direction = residual.copy()
         squares = float(residual @ residual)
         scale = max(size, abs(solution).max())
@@ -64,7 +55,7 @@ def conjugate_gradients(
             squares = squares * ratios[-1]
             gradient = math.sqrt(squares) / max(size, abs(solution).max())
             if gradient <= max(tol * least / 2, RESOLVED) or steps == MAX_STEPS:
-                least = max(min(least, _least_ritz_value(lengths, ratios)), 1e-300)
+                least = max(min(least, least_ritz_value(lengths, ratios)), 1e-300)
                 if gradient <= max(tol * least / 2, RESOLVED):
                     break
     return error
@@ -90,14 +81,14 @@ def solve_iteratively(
         def multiply(vector: Floats, scale: Floats = scale, alpha: float = alpha) -> Floats:
             return scale * (operator.gram_times(scale * vector) + alpha * scale * vector)
 
-        def downhill(
+        def negative_gradient(
             vector: Floats, scale: Floats = scale, alpha: float = alpha, k: int = target
         ) -> Floats:
-            return scale * (operator.downhill(scale * vector, k) - alpha * scale * vector)
+            return scale * (operator.negative_gradient(scale * vector, k) - alpha * scale * vector)
 
         solution = np.zeros(n) if start is None else start[target] * roots
         size = math.sqrt(operator.squares[n + target])
-        errors.append(conjugate_gradients(multiply, downhill, solution, size, tol))
+        errors.append(conjugate_gradients(multiply, negative_gradient, solution, size, tol))
         slopes[target] = solution * scale
     non_unique = [] if alphas.all() else _non_unique(operator)
     theta = operator.theta(slopes, slice(None))

@@ -1,10 +1,14 @@
 """The extreme eigenvalues of a symmetric operator, by Lanczos's method."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from fastreg._base.types import Floats
+
+# Up to this many, a dense eigenvalue problem is quicker than importing SciPy's.
+FEW_STEPS = 100
 
 
 def eigenvalue_range(
@@ -30,3 +34,19 @@ def eigenvalue_range(
         return np.inf, np.inf
     eigenvalues = np.linalg.eigvalsh(projected[: step + 1, : step + 1])
     return max(float(eigenvalues[0]), 0.0), float(eigenvalues[-1])
+
+
+def least_ritz_value(lengths: Any, ratios: Any) -> float:
+    """Return the least eigenvalue that some steps of conjugate gradients have shown.
+
+    The steps are those of Lanczos's method, whose least eigenvalue falls to the matrix's.
+    """
+    a = np.asarray(lengths)
+    b = np.asarray(ratios)[:-1]
+    diagonal = 1 / a + np.r_[0, b / a[:-1]]
+    beside = np.sqrt(b) / a[:-1]
+    if len(a) <= FEW_STEPS:
+        return float(np.linalg.eigvalsh(np.diag(diagonal) + np.diag(beside, -1))[0])
+    from scipy.linalg import eigvalsh_tridiagonal
+
+    return float(eigvalsh_tridiagonal(diagonal, beside, "i", (0, 0))[0])

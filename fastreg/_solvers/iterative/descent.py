@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg._backends.blocks import Block, Blocks, SparseBlock
 from fastreg._backends.problems import Outcome, Plan, Position
-from fastreg._backends.protocol import Backend, Block, Blocks
-from fastreg._backends.sparse import SparseBlock
+from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
 from fastreg._base.twofold import EPSILON, Twofold
 from fastreg._base.types import Floats

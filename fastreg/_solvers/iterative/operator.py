@@ -8,7 +8,7 @@ from fastreg._base.twofold import Twofold
 from fastreg._base.types import Floats
 from fastreg._inputs.argument import Argument
 from fastreg._inputs.rows import Rows
-from fastreg._moments.sweep import sweep
+from fastreg._moments.passes import sweep
 
 
 class Operator:
@@ -37,7 +37,7 @@ class Operator:
         mean = np.column_stack([self.mean[:, : self.features], [0, 0]])
         return self._sweep(self._untargeted, mean, slopes[None])[0]
 
-    def downhill(self, slopes: Floats, target: int) -> Floats:
+    def negative_gradient(self, slopes: Floats, target: int) -> Floats:
         """ZᵀW (y − Zβ)."""
         n = self.features
         rows = self.rows

@@ -1,4 +1,4 @@
-"""Scoring ridge penalties from the sums of each fold."""
+"""Scoring ridge penalties on folds: from the sums of each, or by iterating on wide rows."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,18 +6,23 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from fastreg._backends.protocol import Backend
-from fastreg._backends.sums import Sums
+from fastreg._backends.sums import PROMISE, Sums
 from fastreg._base.types import Array, Floats
 from fastreg._moments.algebra import about_origin, merge_all
+from fastreg._moments.summing import sum_columns
 from fastreg._solvers.direct.normal import solve, solve_ridge
-from fastreg._solvers.predictor import Predictor, far_mean
-from fastreg._solvers.scores import r2_from_sums
+from fastreg._solvers.iterative.conjugate import solve_iteratively
+from fastreg._solvers.iterative.operator import Operator
+from fastreg._solvers.predictions import Predictor, far_mean
+from fastreg._solvers.r_squared import r2_from_rows, r2_from_sums
 
 GRID_POINTS_PER_DECADE = 4
 MAX_GRID_POINTS = 100
 # Eigenvalues are good to a rounding of the largest. These keep six digits in what is unexplained.
 SPECTRAL_CONDITION = 1e-6
 LEAST_UNEXPLAINED = 1e-7
+# Scores only choose among alphas, so they need half the digits of a fit.
+SCORE_TOLERANCE = PROMISE**0.5
 
 
 def contiguous_folds(count: int, folds: int, least: int) -> list[range]:
@@ -112,3 +117,27 @@ def weighted_splits(splits: Iterable[tuple[Sums, Sums]]) -> Iterator[tuple[Sums,
             yield train, test
     if not found:
         raise ValueError("no split in cv has rows with weight on both of its sides")
+
+
+def iterated_scores(whole: Operator, splits: list[tuple[Array, Array]], alphas: Floats) -> Floats:
+    """Mean R² for each alpha and target. Each solve starts from that of the next larger alpha.
+
+    Once one does not converge, it and the smaller ones score −∞.
+    """
+    scores = np.full((len(splits), len(alphas), whole.rows.targets), -np.inf)
+    backend = whole.backend
+    for fold, (train, test) in enumerate(splits):
+        rows = whole.rows.select(train)
+        held_out = whole.rows.select(test)
+        start = None
+        operator = Operator(rows, sum_columns(rows, backend), whole.centred, backend)
+        for k in np.argsort(-alphas):
+            found = solve_iteratively(
+                operator, np.full(rows.targets, alphas[k]), SCORE_TOLERANCE, start
+            )
+            if found.error > SCORE_TOLERANCE:
+                break
+            predictor = Predictor.through(far_mean(operator.sums), found.theta)
+            start = found.theta[:, 1:]
+            scores[fold, k] = r2_from_rows(held_out, predictor, backend)
+    return scores.mean(axis=0)

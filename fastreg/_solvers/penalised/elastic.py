@@ -24,7 +24,7 @@ class Penalty(NamedTuple):
     tol: float = 1e-10
 
 
-class Shrunk(NamedTuple):
+class PathSolution(NamedTuple):
     theta: Floats  # a row for each alpha, in the caller's units
     steps: Array
     error: float  # estimated, on the scale of PROMISE; NaN if the steps ran out
@@ -58,7 +58,7 @@ def solve_elastic(
     alphas: Floats,
     backend: Backend,
     start: Floats | None = None,
-) -> Shrunk:
+) -> PathSolution:
     """At each of some falling alphas. For no intercept, pass sums about the origin."""
     n = sums.features
     largest = float(alphas[0]) or 1.0
@@ -69,7 +69,7 @@ def solve_elastic(
     mean = Twofold(sums.mean)
     intercept = mean[n + target] - backend.inner(Twofold.of(path.slopes), mean[None, :n])[:, 0]
     theta = sums.units.of_target(target).theta_out(np.column_stack([intercept.hi, path.slopes]))
-    return Shrunk(theta, path.steps, _error(sums, target, path, alphas * penalty.l2, backend))
+    return PathSolution(theta, path.steps, _error(sums, target, path, alphas * penalty.l2, backend))
 
 
 def _error(sums: Sums, target: int, path: ElasticPath, l2: Floats, backend: Backend) -> float:

@@ -8,11 +8,10 @@ import numpy as np
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
 from fastreg._base.types import Array, Floats
-from fastreg._inputs.conversion import as_floats
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.source import Source
 from fastreg._moments.algebra import about_origin
-from fastreg._solvers.direct.wide import deflated, row_products, weighted_targets, weights_of
+from fastreg._solvers.direct.wide import deflated, row_products, weighted_targets
 from fastreg._solvers.iterative.operator import Operator
 from fastreg._solvers.penalised.cross_validation import SPECTRAL_CONDITION
 
@@ -27,7 +26,10 @@ def _spectral_part(
     n = sums.features
     right = sums.cross[0, sums.features :] @ vectors
     squares = np.zeros((len(shrink), len(right)))
-    for _, block in rows.blocks(bounded=True) if rows.count else ():
+    if not rows.count:
+        return squares
+    weights = rows.weight_vector()
+    for start, block in rows.blocks(bounded=True):
         backend.centre(block, sums.mean[:, :n], X := np.empty((block.n_rows, n)))
         tail = block.arrays[len(rows.X.parts) :]
         backend.centre(
@@ -35,7 +37,7 @@ def _spectral_part(
             sums.mean[:, n:],
             Y := np.empty((block.n_rows, len(right))),
         )
-        w = as_floats(block.arrays[-1])[:, 0] if block.weighted else np.ones(block.n_rows)
+        w = weights[start : start + block.n_rows]
         rotated = X @ vectors
         gaps = 1 - w * (floor + shrink @ (rotated**2).T)
         for k, gap in enumerate(gaps):
@@ -65,7 +67,7 @@ def wide_errors(operator: Operator, alphas: Floats) -> Floats:
     """The same from the rows' products, where 1 − h is a sum of positive terms."""
     products, present = deflated(operator, row_products(operator))
     values, vectors = np.linalg.eigh(products)
-    along = np.sqrt(weights_of(operator.rows)[present] / operator.weight) * operator.centred
+    along = np.sqrt(operator.rows.weight_vector()[present] / operator.weight) * operator.centred
     vectors -= np.outer(along, along @ vectors)
     right = vectors.T @ weighted_targets(operator)[present]
     squares = vectors**2

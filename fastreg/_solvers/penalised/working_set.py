@@ -18,8 +18,8 @@ from fastreg._moments.algebra import about_origin
 from fastreg._moments.summing import MAX_FEATURES, Need, sum_rows
 from fastreg._solvers.direct.wide import weighted_copy
 from fastreg._solvers.iterative.operator import Operator
-from fastreg._solvers.iterative.proximal import solve_proximally
-from fastreg._solvers.penalised.elastic import Penalty, Shrunk, solve_elastic
+from fastreg._solvers.penalised.elastic import PathSolution, Penalty, solve_elastic
+from fastreg._solvers.penalised.proximal import solve_proximally
 
 BATCH_ALPHAS = 10
 # Beside the active columns, the set takes as many again of the likeliest, and at least this many.
@@ -62,14 +62,14 @@ class _Columns:
         arrays = operator.mean.take(kept, 1), squares, cross, PRODUCT_ERROR * squares[0]
         return Sums(*operator.sums[:2], *arrays, operator.sums.epsilon[kept], Units.plain(k, 1)), 0
 
-    def downhill(self, chosen: Array, slopes: Floats) -> Floats:
+    def negative_gradient(self, chosen: Array, slopes: Floats) -> Floats:
         if self.is_copied:
             Z, y = self._copy
             used = slopes.any(axis=0)
             return (y - slopes[:, used] @ Z.take(chosen[used], 1).T) @ Z
         full = np.zeros((len(slopes), self.operator.features))
         full[:, chosen] = slopes
-        return np.array([self.operator.downhill(row, self.target) for row in full])
+        return np.array([self.operator.negative_gradient(row, self.target) for row in full])
 
 
 def solve_on_working_set(
@@ -78,7 +78,7 @@ def solve_on_working_set(
     penalty: Penalty,
     alphas: Floats,
     report: Callable[[int], None] | None = None,
-) -> Shrunk:
+) -> PathSolution:
     n = operator.features
     columns = _Columns(operator, target)
     done = 0
@@ -91,7 +91,7 @@ def solve_on_working_set(
     start = np.zeros(n)
     extra = np.arange(0)
     precise = False
-    scores = strength_of(columns.downhill(np.arange(1), np.zeros((1, 1)))[0])
+    scores = strength_of(columns.negative_gradient(np.arange(1), np.zeros((1, 1)))[0])
     while done < len(alphas):
         active = np.flatnonzero(start)
         batch = alphas[done : done + BATCH_ALPHAS]
@@ -109,16 +109,16 @@ def solve_on_working_set(
         sums, place = columns.sums(chosen, precise)
         found = solve_elastic(sums, place, penalty, batch, operator.backend, start[chosen])
         solved = found.theta[:, 1:]
-        gradients = strength_of(columns.downhill(chosen, solved))
-        blur = TIE * np.outer(size + abs(solved) @ roots[chosen], roots)
-        doubtful = gradients + blur > (operator.weight * penalty.l1 * batch)[:, None]
+        gradients = strength_of(columns.negative_gradient(chosen, solved))
+        rounding_bound = TIE * np.outer(size + abs(solved) @ roots[chosen], roots)
+        doubtful = gradients + rounding_bound > (operator.weight * penalty.l1 * batch)[:, None]
         is_tied = (doubtful[:, chosen] & (solved == 0)).any()
         if columns.is_copied and not precise and (is_tied or found.error > PROMISE):
             precise = True
             continue
         doubtful[:, chosen] = False
         if not penalty.l1 or np.isnan(found.error):  # With no threshold, all tie at an exact fit.
-            doubtful &= (gradients > blur) & ~np.isnan(found.error)
+            doubtful &= (gradients > rounding_bound) & ~np.isnan(found.error)
         good = int(np.argmax(np.r_[doubtful.any(axis=1), True]))
         slopes[done : done + good, chosen] = solved[:good]
         steps[done : done + len(batch)] += found.steps
@@ -137,4 +137,4 @@ def solve_on_working_set(
         precise = precise and not good
         if report:
             report(good)
-    return Shrunk(operator.theta(slopes, target), steps, float(np.max(errors)))
+    return PathSolution(operator.theta(slopes, target), steps, float(np.max(errors)))

@@ -1,0 +1,89 @@
+"""The native backend's many fits and keys."""
+
+from typing import Any
+
+import numpy as np
+
+from fastreg._backends.blocks import Block
+from fastreg._backends.groupings import GroupOptions, GroupResults, Windows
+from fastreg._backends.kernel_modules import KernelModules
+from fastreg._base.types import Array, Floats
+
+# As in src/groups/keys.pxi.
+KEY_TASK = 1 << 16
+
+
+class NativeGroups(KernelModules):
+    def fit_groups(
+        self,
+        block: Block,
+        codes: Array | None,
+        starts: Array | None,
+        options: GroupOptions,
+        out: GroupResults,
+        sums_out: Floats | None = None,
+    ) -> bool:
+        request = self._kernels.ManyRequest(self._view(block), options, out)
+        return self._kernels.fit_groups(
+            request, codes, starts, len(out.n_obs), self.threads, sums_out
+        )
+
+    def solve_groups(self, sums: Floats, options: GroupOptions, out: GroupResults) -> None:
+        self._kernels.solve_groups(self._kernels.ManyRequest(None, options, out), sums)
+
+    def fit_windows(
+        self, block: Block, windows: Windows, options: GroupOptions, out: GroupResults
+    ) -> bool:
+        request = self._kernels.ManyRequest(self._view(block), options, out)
+        return self._kernels.fit_windows(request, *windows, self.threads)
+
+    def group_integers(self, keys: Array) -> tuple[Array, Array | None, Array | None]:
+        common = self._common
+        count = len(keys)
+        extents = np.empty((-(-count // KEY_TASK), 4), np.int64)
+        common.key_extents(keys, self.threads, extents)
+        if not extents[:, 3].any():
+            offsets = np.cumsum(np.r_[1, extents[:, 2]])
+            starts = np.empty(offsets[-1] + 1, np.int64)
+            starts[0] = 0
+            starts[-1] = count
+            common.run_starts(keys, offsets[:-1], self.threads, starts)
+            return keys[starts[:-1]], None, starts
+        least = int(extents[:, 0].min())
+        codes = np.empty(count, np.int32)
+        if (span := int(extents[:, 1].max()) - least + 1) <= min(count + KEY_TASK, 2**31 - 1):
+            seen = np.zeros(span, np.int32)
+            common.offset_keys(keys, least, self.threads, seen, codes)
+            distinct = np.flatnonzero(seen) + least
+            table = np.cumsum(seen, dtype=np.int32) - 1
+            if len(distinct) == span:
+                return distinct, codes, None
+        else:
+            firsts = np.empty(count, np.int64)
+            distinct = keys[firsts[: common.hash_keys(keys, codes, firsts)]]
+            order = np.argsort(distinct)
+            table = np.empty(len(distinct), np.int32)
+            distinct = distinct[order]
+            table[order] = np.arange(len(order))
+        return distinct, self.recode(codes, table), None
+
+    def code_text(self, column: Any, count: int) -> tuple[Array, Array] | None:
+        codes = np.empty(count, np.int32)
+        firsts = np.empty(count, np.int64)
+        distinct = self._common.hash_text(column.__arrow_c_stream__(), codes, firsts)
+        return None if distinct is None else (codes, firsts[:distinct])
+
+    def recode(self, codes: Array, table: Array) -> Array:
+        self._common.recode(codes, table.astype(np.int32, copy=False), self.threads)
+        return codes
+
+    def order_by_code(self, codes: Array, size: int, within: Array | None) -> tuple[Array, Array]:
+        order = np.empty(len(codes), np.int64)
+        starts = np.empty(size + 1, np.int64)
+        self._common.order_by_code(codes, within, starts, order)
+        return order, starts
+
+    def window_lows(self, starts: Array, times: Array | None, width: int) -> Array:
+        lows = np.empty(starts[-1], np.int64)
+        self._common.window_lows(starts, times, width, lows)
+        return lows

@@ -1,0 +1,127 @@
+"""Sums by level and absorbed effects, with the dummies written out as sparse matrices.
+
+SciPy is imported where it is used, since a plain fit on this backend must not load it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastreg._backends.blocks import Block
+from fastreg._backends.groupings import SortedCells
+from fastreg._backends.reference.products import read, slabs
+from fastreg._base.twofold import Twofold
+from fastreg._base.types import Array, Floats
+
+# Added to a Laplacian's diagonal, as a share of it, so that rounding cannot leave a pivot of zero.
+GROUNDING = 1e-12
+
+
+def _dummies(codes: Array, size: int) -> Any:
+    from scipy import sparse
+
+    return sparse.csr_array(
+        (np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (len(codes), size)
+    )
+
+
+def _matrices(cells: SortedCells) -> tuple[Any, Any, Floats]:
+    """The dummies of the groups and of the other effects, and a column of weights."""
+    count = len(cells.starts) - 1
+    groups = _dummies(np.repeat(np.arange(count), np.diff(cells.starts)), count)
+    others = sum(_dummies(codes, cells.bounds[-1]) for codes in cells.codes)
+    weights = np.ones(cells.starts[-1]) if cells.weights is None else cells.weights
+    return groups, others, weights[:, None]
+
+
+class ReferenceEffects:
+    def level_sums(
+        self, block: Block, codes: Array, size: int, shift: Floats, factors: Floats | None
+    ) -> Floats:
+        sums = np.zeros((size, len(shift) + 1))
+        for rows, values, w in slabs(block):
+            f = w if factors is None else factors[rows]
+            np.add.at(sums, codes[rows], f[:, None] * np.c_[np.ones(len(f)), (values - shift).hi])
+        return sums
+
+    def subtract_levels(
+        self, block: Block, codes: list[Array], tables: list[Floats], within_out: Floats
+    ) -> None:
+        for rows, values, _ in slabs(block):
+            within_out[rows] = values.hi
+        for levels, table in zip(codes, tables, strict=True):
+            within_out -= table[levels]
+
+    def subtract_levels_precisely(
+        self, block: Block, codes: list[Array], tables: list[Floats], within_out: Array
+    ) -> None:
+        for rows, values, _ in slabs(block):
+            for levels, table in zip(codes, tables, strict=True):
+                values = values - table[levels[rows]]
+            within_out["hi"][rows] = values.hi
+            within_out["lo"][rows] = values.lo
+
+    def precise_level_sums(self, block: Block, codes: Array, sums_out: Floats) -> None:
+        values, w = read(block, slice(None))
+        terms = Twofold.of(np.ones((len(w), values.hi.shape[1] + 1)))
+        terms[:, 1:] = values
+        terms = terms * w[:, None]
+        sums = Twofold(sums_out)
+        # Each turn adds the first of the rows that are left in each level.
+        left = np.arange(len(codes))
+        while len(left):
+            levels, firsts = np.unique(codes[left], return_index=True)
+            sums[levels] += terms[left[firsts]]
+            left = np.delete(left, firsts)
+
+    def group_effects(self, cells: SortedCells, values: Floats, means: Floats) -> Floats:
+        groups, others, w = _matrices(cells)
+        return means - groups.T @ (w * (others @ values)) / (groups.T @ w)
+
+    def sweep_cells(self, cells: SortedCells, values: Floats, means: Floats | None) -> Floats:
+        groups, others, w = _matrices(cells)
+        own = self.group_effects(cells, values, np.zeros(1) if means is None else means)
+        return others.T @ (w * (others @ values + groups @ own))
+
+    def graph_solver(self, cells: SortedCells, effect: int) -> Callable[[Floats], None]:
+        """Exactly, whatever fills in. The groups stay in the graph, as nodes of their own."""
+        from scipy import sparse
+        from scipy.sparse.csgraph import connected_components
+        from scipy.sparse.linalg import splu
+
+        groups, others, w = _matrices(cells)
+        own = others[:, cells.bounds[effect] : cells.bounds[effect + 1]]
+        both = sparse.hstack([own, groups]).tocsr()
+        matrix = both.T @ both.multiply(w)
+        free = np.ones(matrix.shape[0], bool)
+        free[np.unique(connected_components(matrix)[1], return_index=True)[1]] = False
+        matrix = (matrix + GROUNDING * sparse.diags_array(matrix.diagonal())).tocsr()
+        factor = splu(matrix[free][:, free].tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0)
+
+        def solve(values: Floats) -> None:
+            padded = np.vstack([values, np.zeros((groups.shape[1], values.shape[1]))])
+            padded[free] = factor.solve(padded[free])
+            padded[~free] = 0
+            values[:] = padded[: len(values)]
+
+        return solve
+
+    def peel_singletons(
+        self, codes: list[Array], sizes: list[int], counts: Floats | None
+    ) -> list[Array]:
+        left = np.ones(len(codes[0])) if counts is None else counts.copy()
+        while True:
+            rows = [np.bincount(c, left, size) for c, size in zip(codes, sizes, strict=True)]
+            alone = np.any([each[c] == 1 for each, c in zip(rows, codes, strict=True)], axis=0)
+            if not alone.any():
+                return [each.astype(np.int64) for each in rows]
+            left[alone] = 0
+
+    def components(self, codes: list[Array], sizes: list[int]) -> tuple[int, Array]:
+        from scipy import sparse
+        from scipy.sparse.csgraph import connected_components
+
+        both = sparse.hstack(list(map(_dummies, codes, sizes))).tocsr()
+        count, labels = connected_components(both.T @ both)
+        return count, np.unique(labels, return_index=True)[1][labels]

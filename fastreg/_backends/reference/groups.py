@@ -1,0 +1,170 @@
+"""Many fits, each summed from its own rows, and all solved together in double-double."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from fastreg._backends.blocks import Block
+from fastreg._backends.groupings import (
+    INACCURATE,
+    UNDETERMINED,
+    GroupOptions,
+    GroupResults,
+    Windows,
+)
+from fastreg._backends.reference.products import inner, read
+from fastreg._backends.sums import PRECISE_ERROR, PROMISE
+from fastreg._base.twofold import Twofold
+from fastreg._base.types import Array, Floats
+
+
+@np.errstate(all="ignore")
+def _sum_fits(
+    block: Block,
+    fits: Iterable[tuple[int, Array, Array]],
+    options: GroupOptions,
+    out: GroupResults,
+    sums_out: Floats,
+) -> bool:
+    """Each fit is its place, its rows and the factors of their weights."""
+    values, w = read(block, slice(None))
+    if block.weighted:
+        w = np.where(block.arrays[-1][:, -1].astype(float) < 0, np.inf, w)
+    z = Twofold.of(np.ones((len(w), values.hi.shape[1] + 1)))
+    z[:, 1:] = Twofold(values.parts * options.scales[:-1])
+    w = w * options.scales[-1]
+    cells = np.column_stack([values.hi, w])
+    is_usable = np.isfinite(cells).all(axis=1) & (w > 0)
+    for place, rows, factors in fits:
+        rows, factors = rows[is_usable[rows]], factors[is_usable[rows]]
+        out.n_obs[place] = len(rows)
+        if len(rows):
+            shift = z[rows[-1]] * (float(options.fit_intercept) * (np.arange(z.hi.shape[1]) > 0))
+            shifted = (z[rows] - shift).T
+            sums_out[:, place, 0] = shift.parts
+            sums_out[:, place, 1:] = inner(shifted * (w[rows] * factors), shifted).parts
+    return bool(np.isinf(cells).any() or (np.isnan(cells).any() and not options.drop_missing))
+
+
+class ReferenceGroups:
+    def fit_groups(
+        self,
+        block: Block,
+        codes: Array | None,
+        starts: Array | None,
+        options: GroupOptions,
+        out: GroupResults,
+        sums_out: Floats | None = None,
+    ) -> bool:
+        k = block.features + 2
+        size = len(out.n_obs)
+        sums = np.zeros((2, size, k + 1, k)) if sums_out is None else sums_out
+        order = np.arange(block.n_rows)
+        if codes is not None:
+            order, starts = self.order_by_code(codes, size, None)
+        assert starts is not None
+        members = np.split(order, starts[:-1])[1:]
+        fits = ((group, rows, np.ones(len(rows))) for group, rows in enumerate(members))
+        has_bad_value = _sum_fits(block, fits, options, out, sums)
+        if sums_out is None:
+            self.solve_groups(sums, options, out)
+        return has_bad_value
+
+    def fit_windows(
+        self, block: Block, windows: Windows, options: GroupOptions, out: GroupResults
+    ) -> bool:
+        k = block.features + 2
+        ends = np.arange(block.n_rows)
+        order = ends if windows.order is None else windows.order
+        lows = (ends + 1 - windows.longest).clip(0) if windows.lows is None else windows.lows
+        fits = (
+            (order[i], order[low : i + 1], windows.decay ** (i - ends[low : i + 1]))
+            for i, low in enumerate(lows)
+        )
+        sums = np.zeros((2, block.n_rows, k + 1, k))
+        has_bad_value = _sum_fits(block, fits, options, out, sums)
+        self.solve_groups(sums, options, out)
+        return has_bad_value
+
+    @np.errstate(all="ignore")
+    def solve_groups(self, sums: Floats, options: GroupOptions, out: GroupResults) -> None:
+        """By Gram-Schmidt: vⱼ is column j less its fit on the independent columns before it."""
+        count = out.n_obs
+        k = sums.shape[-1]
+        shift = Twofold(sums[:, :, 0])
+        lower = np.tril(sums[:, :, 1:])
+        matrix = Twofold(lower + np.tril(lower, -1).swapaxes(2, 3))
+        raw = matrix.hi.diagonal(axis1=1, axis2=2)
+        rounding = 2 * np.r_[0, options.epsilon] ** 2 * (raw + raw[:, :1] * shift.hi**2)
+        V = Twofold.of(np.tile(np.eye(k), (len(count), 1, 1)))
+        inverse = np.zeros((len(count), k))
+        rounding_bounds = np.zeros((len(count), k))
+        rank = 0 * count
+        error = np.zeros(len(count))
+        for j in range(k):
+            products = (V * (matrix * V[:, j : j + 1]).sum()[:, None]).sum()
+            pivot = products[:, j : j + 1]
+            terms = PRECISE_ERROR * (V.hi[:, j] ** 2 * raw).sum(axis=1)
+            rounding_bounds[:, j] = j * (terms + (V.hi[:, j] ** 2 * rounding).sum(axis=1))
+            kept = (
+                (pivot.hi[:, 0] > rounding_bounds[:, j])
+                & (count > rank)
+                & (j + options.fit_intercept > 0)
+                & (j < k - 1)
+            )
+            inverse[kept, j] = 1 / pivot.hi[kept, 0]
+            rank = rank + kept
+            error += terms * inverse[:, j]
+            V[kept, j + 1 :] -= (products[kept, j + 1 :] / pivot[kept])[:, :, None] * V[
+                kept, j : j + 1
+            ]
+        at_shift = shift[:, -1] - V[:, -1, 0] + (V[:, -1, 1:-1] * shift.lo[:, 1:-1]).sum()
+        V[:, :, 0] -= (V * shift[:, None]).sum()
+        variances = (V.hi**2 * inverse[:, :, None]).sum(axis=1)
+        involved = (V.hi**2 > rounding_bounds[:, :, None] * variances[:, None]) & (inverse == 0)[
+            :, :, None
+        ]
+        is_short = (count < options.min_rows)[:, None]
+        is_empty = (count == 0)[:, None]
+        unknown = (involved[:, 1:-1].any(axis=1) | (inverse == 0) & (np.arange(k) > 0))[
+            :, :-1
+        ] | is_empty
+        blank = np.where(unknown | is_short, np.nan, 0)
+        out.theta[:] = blank - V.hi[:, -1, :-1]
+        is_lost = ~(error <= PROMISE) | ((raw > 0) & (raw < 1e-280) | (raw > 1e300)).any(axis=1)
+        out.status[:] = (UNDETERMINED * unknown.any(axis=1) + INACCURATE * is_lost) * ~is_short[
+            :, 0
+        ]
+        if out.centres is not None:
+            out.centres[:] = np.column_stack([at_shift.hi, shift.hi[:, 1:-1]])
+        if out.errors is not None:
+            rss = (
+                np.where(pivot.hi[:, 0] > terms, pivot.hi[:, 0], 0)
+                + np.where(is_short | is_empty, np.nan, 0)[:, 0]
+            )
+            variance = rss / np.where(count > rank, count - rank, np.nan)
+            total = raw[:, -1] - matrix.hi[:, -1, 0] ** 2 * inverse[:, 0]
+            errors = np.sqrt(variances[:, :-1] * variance[:, None]) + blank
+            out.errors[:] = np.column_stack([errors, 1 - rss / total, np.sqrt(variance)])
+
+    def group_integers(self, keys: Array) -> tuple[Array, Array | None, Array | None]:
+        distinct, codes = np.unique(keys, return_inverse=True)
+        return distinct, codes.astype(np.int32), None
+
+    def code_text(self, column: object, count: int) -> tuple[Array, Array] | None:
+        return None
+
+    def recode(self, codes: Array, table: Array) -> Array:
+        return np.append(table, -1).astype(np.int32)[codes]
+
+    def order_by_code(self, codes: Array, size: int, within: Array | None) -> tuple[Array, Array]:
+        within = np.arange(len(codes)) if within is None else within
+        order = within[np.argsort(codes[within], kind="stable")]
+        return order, np.searchsorted(codes[order], np.arange(size + 1))
+
+    def window_lows(self, starts: Array, times: Array | None, width: int) -> Array:
+        places = (np.arange(starts[-1]) if times is None else times).astype(object)
+        runs = zip(starts.tolist(), np.split(places, starts[1:-1]), strict=False)
+        return np.concatenate(
+            [start + np.searchsorted(run, run - width, "right") for start, run in runs]
+        )

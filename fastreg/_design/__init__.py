@@ -1,1 +1,0 @@
-"""A model's columns as plain data: formulas, terms and levels."""

@@ -1,0 +1,1 @@
+"""Fixed effects: their graph, absorbing them, and their values."""

@@ -1,0 +1,1 @@
+"""A model's columns as plain data: formulas, terms and their design."""

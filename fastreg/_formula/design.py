@@ -1,0 +1,253 @@
+"""Terms and levels as plain data, and the columns that they make of a batch of rows."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property, reduce
+from itertools import accumulate, product
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg._base.text import list_names
+from fastreg._base.types import Array
+from fastreg._formula.arithmetic import evaluate
+from fastreg._formula.terms import (
+    CONTRASTS,
+    VALUES,
+    Factor,
+    Term,
+    factor_state,
+    restore_factor,
+    uses_in,
+)
+from fastreg._formula.variables import Variable, restore_variable, variable_state
+from fastreg._inputs.argument import Argument
+from fastreg._inputs.arrays import from_array
+from fastreg._inputs.batch import Batch
+from fastreg._inputs.columns import CATEGORY
+from fastreg._inputs.conversion import fits_float64
+from fastreg._levels.lookalikes import find_lookalikes
+from fastreg._levels.lookup import UNSEEN, ColumnLookup
+from fastreg._levels.values import Values
+from fastreg._moments.summing import MAX_FEATURES
+from fastreg._storage.state import State, listed, typed
+
+# Up to this many columns of levels, writing them out costs less than summing by level.
+MAX_WRITTEN_OUT = 24
+# A term with no more columns than this is always written out.
+MAX_SMALL_TERM = 3
+
+
+def _checked(label: str, values: Array, batch: Batch) -> Array:
+    with np.errstate(over="ignore", invalid="ignore"):
+        if not np.isfinite(values.sum()) and not (is_finite := np.isfinite(values)).all():
+            row = int(is_finite.argmin())
+            raise batch.refusal(
+                row, f"{label} is {values[row]}; drop such rows, or change the term"
+            )
+    return values
+
+
+def values_of(factors: list[Factor], batch: Batch) -> Array:
+    """Return the product of numeric factors."""
+    values = [evaluate(factor.program, batch.numbers) for factor in factors]
+    if len(factors) == len(factors[0].program) == 1:
+        return values[0]
+    with np.errstate(over="ignore", invalid="ignore"):
+        total = reduce(np.multiply, (np.asarray(each, np.float64) for each in values))
+    return _checked(":".join(factor.label for factor in factors), total, batch)
+
+
+def _side_by_side(columns: list[Array], count: int) -> Argument:
+    parts = [from_array("X", column) for column in columns]
+    matrices = [part.parts[0] for part in parts] or [np.empty((count, 0))]
+    return Argument("X", matrices, [part.epsilon[0] for part in parts], 2)
+
+
+class TermValues(NamedTuple):
+    """One term in some rows. It has codes if it has a category, and values if it has a number."""
+
+    width: int
+    codes: Array | None  # Each row's column within the term counts from 1, and 0 is none.
+    values: Array | None
+
+    def epsilon(self) -> list[float]:
+        return [
+            0.0 if self.values is None else from_array("X", self.values).epsilon[0]
+        ] * self.width
+
+    def written_out(self) -> list[Array]:
+        if self.codes is None:
+            assert self.values is not None
+            return [self.values]
+        indicators = np.arange(1, self.width + 1, dtype=np.int32)[:, None] == self.codes
+        return list(indicators if self.values is None else indicators * self.values)
+
+
+def _with_codes(terms: list[TermValues], count: int) -> Argument:
+    """Return a design in which the wide terms stay codes."""
+    from fastreg._inputs.coded_matrix import CodedPart, Indicators
+
+    columns: list[Array] = []
+    places: list[int] = []
+    blocks = []
+    for start, term in zip(
+        accumulate((term.width for term in terms), initial=0), terms, strict=False
+    ):
+        if term.width <= MAX_SMALL_TERM:
+            places += range(start, start + term.width)
+            columns += term.written_out()
+        else:
+            assert term.codes is not None
+            values = None if term.values is None else np.ascontiguousarray(term.values, np.float64)
+            blocks.append(Indicators(start, term.width, term.codes, values))
+    numbers = _side_by_side(columns, count)
+    return numbers._replace(parts=[CodedPart(numbers, places, blocks)])
+
+
+def find_levels(known: ColumnLookup, new: Values, allows_lookalikes: bool) -> Array:
+    """Return the place of each level. Text may stand for the one known name that it looks like."""
+    places = known.find(new)
+    if not allows_lookalikes or UNSEEN not in places:
+        return places
+    rest = [
+        k
+        for k in np.flatnonzero(places == UNSEEN)
+        if known.known.is_text or isinstance(new.array[k], str)
+    ]
+    places[rest] = find_lookalikes(known.known.spelled(), new.take(rest).spelled())
+    return places
+
+
+class Design:
+    """`is_literal` says that a level never matches a lookalike, as in a frame.
+
+    `is_version_1` says that the levels have the names that format version 1 gave them.
+    """
+
+    def __init__(
+        self,
+        variables: list[Variable],
+        terms: list[Term],
+        is_literal: bool,
+        is_version_1: bool = False,
+    ) -> None:
+        used = uses_in(terms)
+        self.variables = [variable for variable in variables if variable.use in used]
+        if len(self.variables) != len(used) or not all(terms):
+            raise ValueError("its columns are damaged: they do not match its terms")
+        self.terms = terms
+        self.is_literal = is_literal
+        self.is_version_1 = is_version_1
+        self.levels = {
+            each.name: ColumnLookup(each.levels, is_version_1)
+            for each in self.variables
+            if each.levels is not None
+        }
+        self.widths = [math.prod(map(self._width, term)) for term in terms]
+        if (count := sum(self.widths)) > MAX_FEATURES:
+            message = f"the columns make {count:,} features, and the limit is {MAX_FEATURES:,}"
+            if self.levels:
+                message += "; a formula can absorb a category as an effect, as in y ~ x | firm"
+            raise ValueError(message)
+
+    def _width(self, factor: Factor) -> int:
+        if factor.coding == VALUES:
+            return 1
+        count = len(self.levels[factor.label].known)
+        return count - 1 if factor.coding == CONTRASTS else count
+
+    def _factor_names(self, factor: Factor) -> list[str]:
+        if factor.coding == VALUES:
+            return [factor.label]
+        names = [f"{factor.label}={level}" for level in self.levels[factor.label].known.spelled()]
+        return names[1:] if factor.coding == CONTRASTS else names
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(
+            ":".join(parts)
+            for term in self.terms
+            for parts in product(*map(self._factor_names, term))
+        )
+
+    @property
+    def has_many_levels(self) -> bool:
+        return sum(width for width in self.widths if width > MAX_SMALL_TERM) > MAX_WRITTEN_OUT
+
+    def _level_codes(self, name: str, batch: Batch) -> Array:
+        levels = batch.levels[name,]
+        table = find_levels(self.levels[name], levels.values, not self.is_literal)
+        if UNSEEN in table:
+            row = int((table[levels.codes] == UNSEEN).argmax())
+            raise batch.refusal(
+                row,
+                f"column {name!r} has {levels.name(levels.codes[row])[:60]!r}, which the fit "
+                f"never saw; its levels are {list_names(self.levels[name].known.spelled())}",
+            )
+        if np.array_equal(table, np.arange(len(table))):
+            return levels.codes
+        return table.astype(np.int32)[levels.codes]
+
+    def _term_codes(self, categories: list[Factor], level_codes: dict[str, Array]) -> Array:
+        """Return each row's column within the term, counting from 1, or 0 for a row in none."""
+        codes = None
+        for factor in categories:
+            own = level_codes[factor.label]
+            if factor.coding != CONTRASTS:
+                own = own + np.int32(1)
+            if codes is not None:
+                place = (codes - 1) * np.int32(self._width(factor)) + own
+                own = np.where((codes > 0) & (own > 0), place, np.int32(0))
+            codes = own
+        assert codes is not None
+        return codes
+
+    def features(self, batch: Batch, written_out: bool = False) -> Argument:
+        """Return X, with numbers where they lie. Many levels stay codes, unless `written_out`."""
+        level_codes = {name: self._level_codes(name, batch) for name in self.levels}
+        terms = []
+        for term, width in zip(self.terms, self.widths, strict=True):
+            numbers = [factor for factor in term if factor.coding == VALUES]
+            categories = [factor for factor in term if factor.coding != VALUES]
+            codes = self._term_codes(categories, level_codes) if categories else None
+            terms.append(TermValues(width, codes, values_of(numbers, batch) if numbers else None))
+        stays_coded = (
+            self.has_many_levels
+            and batch.n_rows > 0
+            and not written_out
+            and all(term.values is None or fits_float64(term.values) for term in terms)
+        )
+        if stays_coded:
+            argument = _with_codes(terms, batch.n_rows)
+        else:
+            argument = _side_by_side(
+                [column for term in terms for column in term.written_out()], batch.n_rows
+            )
+        epsilon = [each for term in terms for each in term.epsilon()]
+        return argument._replace(epsilon=epsilon, labels=self.names)
+
+    def state(self) -> State:
+        return {
+            "columns": list(map(variable_state, self.variables)),
+            "terms": [list(map(factor_state, term)) for term in self.terms],
+            "literal": self.is_literal,
+            "version_1_names": self.is_version_1,
+        }
+
+    @staticmethod
+    def restored(state: State) -> Design:
+        variables = list(map(restore_variable, listed("columns", state["columns"], dict)))
+        if state["version"] == 1:
+            return Design(variables, additive_terms(variables), False, True)
+        terms = [tuple(map(restore_factor, term)) for term in listed("terms", state["terms"], list)]
+        is_version_1 = state["version"] > 2 and typed("flag", state["version_1_names"], bool)
+        # Version 2 saved the models of version 1 again without saying that they had been.
+        is_version_1 |= state["version"] == 2 and state["formula"] is None
+        return Design(variables, terms, typed("flag", state["literal"], bool), is_version_1)
+
+
+def additive_terms(variables: list[Variable]) -> list[Term]:
+    """Return a term for each of these, by itself."""
+    return [(Factor.of(variable.name, variable.kind == CATEGORY),) for variable in variables]

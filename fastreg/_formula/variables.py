@@ -1,0 +1,60 @@
+"""What each column of a table means to a model."""
+
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+from fastreg._base.text import list_names
+from fastreg._inputs.columns import CATEGORY, DATE, FLAG, NUMBER
+from fastreg._levels.saved_values import array_state, restore_array
+from fastreg._levels.values import Values, objects
+from fastreg._storage.state import State, listed, typed
+
+# What a column must be read as, if a formula or an option settles that.
+AS_NUMBER = "number"
+AS_CATEGORY = "category"
+AS_TIME = "time"
+AS_IT_IS = "as it is"
+
+
+class Variable(NamedTuple):
+    name: str
+    kind: str = NUMBER
+    levels: Values | None = None  # Those of a category, once they are known. The baseline is first.
+
+    @property
+    def use(self) -> tuple[str, bool]:
+        """The name, and whether it is read as levels. A column may be read in both ways."""
+        return self.name, self.kind == CATEGORY
+
+
+def named(values: Values) -> Values:
+    """Return the values with their names settled, so that no choice among them can change one."""
+    return Values(values.array, objects(values.names()))
+
+
+def no_such_column(source: str, name: Any, names: list[str]) -> ValueError:
+    folded = {each.casefold(): each for each in names}
+    near = get_close_matches(str(name).casefold()[:100], folded, 1)
+    hint = f"did you mean {folded[near[0]]!r}? Its" if near else "its"
+    return ValueError(f"{source} has no column {name!r}; {hint} columns are {list_names(names)}")
+
+
+def variable_state(variable: Variable) -> State:
+    state: State = {"name": variable.name, "kind": variable.kind, "levels": []}
+    if variable.levels is not None:
+        state["levels"] = variable.levels.spelled()
+        if not (variable.levels.is_text and variable.levels.array.tolist() == state["levels"]):
+            state["values"] = array_state(variable.levels.array)
+    return state
+
+
+def restore_variable(state: State) -> Variable:
+    """Levels that were stored by their names alone are text, which matches what it spells."""
+    name = typed("column's name", state["name"], str)
+    if state["kind"] not in (NUMBER, FLAG, DATE, CATEGORY):
+        raise ValueError(f"its column {name!r} is of an unknown kind")
+    names = objects(listed("levels", state["levels"], str))
+    array = restore_array(state["values"]) if "values" in state else names
+    if len(array) != len(names) or len(set(names)) < len(names):
+        raise ValueError(f"the levels of its column {name!r} are damaged")
+    return Variable(name, state["kind"], Values(array, names) if len(names) else None)

@@ -1,0 +1,1 @@
+"""Many small fits in one call, for groups or windows of rows."""

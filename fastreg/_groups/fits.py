@@ -1,0 +1,285 @@
+"""The results of many fits."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastreg._backends.groupings import INACCURATE, UNDETERMINED, GroupResults
+from fastreg._backends.selection import select_backend
+from fastreg._base import options
+from fastreg._base.types import Array, Floats
+from fastreg._estimators.saved_sums import restore_schema, schema_state
+from fastreg._exceptions import AccuracyWarning, RankWarning, warn
+from fastreg._inputs.checks import to_features
+from fastreg._inputs.conversion import to_split
+from fastreg._inputs.labels import decode_labels
+from fastreg._inputs.rows import Rows
+from fastreg._inputs.schema import Schema
+from fastreg._levels.chronology import order_in_time
+from fastreg._levels.levels import crossed, recoded
+from fastreg._levels.lookup import UNSEEN, Lookup
+from fastreg._levels.saved_values import array_state, details_state, restore_array, with_details
+from fastreg._levels.values import Values
+from fastreg._storage.state import State, check_stamp, listed, shaped, stamped, typed
+
+if TYPE_CHECKING:
+    from fastreg._report.summary import Summary
+
+
+class Fits:
+    """What `fit_groups` and `fit_rolling` return, with a row for each fit.
+
+    `groups` holds the sorted keys, with a field for each column if there were several; it is None
+    for windows. `std_error`, `r2` and `residual_sd` need `statistics=True`.
+    """
+
+    __module__ = "fastreg"
+    n_obs: Array
+    _theta: Floats
+    _errors: Floats | None
+    _centres: Floats | None
+    _schema: Schema
+    _has_intercept: bool
+    _keys: list[Values] | None
+    _key_names: list[str]
+    _index: Any = None
+
+    def __init__(self) -> None:
+        raise TypeError("Fits come from fastreg.fit_groups, fastreg.fit_rolling or fastreg.load")
+
+    def __len__(self) -> int:
+        return len(self.n_obs)
+
+    def __repr__(self) -> str:
+        kind = "windows" if self._keys is None else "groups"
+        return f"<Fits of {len(self):,} {kind}, on {self._schema.features:,} feature(s)>"
+
+    @property
+    def groups(self) -> Array | None:
+        """The keys, with a field for each column if there were several. Instants are in UTC."""
+        if self._keys is None:
+            return None
+        if len(self._keys) == 1:
+            return self._keys[0].array
+        return np.rec.fromarrays([values.array for values in self._keys], names=self._key_names)  # type: ignore[call-overload]
+
+    @property
+    def names(self) -> list[str]:
+        """Of the columns of `theta_`."""
+        return ["intercept", *self._schema.names()] if self._has_intercept else self._schema.names()
+
+    @property
+    def theta_(self) -> Floats:
+        return self._theta[:, 1 - self._has_intercept :]
+
+    @property
+    def coef_(self) -> Floats:
+        return self._theta[:, 1:]
+
+    @property
+    def intercept_(self) -> Floats:
+        return self._theta[:, 0]
+
+    def _statistics(self) -> Floats:
+        if self._errors is None:
+            raise AttributeError("std_error, r2 and residual_sd need statistics=True")
+        return self._errors
+
+    @property
+    def std_error(self) -> Floats:
+        return self._statistics()[:, 1 - self._has_intercept : -2]
+
+    @property
+    def r2(self) -> Floats:
+        return self._statistics()[:, -2]
+
+    @property
+    def residual_sd(self) -> Floats:
+        return self._statistics()[:, -1]
+
+    def _table(self) -> tuple[list[str], list[Array]]:
+        names = [*self.names, "n_obs"]
+        columns = [*self.theta_.T, self.n_obs]
+        if self._errors is not None:
+            names += [*(f"std_error({name})" for name in self.names), "r2", "residual_sd"]
+            columns += [*self.std_error.T, self.r2, self.residual_sd]
+        return names, columns
+
+    def to_frame(self) -> Any:
+        """A pandas frame, indexed by the groups, or as the rows were."""
+        import pandas as pd
+
+        index = self._index
+        names, columns = self._table()
+        if self._keys is not None:
+            keys = [
+                pd.Index(each.array).tz_localize("UTC").tz_convert(each.zone)
+                if each.zone and each.array.dtype.kind == "M"
+                else each.array
+                for each in self._keys
+            ]
+            index = pd.MultiIndex.from_arrays(keys, names=self._key_names)
+            index = index if index.nlevels > 1 else index.get_level_values(0)
+        return pd.DataFrame(dict(enumerate(columns)), index).set_axis(names, axis=1)
+
+    def _places(self, groups: Any, rows: Rows) -> Array:
+        """The fit of each row; −1 if its label is missing."""
+        if (self._keys is None) != (groups is None):
+            raise ValueError("predict takes groups for the fits of fit_groups, and for no others")
+        if self._keys is None:
+            if rows.count != len(self):
+                raise ValueError(f"X has {rows.count} rows, but there are {len(self)} windows")
+            return np.arange(rows.count)
+        backend = select_backend()
+        levels = crossed(decode_labels("groups", groups, rows, backend)[0], backend)
+        if len(levels.columns) != len(self._keys):
+            raise ValueError(
+                f"groups has {len(levels.columns)} column(s), but the fit had {len(self._keys)}"
+            )
+        places = Lookup(self._keys).find(levels.columns)
+        if len(unseen := np.flatnonzero(places == UNSEEN)):
+            key = tuple(values.array[unseen[:1]].tolist()[0] for values in levels.columns)
+            raise ValueError(f"no fit was made for the group {key if len(key) > 1 else key[0]!r}")
+        return recoded(levels.codes, places)
+
+    def predict(self, X: Any, groups: Any = None) -> Floats:
+        """Each row by its own group's fit, or its own window's. NaN where that cannot be known."""
+        rows = Rows(to_features(X))
+        self._schema.check_features(rows.X, "Fits")
+        places = self._places(groups, rows)
+        predicted = np.empty(rows.count)
+        if not len(self):
+            return np.full(rows.count, np.nan)
+        for start, block in rows.blocks(bounded=True):
+            own = places[start : start + block.n_rows]
+            values = np.hstack(list(map(to_split, block.arrays)))
+            if np.isinf(values["hi"]).any():
+                rows.refuse_bad_values(allow_missing=True)
+            level = self._theta[own, 0]
+            moved = values["hi"]
+            if self._centres is not None:
+                level = self._centres[own, 0]
+                moved = (moved - self._centres[own, 1:]) + values["lo"]
+            # An unknown slope does no harm where its column has not moved.
+            terms = np.where(moved == 0, 0, moved * self._theta[own, 1:])
+            predicted[start : start + len(own)] = np.where(
+                own < 0, np.nan, level + terms.sum(axis=1)
+            )
+        return predicted
+
+    def average(self, lags: int = 0, *, level: float = 0.95) -> Summary:
+        """The mean θ over the groups in key order, with Newey-West errors: Fama and MacBeth's."""
+        from fastreg._groups.averages import summarise_average
+
+        if self._keys is None:
+            raise ValueError("average is for the fits of fit_groups; windows overlap")
+        lags = options.integer("lags", lags, 0)
+        level = options.number("level", level, most=1, strict=True)
+        order = order_in_time(self._keys, "groups") if lags else slice(None)
+        r2 = None if self._errors is None else self.r2[order]
+        return summarise_average(
+            self.theta_[order], self.names, self._has_intercept, self.n_obs[order], r2, lags, level
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fits as JSON, whole or not at all. `fastreg.load` opens it."""
+        from fastreg._storage.json_files import write_state
+
+        state = self.__getstate__()
+        del state["index"]
+        state["keys"] = (
+            None if self._keys is None else [array_state(each.array) for each in self._keys]
+        )
+        write_state(state, path)
+
+    def __getstate__(self) -> State:
+        return stamped(
+            "Fits",
+            columns=schema_state(self._schema),
+            fit_intercept=self._has_intercept,
+            theta=self._theta,
+            n_obs=self.n_obs,
+            statistics=self._errors,
+            centres=self._centres,
+            keys=None if self._keys is None else [values.array for values in self._keys],
+            key_details=list(map(details_state, self._keys or ())),
+            key_names=self._key_names,
+            index=self._index,
+        )
+
+    def __setstate__(self, state: State) -> None:
+        check_stamp(state)
+        self._schema = restore_schema(state["columns"])
+        self._has_intercept = typed("fit_intercept", state["fit_intercept"], bool)
+        count = len(state["n_obs"])
+        size = self._schema.features + 1
+        self.n_obs = shaped("n_obs", state["n_obs"], (count,), np.int64)
+        self._theta = shaped("theta", state["theta"], (count, size), finite=False)
+        self._errors = None
+        self._centres = None
+        if state["statistics"] is not None:
+            self._errors = shaped(
+                "statistics", state["statistics"], (count, size + 2), finite=False
+            )
+        if state["centres"] is not None:
+            self._centres = shaped("centres", state["centres"], (count, size), finite=False)
+        self._index = state.get("index") if hasattr(state.get("index"), "nlevels") else None
+        self._key_names = listed("key names", state["key_names"], str)
+        self._keys = None if state["keys"] is None else _restore_keys(state)
+        lengths = [len(values) for values in self._keys or ()]
+        if (
+            lengths != [count] * len(self._key_names)
+            or self._keys == []
+            or len(set(self._key_names)) < len(lengths)
+        ):
+            raise ValueError("its fits are damaged: their keys do not match")
+
+
+def _restore_keys(state: State) -> list[Values]:
+    """A pickle holds the keys as arrays, and a file as JSON."""
+    arrays = [
+        each if isinstance(each, np.ndarray) else restore_array(each)
+        for each in listed("keys", state["keys"], dict, np.ndarray)
+    ]
+    details = (
+        [{}] * len(arrays) if state["version"] < 3 else listed("keys", state["key_details"], dict)
+    )
+    return [with_details(array, own) for array, own in zip(arrays, details, strict=True)]
+
+
+def _warn_of(fits: Fits, is_flagged: Array, outcome: str, category: type[Warning]) -> None:
+    if not len(places := np.flatnonzero(is_flagged)):
+        return
+    if fits.groups is None:
+        first = f"ends at row {places[0]}"
+    else:
+        first = f"is group {fits.groups[places[:1]].tolist()[0]!r}"
+    warn(f"{len(places):,} of {len(fits):,} fits {outcome}; the first {first}", category)
+
+
+def fits_of(
+    results: GroupResults,
+    schema: Schema,
+    has_intercept: bool,
+    keys: list[Values] | None,
+    names: list[str | None],
+    index: Any = None,
+) -> Fits:
+    """Return these results as Fits, and warn of those that are not sure."""
+    fits = object.__new__(Fits)
+    fits._theta, fits.n_obs, _, fits._errors, fits._centres = results
+    fits._schema = schema
+    fits._has_intercept = has_intercept
+    fits._keys = keys
+    fits._index = index
+    is_named = None not in names and len(set(names)) == len(names)
+    fits._key_names = [str(name) if is_named else f"group{k or ''}" for k, name in enumerate(names)]
+    if results.status.any():
+        undetermined = "have coefficients that their rows do not determine, which are NaN"
+        inaccurate = "may have under nine digits: their columns are nearly dependent or extreme"
+        _warn_of(fits, results.status & UNDETERMINED, undetermined, RankWarning)
+        _warn_of(fits, results.status & INACCURATE, inaccurate, AccuracyWarning)
+    return fits

@@ -1,0 +1,193 @@
+"""A fit for the window that ends at each row."""
+
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastreg._backends.groupings import GroupResults, Windows
+from fastreg._backends.protocol import Backend
+from fastreg._base import options
+from fastreg._base.types import Array
+from fastreg._exceptions import warn
+from fastreg._groups.fits import Fits, fits_of
+from fastreg._groups.grouped_sums import groups_of
+from fastreg._groups.running import (
+    checked_settings,
+    group_options,
+    has_far_features,
+    one_block,
+    run_in_range,
+)
+from fastreg._inputs.checks import check_index
+from fastreg._inputs.columns import ColumnRequest
+from fastreg._inputs.decoding import decode
+from fastreg._inputs.labels import label_columns
+from fastreg._inputs.opening import to_source
+from fastreg._inputs.rows import Labels, Rows
+from fastreg._inputs.schema import Schema
+from fastreg._levels.chronology import order_in_time
+from fastreg._levels.levels import Levels, either, ordered_integers
+from fastreg._levels.values import is_missing, key_of
+
+_ALL_SO_FAR = 2**64 - 1
+
+
+def _times(time: Any, rows: Rows, backend: Backend) -> tuple[Array, np.dtype[Any] | None]:
+    """Return integers in the order of the times, and the times' dtype if they are its ticks."""
+    given = label_columns("time", time, rows.count)
+    check_index("time", given.pandas_index, rows)
+    if len(given.columns) > 1:
+        raise TypeError("time must be one column of numbers or dates")
+    column = decode(
+        given.columns[0], ColumnRequest("time", backend, True), next(iter(given.orders), None)
+    )
+    if isinstance(column, Levels):
+        times = (
+            np.argsort(order_in_time(column.columns, "time"))[column.codes]
+            if column.size
+            else column.codes
+        )
+        missing = column.missing()
+        dtype = None
+    else:
+        times, not_numbers = ordered_integers(column.values)
+        missing = either(column.nulls, not_numbers)
+        dtype = column.values.dtype
+    if missing is not None:
+        raise ValueError(f"time has a missing value at row {missing.argmax()}; drop or fill it")
+    return times, dtype
+
+
+def _ticks(window: Any, dtype: np.dtype[Any] | None) -> int:
+    """Return a duration in the times' own unit, rounded up, since a window is open at its start."""
+    if dtype is None or dtype.kind not in "mM":
+        raise TypeError("a window that is a duration needs dates in time")
+    tick = np.ones((), f"m{dtype.str[2:]}")[()]
+    is_in_months = [
+        np.datetime_data(each.dtype)[0] in ("Y", "M")
+        for each in (window, tick)
+        if isinstance(each, np.timedelta64)
+    ]
+    if any(is_in_months) and is_in_months != [True, True]:
+        raise TypeError(
+            "months and years have no fixed length, so window and time must both count them, or "
+            "neither"
+        )
+    # In Python's integers, which cannot overflow as NumPy's durations do.
+    _, span = (None, 0) if is_missing(window) else key_of(window)
+    if span <= 0:
+        raise ValueError(f"window must be above zero, not {window}")
+    return min(-(-span // key_of(tick)[1]), _ALL_SO_FAR)
+
+
+def _windows(
+    rows: Rows, window: Any, groups: Levels | None, time: Any, decay: float, backend: Backend
+) -> Windows:
+    times, dtype = (None, None) if time is None else _times(time, rows, backend)
+    is_duration = isinstance(window, timedelta | np.timedelta64)
+    if is_duration:
+        width = _ticks(window, dtype)
+    else:
+        width = _ALL_SO_FAR if window is None else options.integer("window", window, 1)
+
+    order = None
+    starts = np.array([0, rows.count])
+    if groups is not None and groups.starts is not None:
+        starts = groups.starts
+    if times is not None and not np.isin(np.flatnonzero(times[1:] < times[:-1]) + 1, starts).all():
+        order = np.argsort(times, kind="stable")
+    if groups is not None and (groups.starts is None or order is not None):
+        order, starts = backend.order_by_code(groups.codes, groups.size, order)
+
+    if is_duration:
+        assert times is not None
+        lows = backend.window_lows(starts, times if order is None else times[order], width)
+        return Windows(order, lows, int((np.arange(1, rows.count + 1) - lows).max()), decay)
+    if groups is None:
+        return Windows(order, None, min(width, rows.count), decay)
+    return Windows(
+        order,
+        backend.window_lows(starts, None, width),
+        min(width, int(np.diff(starts).max())),
+        decay,
+    )
+
+
+def _least_rows(min_rows: Any, window: Any, coefficients: int) -> int:
+    is_count = window is not None and not isinstance(window, timedelta | np.timedelta64)
+    if min_rows is None:
+        min_rows = max(window if is_count else coefficients, 1)
+    least = options.integer("min_rows", min_rows, 1)
+    if is_count and least > window:
+        raise ValueError(f"min_rows is {least}, but a window has only {window} rows")
+    return least
+
+
+def _warn_of_short_windows(windows: Windows, n_obs: Array, least: int, coefficients: int) -> None:
+    """Warn of full windows that only the default `min_rows` leaves without a fit."""
+    ends = np.arange(1, len(n_obs) + 1)
+    lengths = ends if windows.lows is None else ends - windows.lows
+    counts = n_obs if windows.order is None else n_obs[windows.order]
+    if short := np.count_nonzero((lengths >= least) & (counts < least) & (counts >= coefficients)):
+        warn(
+            f"{short:,} of {len(n_obs):,} fits are NaN because their windows have rows that were "
+            "left "
+            f"out, and min_rows is by default the whole window; give a min_rows under {least}",
+            UserWarning,
+        )
+
+
+def fit_rolling(
+    X: Any,
+    y: Any,
+    window: Any = None,
+    *,
+    min_rows: int | None = None,
+    halflife: float | None = None,
+    groups: Any = None,
+    time: Any = None,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    missing: str = "raise",
+    statistics: bool = False,
+    n_jobs: int | None = None,
+    backend: str = "auto",
+) -> Fits:
+    """Least squares on the window that ends at each row, with the results in the rows' own order.
+
+    `window` is a count of rows, a timedelta along `time`, or None for all rows so far. A row k back
+    has its weight halved k / `halflife` times. With `groups`, a window stays in its group.
+    """
+    rows = to_source(X, y, sample_weight, Labels(groups=groups))
+    if not isinstance(rows, Rows):
+        raise TypeError("fit_rolling needs the rows in memory; call compute() on them")
+    intercept, drops, statistics = checked_settings(
+        fit_intercept, missing, statistics, rows.features
+    )
+    decay = (
+        1.0 if halflife is None else 0.5 ** (1 / options.number("halflife", halflife, strict=True))
+    )
+    reader = rows.backend(backend, n_jobs)
+    block = one_block(rows)
+    levels = None if groups is None else groups_of(rows, drops, reader)[0]
+    strays = None if levels is None else levels.missing()
+    if levels is not None and strays is not None:  # They get a group, whose fits are then blanked.
+        levels = Levels.numbered(np.where(strays, levels.size, levels.codes), levels.size + 1)
+    windows = _windows(rows, window, levels, time, decay, reader)
+    least = _least_rows(min_rows, window, rows.features + intercept)
+    results = GroupResults.blank(rows.count, rows.features, statistics, has_far_features(block))
+    run = partial(reader.fit_windows, block, windows, out=results)
+    run_in_range(rows, block, group_options(block, intercept, drops, least), results, run)
+    if strays is not None:
+        for values in results:
+            if values is not None:
+                values[strays] = np.nan if values.dtype.kind == "f" else 0
+    if min_rows is None and (drops or rows.weights):
+        _warn_of_short_windows(windows, results.n_obs, least, rows.features + intercept)
+    indexes = [each.pandas_index for each in rows.arguments if each.pandas_index is not None]
+    return fits_of(results, Schema.of(rows), intercept, None, [], indexes[0] if indexes else None)
+
+
+fit_rolling.__module__ = "fastreg"

@@ -1,0 +1,95 @@
+"""Whether a new row obeys the relations that held among the fitted columns.
+
+If it does not, its prediction depends on which of the equally good fits was taken.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg._backends.protocol import Backend
+from fastreg._backends.sums import Sums
+from fastreg._base.twofold import EPSILON, Twofold
+from fastreg._base.types import Array, Floats
+from fastreg._inference.bread import Bread
+from fastreg._inputs.rows import Rows
+from fastreg._solvers.predictions import Predictor, predictions
+from fastreg._storage.state import State, shaped
+
+# As a share of the terms of a relation: a breach no larger than this is rounding.
+BREACH_TOLERANCE = 1e-8
+
+
+class Relation(NamedTuple):
+    """A combination of all the relations: direction·(x − centre) is its effects' sum, or zero.
+
+    Its factors have no pattern, so a row that breaks any one relation breaks it.
+    """
+
+    direction: Floats
+    centre: Floats
+    rounding: Floats  # Each column's share of the breach that storing its values may cause.
+    tolerance: float
+    tables: Sequence[Floats] = ()  # For each effect, the value of each level.
+
+    def count_breaches(self, rows: Rows, codes: list[Array], backend: Backend) -> int:
+        """`codes` are the rows' levels in each effect."""
+        predictor = Predictor(np.append(0, self.direction)[None], np.append(self.centre, 0))
+        breach = predictions(rows, predictor, backend)[:, 0]
+        for table, own in zip(self.tables, codes, strict=True):
+            breach -= table[own]
+        doubtful = np.flatnonzero(abs(breach) > self.tolerance)
+        if not len(doubtful):
+            return 0
+        allowed = np.concatenate(
+            [abs(values) @ self.rounding for _, values in rows.select(doubtful).matrices()]
+        )
+        return int(np.count_nonzero(abs(breach[doubtful]) > self.tolerance + allowed))
+
+    def state(self) -> State:
+        return self._asdict()
+
+    @staticmethod
+    def restored(state: State, features: int, sizes: list[int]) -> Relation:
+        vectors = [
+            shaped(name, state[name], (features,)) for name in ("direction", "centre", "rounding")
+        ]
+        tables = [
+            shaped("relation", table, (size,))
+            for table, size in zip(state["tables"], sizes, strict=True)
+        ]
+        return Relation(
+            vectors[0],
+            vectors[1],
+            vectors[2],
+            float(shaped("tolerance", state["tolerance"], ())),
+            tables,
+        )
+
+
+def relation_of(bread: Bread, given: Sums, tables: Sequence[Twofold] = ()) -> Relation | None:
+    """Return None if the columns are independent. `given` are their sums before any absorbing."""
+    if not len(bread.dependent):
+        return None
+    n = bread.sums.features
+    spread = given.units.columns_out(given.spread())[:n]
+    mean = given.units.columns_out(given.mean[0])[:n]
+    sizes = np.where(spread > 0, spread, np.where(mean != 0, abs(mean), 1))
+    exponents = bread.sums.units.features
+    factors = np.random.default_rng(0).uniform(1, 2, len(bread.dependent)) / sizes[bread.dependent]
+    direction = np.zeros(n)
+    direction[bread.dependent] = factors
+    direction[bread.basis] = -factors @ np.ldexp(
+        bread.relations, exponents[bread.dependent, None] - exponents[bread.basis]
+    )
+    centre = mean if bread.fit_intercept or tables else np.zeros(n)
+    # The first effect holds the constant, so the centre comes out of it.
+    centred = [table[:, :n] - centre if k == 0 else table[:, :n] for k, table in enumerate(tables)]
+    rounding = 4 * np.maximum(given.epsilon[:n], EPSILON) * abs(direction)
+    tolerance = BREACH_TOLERANCE * abs(direction) @ sizes + rounding @ abs(mean)
+    return Relation(
+        direction, centre, rounding, float(tolerance), [table.hi @ direction for table in centred]
+    )

@@ -1,0 +1,232 @@
+"""Two-stage least squares, as an ordinary fit of other columns.
+
+With X̂ the first stage's fitted values and y* = y − (X − X̂)β, the fit of y* on X̂ has the
+slopes β and the residuals y − Xβ. So every covariance applies to it as it stands. Both are linear
+in the given columns, so their sums follow from those of the columns, in double-double.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg._backends.protocol import Backend
+from fastreg._backends.sums import FAST_ERROR, PROMISE, Sums
+from fastreg._base.twofold import EPSILON, Twofold
+from fastreg._inference.bread import Bread
+from fastreg._inference.system import System
+from fastreg._inference.wald import correlation_of, wald_test
+from fastreg._inputs.argument import Argument
+from fastreg._inputs.rows import Rows
+from fastreg._inputs.schema import Schema
+from fastreg._inputs.source import Source
+from fastreg._moments.algebra import of_columns, of_features
+from fastreg._moments.combining import Combinations, combined_columns, with_combinations
+from fastreg._moments.summing import Need, has_rough_residuals, sum_source
+from fastreg._solvers.direct.normal import solve
+
+# Staiger and Stock's rule of thumb.
+WEAK_F = 10
+# X̂ and y* are written in float64 if its rounding is under this share of their own parts.
+FLOAT_ROUNDING = 1e-11
+
+
+class Roles(NamedTuple):
+    """The places of the features: the endogenous come first, then the exogenous, then the rest."""
+
+    endogenous: list[int]
+    exogenous: list[int]
+    instruments: list[int]
+
+
+class _Stages(NamedTuple):
+    first: Bread
+    second: Bread
+    combinations: Combinations  # They make X̂ and then y*.
+    roles: Roles
+
+
+def _chosen(argument: Argument, places: list[int], count: int) -> Argument:
+    parts = [argument.column(j).parts[0] for j in places] or [np.empty((count, 0))]
+    labels = tuple(argument.labels[j] for j in places) if argument.labels else None
+    return Argument(argument.name, parts, [argument.epsilon[j] for j in places], 2, labels)
+
+
+def _beside(first: Argument, second: Argument) -> Argument:
+    if not second.epsilon:
+        return first
+    labels = (*(first.labels or ()), *(second.labels or ()))
+    return Argument(
+        first.name, first.parts + second.parts, first.epsilon + second.epsilon, 2, labels
+    )
+
+
+def _first_stage_rows(roles: Roles, rows: Rows) -> Rows:
+    X = _chosen(rows.X, roles.exogenous + roles.instruments, rows.count)
+    return Rows(X, _chosen(rows.X, roles.endogenous, rows.count), rows.weights, labels=rows.labels)
+
+
+def _second_stage_rows(
+    roles: Roles,
+    combinations: Combinations,
+    epsilon: list[float],
+    precise: bool,
+    backend: Backend,
+    rows: Rows,
+) -> Rows:
+    assert rows.y is not None
+    new = combined_columns(_beside(rows.X, rows.y), combinations, precise, backend)
+    fitted = _chosen(rows.X, roles.endogenous, rows.count)._replace(
+        parts=[new[:, :-1]], epsilon=epsilon[:-1]
+    )
+    X = _beside(fitted, _chosen(rows.X, roles.exogenous, rows.count))
+    y = rows.y._replace(parts=[new[:, -1:]], epsilon=epsilon[-1:])
+    return Rows(X, y, rows.weights, labels=rows.labels)
+
+
+def _with_independent_instruments(
+    sums: Sums, roles: Roles, intercept: bool, absorbed: int, backend: Backend
+) -> Roles:
+    """Keep the instruments that add something to the exogenous columns and to those before them."""
+
+    def rank(features: list[int]) -> int:
+        return solve(of_features(sums, features), intercept, backend).rank if features else 0
+
+    offered = roles.exogenous + roles.instruments
+    doubtful = {
+        offered[j] for j in solve(of_features(sums, offered), intercept, backend).non_unique
+    }
+    kept = list(roles.exogenous)
+    for j in roles.instruments:
+        if j not in doubtful or rank([*kept, j]) > rank(kept):
+            kept.append(j)
+    instruments = kept[len(roles.exogenous) :]
+    needed = sums.differs()[roles.endogenous].sum() if absorbed else len(roles.endogenous)
+    if len(instruments) < max(needed, 1):
+        raise ValueError(
+            f"there are fewer instruments ({len(instruments)}) than endogenous terms "
+            f"({len(roles.endogenous)}), once those are left out that the effects, the other "
+            "terms or each other determine"
+        )
+    return roles._replace(instruments=instruments)
+
+
+def _fit_stages(
+    sums: Sums, roles: Roles, intercept: bool, absorbed: int, backend: Backend
+) -> _Stages:
+    roles = _with_independent_instruments(sums, roles, intercept, absorbed, backend)
+    endogenous, exogenous, instruments = roles
+    y = sums.features
+    m = len(endogenous)
+    first = Bread(
+        of_columns(sums, exogenous + instruments, endogenous), intercept, backend, absorbed
+    )
+    factors = Twofold.zeros(m + 1, y + 1)
+    factors[:m, exogenous + instruments] = first.precise_slopes()
+    factors[m, y] = 1.0
+    mean = Twofold(sums.mean)
+    replaced = [*endogenous, y]
+
+    def second_stage() -> tuple[Bread, Combinations]:
+        new_mean = mean[replaced] if intercept else (factors * mean).sum()
+        combinations = Combinations(
+            factors, mean, new_mean, sums.units.columns, sums.units.columns[replaced]
+        )
+        # X̂ bears the errors of the sums, and the rounding, of all that it was made from.
+        terms = abs(factors.hi)
+        terms[range(m), endogenous] = 1
+        joined = with_combinations(
+            sums, combinations, (terms @ np.sqrt(sums.error)) ** 2, np.ones(m + 1), backend
+        )
+        sizes = joined.rounding()[y + 1 :]
+        joined.epsilon[y + 1 :] = np.divide(
+            terms @ sums.rounding(), sizes, out=np.zeros(m + 1), where=sizes > 0
+        )
+        chosen = of_columns(joined, [*range(y + 1, y + 1 + m), *exogenous], [y + 1 + m])
+        return Bread(chosen, intercept, backend, absorbed), combinations
+
+    slopes = second_stage()[0].precise_slopes()[0, :m]
+    factors[m] = factors[m] + (factors[:m].T * slopes).sum()
+    factors[m, endogenous] = -slopes
+    return _Stages(first, *second_stage(), roles)
+
+
+def _keeps_the_promise(bread: Bread) -> bool:
+    solution = bread.solution._replace(theta=bread.sums.units.theta_in(bread.solution.theta))
+    return not (
+        solution.error > PROMISE or solution.non_unique or has_rough_residuals(bread.sums, solution)
+    )
+
+
+def _needs_precise_rows(sums: Sums, stages: _Stages) -> bool:
+    second = stages.second
+    factors, _, new_mean, *_ = stages.combinations
+    rounding = EPSILON * (abs(factors.hi) @ sums.spread() + abs(new_mean.hi))
+    own = second.sums.spread()[: len(rounding)] / math.sqrt(second.inflation)
+    own[-1] = math.sqrt(second.rss[0] / sums.weight[0])
+    return bool((rounding > FLOAT_ROUNDING * own).any())
+
+
+def _first_stage_f(system: System, count: int) -> float:
+    """Return the Wald F of the excluded instruments, which are the last `count` features."""
+    errors = system.errors
+    coef = system.bread.solution.theta[system.target, -count:]
+    std_error = errors.std_error[-count:]
+    if not (std_error > 0).all():
+        return np.inf if coef.any() and not np.isnan(std_error).any() else np.nan
+    correlation = correlation_of(errors.correlation, errors.factored, np.arange(-count, 0))
+    return wald_test(
+        np.eye(count), np.zeros(count), coef, std_error, correlation, system.bread.backend
+    ).f
+
+
+def two_stage(
+    rows: Source,
+    sums: Sums,
+    roles: Roles,
+    names: tuple[str, ...],
+    intercept: bool,
+    absorbed: int,
+    make_system: Callable[[Bread, Schema, Source], System],
+    backend: Backend,
+) -> System:
+    """Return the second stage. `names` are those of every column, the response last."""
+    # Whatever was restored in the sums was for the fit of y on all the features, and not for these.
+    stages = _fit_stages(
+        sums._replace(error=np.maximum(sums.error, FAST_ERROR * sums.squares[0])),
+        roles,
+        intercept,
+        absorbed,
+        backend,
+    )
+    if not (_keeps_the_promise(stages.first) and _keeps_the_promise(stages.second)):
+        precise = sum_source(rows, backend, Need.PRECISE)
+        assert precise is not None
+        sums = precise._replace(epsilon=sums.epsilon)
+        stages = _fit_stages(sums, roles, intercept, absorbed, backend)
+    roles = stages.roles
+
+    def schema_of(features: list[int], targets: list[int]) -> Schema:
+        labels = [tuple(names[j] for j in places) for places in (features, targets)]
+        return Schema(len(features), len(targets), labels[0], labels[1], False, len(targets) == 1)
+
+    first_schema = schema_of(roles.exogenous + roles.instruments, roles.endogenous)
+    first = make_system(stages.first, first_schema, rows.map(partial(_first_stage_rows, roles)))
+    m = len(roles.endogenous)
+    f = [_first_stage_f(replace(first, target=j), len(roles.instruments)) for j in range(m)]
+
+    epsilon = stages.second.sums.epsilon[[*range(m), -1]].tolist()
+    to_second = partial(
+        _second_stage_rows,
+        roles,
+        stages.combinations,
+        epsilon,
+        _needs_precise_rows(sums, stages),
+        backend,
+    )
+    second_schema = schema_of(roles.endogenous + roles.exogenous, [-1])
+    second = make_system(stages.second, second_schema, rows.map_on_read(to_second))
+    return replace(second, structural=sums, first_stage_f=np.array(f))

@@ -1,0 +1,110 @@
+"""A fitted least squares system. Summaries, tests and diagnostics are functions of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg._backends.protocol import Backend
+from fastreg._backends.sums import Sums
+from fastreg._base.twofold import Twofold
+from fastreg._base.types import Array, Floats
+from fastreg._inference.bread import Bread
+from fastreg._inference.correlated import Clustered, Lagged
+from fastreg._inference.covariance import Covariance, FittedRows, Heteroscedastic
+from fastreg._inference.error_choice import ErrorChoice
+from fastreg._inference.sandwich import Errors, errors_of, sandwich
+from fastreg._inputs.schema import Schema
+from fastreg._inputs.source import Source
+
+
+class Absorption(NamedTuple):
+    """What the effects took from a system."""
+
+    effects: tuple[tuple[str, int], ...]  # Each one's name, and its count of levels.
+    nested: int  # The rank of those that are nested in a cluster, less one.
+    terms: Array  # Whether each feature was absorbed.
+    before: Sums  # Those of the columns as they were given, without cross-products.
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    """The sums and their bread, the chosen covariance, and the way to read the rows again."""
+
+    bread: Bread
+    schema: Schema
+    target: int = 0
+    choice: ErrorChoice = field(default_factory=ErrorChoice)
+    rows: Source | None = None
+    reader: Backend | None = None  # It reads the rows, if that is not the bread's own.
+    cluster_names: tuple[str, ...] = ()
+    absorption: Absorption | None = None
+    # With instruments, the bread is that of the second stage. These are the sums before it.
+    structural: Sums | None = None
+    first_stage_f: Floats | None = None
+
+    @property
+    def covariance(self) -> Covariance | None:
+        """The way to sum the scores, or None for classical errors."""
+        cov, lags, labels = self.choice
+        if cov == "classical":
+            return None
+        if cov == "cluster":
+            return Clustered(self.cluster_names, self.absorption.nested if self.absorption else 0)
+        if cov in ("HAC", "DK"):
+            return Lagged(cov, lags, labels.time is not None, self.bread.sums.n_rows)
+        return Heteroscedastic(cov)
+
+    @property
+    def df_model(self) -> int:
+        bread = self.bread
+        return bread.solution.rank + bread.fit_intercept - bread.spans_constant
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether the intercept, the columns or the effects can shift every fitted value."""
+        return self.bread.spans_constant or self.absorption is not None
+
+    def share_unexplained(self, sums: Sums, is_centred: bool) -> float:
+        """Return the residual squares as a share of those of the target in `sums`."""
+        column = len(sums.units.features) + self.target
+        total = Twofold(sums.squares)[column]
+        if not is_centred:
+            mean = Twofold(sums.mean)[column]
+            total = total + mean * mean * Twofold(sums.weight)
+        if not total.hi > 0:
+            return np.nan
+        own = self.bread.sums.units
+        exponent = (
+            2 * (own.targets - sums.units.targets)[self.target] + own.weight - sums.units.weight
+        )
+        share = float(np.ldexp(self.bread.rss[self.target] / total.hi, exponent))
+        # With instruments the residuals may be larger than the response.
+        return min(share, 1.0) if self.structural is None else share
+
+    @np.errstate(divide="ignore", invalid="ignore", over="ignore")
+    def _classical_errors(self) -> Errors:
+        bread = self.bread
+        sums = bread.centred_sums if bread.spans_constant else bread.sums
+        total = sums.squares[0, sums.features + self.target]
+        variance = bread.residual_variance[self.target]
+        explained = max(total - bread.rss[self.target], 0) if total > 0 else np.nan
+        f = explained / self.df_model / variance if self.df_model else np.nan
+        to_theta = bread.to_theta(False).hi
+        white = variance * np.eye(to_theta.shape[1])
+        vcov = variance * (to_theta @ to_theta.T)
+        return errors_of(
+            bread, self.target, to_theta, white, vcov, np.array(True), f, bread.df_residual
+        )
+
+    @cached_property
+    def errors(self) -> Errors:
+        """The standard errors under the chosen covariance. Any but the classical read the rows."""
+        if (covariance := self.covariance) is None:
+            return self._classical_errors()
+        assert self.rows is not None
+        fitted = FittedRows(self.rows, self.reader or self.bread.backend, self.schema)
+        return sandwich(self.bread, self.target, covariance, fitted)

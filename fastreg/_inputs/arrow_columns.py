@@ -1,0 +1,201 @@
+"""Decoding a column that is in Arrow's form, from a table or from a file."""
+
+from contextlib import suppress
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastreg._backends.protocol import Backend
+from fastreg._base.types import Array
+from fastreg._inputs.columns import (
+    Column,
+    ColumnRequest,
+    Numbers,
+    Order,
+    as_levels,
+    is_out_of_order,
+    times_of_day,
+)
+from fastreg._levels.levels import Levels, categorical, levels_of, levels_of_codes
+from fastreg._levels.values import Values, objects
+
+
+def is_text(kind: Any) -> bool:
+    """Return whether a type is text, or a dictionary of text."""
+    if pa.types.is_dictionary(kind):
+        kind = kind.value_type
+    return bool(
+        pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
+    )
+
+
+def is_bytes(kind: Any) -> bool:
+    tests = (
+        pa.types.is_binary,
+        pa.types.is_large_binary,
+        pa.types.is_binary_view,
+        pa.types.is_fixed_size_binary,
+    )
+    return any(test(kind) for test in tests)
+
+
+def without_views(cells: Any) -> Any:
+    """Return the cells in a type that Arrow's functions take."""
+    if pa.types.is_string_view(cells.type):
+        return cells.cast(pa.large_string())
+    if pa.types.is_binary_view(cells.type):
+        return cells.cast(pa.large_binary())
+    return cells
+
+
+def in_one_piece(cells: Any) -> Any:
+    """Return one array, in a type that Arrow's functions take."""
+    if isinstance(cells, pa.ChunkedArray):
+        cells = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+    return without_views(cells)
+
+
+def without_dictionary(cells: Any) -> Any:
+    cells = in_one_piece(cells)
+    if pa.types.is_dictionary(cells.type):
+        return without_views(cells.dictionary).take(cells.indices)
+    return cells
+
+
+def dictionary_of(cells: Any) -> tuple[Any, Array]:
+    """Return some values, which may repeat or be null, and each row's place among them or −1."""
+    cells = in_one_piece(cells)
+    if isinstance(cells.type, pa.BaseExtensionType):
+        storage, codes = dictionary_of(cells.storage)
+        return cells.type.wrap_array(storage), codes
+    if pa.types.is_struct(cells.type) or pa.types.is_float16(
+        cells.type
+    ):  # Arrow cannot hash these.
+        return cells, np.arange(len(cells), dtype=np.int32)
+    if not pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_encode()
+    return without_views(cells.dictionary), cells.indices.cast(pa.int32()).fill_null(-1).to_numpy()
+
+
+def sorted_text(distinct: Any, codes: Array, backend: Backend) -> Levels:
+    """Return levels from writable codes into distinct texts, which have no nulls and no order."""
+    order = pc.sort_indices(distinct).to_numpy()
+    ranks = np.empty(len(order), np.int32)
+    ranks[order] = np.arange(len(order))
+    texts = distinct.take(order).to_numpy(zero_copy_only=False)
+    return Levels([Values(texts)], backend.recode(codes, ranks) if len(order) else codes)
+
+
+def _of_text(cells: Any, backend: Backend) -> Levels:
+    cells = without_views(
+        cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+    )
+    if len(cells) and (found := backend.code_text(cells, len(cells))):
+        codes, first_rows = found
+        return sorted_text(in_one_piece(cells.take(first_rows)), codes, backend)
+    distinct, codes = dictionary_of(cells)
+    return sorted_text(distinct, codes.copy(), backend)
+
+
+def _of_dictionary(cells: Any, request: ColumnRequest, order: Order) -> Levels:
+    chunks = cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]
+    if not chunks:
+        return as_levels(Numbers(np.empty(0)), request.backend)
+    # The chunks' dictionaries may differ, so they are taken one after another.
+    dictionaries, codes = zip(*map(dictionary_of, chunks), strict=True)
+    if all(each.equals(dictionaries[0]) for each in dictionaries):
+        dictionaries = dictionaries[:1]
+    else:
+        starts = accumulate(map(len, dictionaries), initial=0)
+        codes = tuple(
+            np.where(own < 0, -1, own + start) for own, start in zip(codes, starts, strict=False)
+        )
+    decoded = from_arrow(pa.chunked_array(dictionaries), request._replace(as_levels=True))
+    return with_order(as_levels(decoded, request.backend), np.concatenate(codes), cells.type, order)
+
+
+def with_order(categories: Levels, codes: Array, kind: Any, order: Order) -> Levels:
+    """Return the levels of a dictionary's rows, in its own order if that means anything."""
+    if order is Order.NONE and not kind.ordered:
+        return levels_of_codes(categories, codes)
+    is_chosen = order is Order.FROM_PANDAS and is_out_of_order(categories)
+    return categorical(categories, codes, kind.ordered or is_chosen or order is Order.CHOSEN)
+
+
+def _of_numbers(cells: Any) -> Numbers:
+    kind = cells.type
+    if not cells.null_count or pa.types.is_floating(kind) or pa.types.is_temporal(kind):
+        values = cells.to_numpy(zero_copy_only=False)
+        if pa.types.is_date(kind):
+            values = values.astype("datetime64[D]", copy=False)
+        return Numbers(values, zone=getattr(kind, "tz", None))
+    filled = cells.fill_null(pa.scalar(0).cast(kind)).to_numpy(zero_copy_only=False)
+    return Numbers(filled, cells.is_null().to_numpy(zero_copy_only=False))
+
+
+def _of_decimals(cells: Any) -> Numbers:
+    if cells.type.scale == 0:
+        with suppress(pa.ArrowInvalid):
+            return _of_numbers(cells.cast(pa.int64()))
+    return _of_numbers(cells.cast(pa.float64()))
+
+
+def _of_other_scalars(cells: Any, backend: Backend) -> Levels:
+    distinct, codes = dictionary_of(cells)
+    is_from_pandas = getattr(distinct.type, "extension_name", "").startswith("pandas.")
+    items = distinct.to_pandas().tolist() if is_from_pandas else distinct.to_pylist()
+    return levels_of_codes(levels_of(Values(objects(items)), backend), codes)
+
+
+def from_arrow(cells: Any, request: ColumnRequest, order: Order | None = None) -> Column:
+    """Decode an array, which may be in chunks. `order` is what its table says of its dictionary."""
+    kind = cells.type
+    if pa.types.is_dictionary(kind):
+        return _of_dictionary(cells, request, order or Order.UNKNOWN)
+    if is_text(kind):
+        return _of_text(cells, request.backend)
+    if pa.types.is_null(kind):
+        return Numbers(np.full(len(cells), np.nan))
+    if pa.types.is_time(kind):
+        ticks = cells.cast(pa.time64("ns")).cast(pa.int64())
+        return times_of_day(_of_numbers(in_one_piece(ticks)), request.backend)
+    if pa.types.is_decimal(kind) and not request.as_levels:
+        return _of_decimals(in_one_piece(cells))
+    if pa.types.is_decimal(kind) or is_bytes(kind) or is_scalar_extension(kind):
+        return _of_other_scalars(cells, request.backend)
+    is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+    if (
+        is_number
+        or pa.types.is_date(kind)
+        or pa.types.is_timestamp(kind)
+        or pa.types.is_duration(kind)
+    ):
+        return _of_numbers(in_one_piece(cells))
+    raise request.unusable(kind)
+
+
+def is_scalar_extension(kind: Any) -> bool:
+    return getattr(kind, "extension_name", None) in (
+        "pandas.period",
+        "pandas.interval",
+        "arrow.uuid",
+    )
+
+
+def orders_in(schema: Any) -> dict[str, Order]:
+    """Return what a schema's notes say of the order of each dictionary, by the column's name."""
+    columns = (schema.pandas_metadata or {}).get("columns", ())
+    from_pandas = {
+        each.get("field_name") for each in columns if each.get("pandas_type") == "categorical"
+    }
+    orders = dict.fromkeys(from_pandas, Order.FROM_PANDAS)
+    for field in schema:
+        for key in field.metadata or ():
+            if key.startswith(b"_PL_CATEGORICAL"):
+                orders[field.name] = Order.NONE
+            elif key.startswith(b"_PL_ENUM"):
+                orders[field.name] = Order.CHOSEN
+    return orders

@@ -1,0 +1,1 @@
+"""Whatever holds a table becomes batches of typed columns."""

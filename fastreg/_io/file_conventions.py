@@ -1,0 +1,127 @@
+"""A fit's decimal mark, units and date order. If one file shows them, they apply to the others."""
+
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Any
+
+from fastreg._io.cells import dates
+from fastreg._io.cells.numbers import PERCENT, Style, given_style, has_ambiguous, style_shown
+from fastreg._io.formats.table import Table
+from fastreg._io.read_options import ReadOptions, tidy
+
+Samples = list[list[str]]
+
+
+class FileConventions:
+    """They start from those that a fitted model remembers."""
+
+    def __init__(self, reading: ReadOptions) -> None:
+        fitted = reading.fitted
+        self.reading = reading
+        self.style = (
+            Style(fitted["decimal"], fitted["thousands"]) if fitted.get("decimal") else None
+        )
+        self.units: dict[str, str] = {}
+        self.date_orders: dict[str, str] = dict(fitted.get("date_orders", {}))
+        self.notes: dict[Any, str] = {}
+        # For each column of levels, the first spelling of each value.
+        self.spellings: dict[str, dict[Any, str]] = {}
+        self.has_missing_words = False
+        # Each read of a table must agree with the first.
+        self._styles: dict[Table, Style] = {}
+        self._orders: dict[tuple[Table, str], str | None] = {}
+
+    def note_once(self, subject: Any, text: str) -> None:
+        self.notes.setdefault(subject, text)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "na": self.reading.listed("na"),
+            "not_na": self.reading.listed("not_na"),
+            "decimal": self.style and self.style.decimal,
+            "thousands": self.style.thousands if self.style else "",
+            "units": self.units,
+            "date_orders": self.date_orders,
+            "date_format": self.reading.strptime_format,
+        }
+
+    @cached_property
+    def missing_numbers(self) -> list[float]:
+        """Such as --na -999, which also means -999.0."""
+        values = []
+        for word in self.reading.listed("na"):
+            with suppress(ValueError):
+                values.append(float(word))
+        return values
+
+    def style_of(self, table: Table, plain: Samples, others: Samples) -> Style:
+        """From samples of the columns whose numbers are plain, and of the others."""
+        if not (plain or others):
+            return Style(".")
+        if table not in self._styles:
+            shown = given_style(self.reading) or style_shown(plain, others)
+            if table.decimal and (shown is None or shown.decimal != table.decimal):
+                shown = Style(table.decimal)
+            self.style = self.style or shown
+            self._styles[table] = shown or self._assumed_style(table, plain + others)
+        return self._styles[table]
+
+    def _assumed_style(self, table: Table, samples: Samples) -> Style:
+        # Semicolons are the habit of those who write decimal commas.
+        usual = Style(None if table.separator == ";" and not self.reading.thousands else ".")
+        if self.style in (None, usual):
+            return usual
+        assert self.style is not None
+        if not any(map(has_ambiguous, samples)):
+            return Style(None)
+        table.note(
+            f"read its numbers like those before, with the decimal mark {self.style.decimal!r}"
+        )
+        return self.style
+
+    def unit_of(self, table: Table, name: str, found: str | None) -> str:
+        """Return the unit that a column's cells may have, given that of its first cells."""
+        earlier_file = self.units.get(name)
+        before = (
+            self.reading.fitted.get("units", {}).get(name) if earlier_file is None else earlier_file
+        )
+        if found is None:
+            return before or ""
+        # Plain numbers can stand for a currency's, and in new rows for a percentage's too.
+        is_plain_enough = not (found and before) and PERCENT not in (found, earlier_file)
+        if before not in (None, found) and not is_plain_enough:
+            raise ValueError(
+                f"{table.label}: column {name!r} is in {found or 'plain numbers'}, but was in "
+                f"{before or 'plain numbers'} before; give it in one currency or unit"
+            )
+        self.units[name] = found or earlier_file or ""
+        unit = found or before or ""
+        if unit == PERCENT:
+            self.note_once((unit, name), f"column {name!r} is in %, taken as written: 5% is 5")
+            return found
+        if unit:
+            self.note_once((unit, name), f"column {name!r} is in {unit}")
+        return unit
+
+    def _date_order(self, table: Table, name: str) -> str | None:
+        """Reads on until some date shows whether days or months come first."""
+        if (table, name) not in self._orders:
+            chunks = table.chunks([table.find(name)])
+            texts = (tidy(text) for chunk in chunks for text in chunk.cells[0].unique().to_pylist())
+            if order := next(filter(None, map(dates.order_shown_by, texts)), None):
+                self.date_orders.setdefault(name, order)
+            elif order := self.date_orders.get(name):
+                table.note(f"read the dates of {name!r} like those before, with the {order}")
+            self._orders[table, name] = order
+        return self._orders[table, name]
+
+    def read_date(self, table: Table, name: str, text: str) -> float:
+        given = self.reading.strptime_format
+        try:
+            return dates.read_date(text, given, partial(self._date_order, table, name))
+        except dates.NotADate:
+            fitted = "" if given else self.reading.fitted.get("date_format")
+            if not fitted or (days := dates.by_format(text, fitted)) is None:
+                raise
+            table.note(f"read the dates of {name!r} like those before, as {fitted}")
+            return days

@@ -1,0 +1,1 @@
+"""Where a table's cells come from: delimited text, workbooks, Parquet and frames."""

@@ -1,0 +1,132 @@
+"""What a text file's first lines show: its separator, its header, and where its rows begin."""
+
+from collections import Counter
+from itertools import chain, islice
+from typing import NamedTuple
+
+from fastreg._formula.variables import no_such_column
+from fastreg._io.column_names import Wanted, position
+from fastreg._io.formats.dialect import ALIGNED, Dialect
+from fastreg._io.formats.header import MAX_ROWS_ABOVE, Header, counts_its_columns, find_header
+from fastreg._io.formats.table import sample_rows
+from fastreg._io.read_options import ReadOptions, tidy
+
+# Semicolons win a tie with commas, which may be decimal marks.
+SEPARATORS = (";", "\t", "|", ",")
+
+
+class TextLayout(NamedTuple):
+    dialect: Dialect
+    header: Header
+    lines_above: int  # the rows of data, counting the header's own
+    sample: list[list[str]]
+    notes: list[str]
+
+
+def not_utf8(label: str) -> ValueError:
+    return ValueError(f"{label}: it is not UTF-8; give its --encoding, such as cp1252 or utf-16")
+
+
+class _Candidate:
+    """The first rows, as one separator divides them."""
+
+    def __init__(self, head: bytes, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self.reader = dialect.rows(dialect.delimited(head).decode(errors="surrogateescape"))
+        self.rows: list[list[str]] = []
+        self.ends: list[int] = []  # the count of lines up to the end of each row
+        for row in self.reader:
+            if row:
+                self.rows.append(row)
+                self.ends.append(self.reader.line_num)  # type: ignore[attr-defined]
+            if len(self.rows) == MAX_ROWS_ABOVE:
+                break
+
+    def regularity(self) -> int:
+        """How many rows have the commonest width, if that is more than one cell."""
+        width, count = Counter(map(len, self.rows)).most_common(1)[0] if self.rows else (0, 0)
+        return count * (width > 1)
+
+
+def _dialects(
+    head: bytes, wanted: Wanted, reading: ReadOptions
+) -> tuple[list[Dialect], list[Dialect]]:
+    """Those to rank by how regular their rows are, and those to try after them."""
+    quote = '"' if reading.quote is None else reading.quote
+    aligned = Dialect(ALIGNED, quote)
+    given = reading.separator
+    if given == " " and (
+        head.startswith(b" ") or b"\n " in head or b"  " in head.partition(b"\n")[0]
+    ):
+        return [aligned], []
+    if given:
+        return [Dialect(Dialect(given, quote).delimiter, quote)], []
+    present = [Dialect(mark, quote) for mark in SEPARATORS if mark.encode() in head]
+    one_column = [] if b"," in head else [Dialect(",", quote)]
+    if wanted.keys and all(position(key, 10**6) is not None for key in wanted.keys):
+        return [*present, aligned], one_column
+    return present, [*one_column, aligned]
+
+
+def _hides_separator(rows: list[list[str]], header: Header) -> bool:
+    """As in 1,5;2,5 when it is split at the commas."""
+    lines = ["".join(row) for row in rows[header.first_data_row :] if any(map(tidy, row))]
+    return any(all(other in line for line in lines) for other in ";\t|")
+
+
+def _lacks_row_names(dialect: Dialect, header: Header, rows: list[list[str]], head: bytes) -> bool:
+    """As R's header does. Between commas, a decimal comma could look the same."""
+    if not (header.present and rows) or any(len(row) != len(header.names) + 1 for row in rows):
+        return False
+    firsts = [row[0] for row in rows]
+    if len(set(firsts)) < len(rows) or not any(tidy(row[-1]) for row in rows):
+        return False
+    are_quoted = all(f'\n"{name}"'.encode(errors="replace") in head for name in firsts[:3])
+    return dialect.separator in (ALIGNED, " ", "\t") or are_quoted
+
+
+def _layout(candidate: _Candidate, header: Header, head: bytes) -> TextLayout:
+    rows = candidate.rows
+    first = header.first_data_row
+    notes = []
+    more = islice(filter(None, candidate.reader), sample_rows(len(header.names)))
+    sample = [*rows[first:], *more]
+    if above := [row for row in rows[: first - header.present] if any(row)]:
+        title = tidy(next(filter(None, above[0])))[:40]
+        notes.append(f"skipped {len(above)} line(s) above the table, from {title!r}")
+    if _lacks_row_names(candidate.dialect, header, sample[:MAX_ROWS_ABOVE], head):
+        header = header._replace(names=["", *header.names])
+        notes.append("the header is one cell short, so each row's first cell is taken for its name")
+    if candidate.dialect.separator == ALIGNED and len(header.names) > 1:
+        notes.append("its columns are taken to be separated by spaces")
+    return TextLayout(
+        candidate.dialect, header, candidate.ends[first - 1] if first else 0, sample, notes
+    )
+
+
+def find_layout(head: bytes, label: str, wanted: Wanted, reading: ReadOptions) -> TextLayout:
+    if 8 * head[:256].count(0) > len(head[:256]) or head.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise not_utf8(label)
+    ranked, last = _dialects(head, wanted, reading)
+    likely = sorted((_Candidate(head, each) for each in ranked), key=lambda c: -c.regularity())
+    seen: list[str] = []
+    for candidate in chain(likely, (_Candidate(head, each) for each in last)):
+        rows = candidate.rows
+        header = find_header(rows, wanted, reading.missing)
+        if header and (header.present or reading.separator or not _hides_separator(rows, header)):
+            if not header.present and reading.skip is None and counts_its_columns(rows[0]):
+                raise ValueError(
+                    f"{label} starts with the row 0, 1, …, which may be a header; give --skip 1 "
+                    "if it is, and --skip 0 if it is data. Positions count from 1"
+                )
+            return _layout(candidate, header, head)
+        if not seen or (len(seen) == 1 and candidate.regularity() == len(rows)):
+            seen = [tidy(cell)[:40] for cell in max(rows, key=len, default=[])]
+    if not any(seen):
+        raise ValueError(f"{label} is empty")
+    if any("\udc80" <= character <= "\udcff" for character in "".join(seen)):
+        raise not_utf8(label)
+    raise ValueError(
+        f"{no_such_column(label, wanted.keys[0], seen)}. Check the name, --sep and --skip, or give "
+        "positions from 1 if there is no header"
+    )

@@ -1,0 +1,130 @@
+"""A sheet of a workbook becomes delimited text, so that one set of rules finds its table."""
+
+import csv
+import os
+import re
+import zipfile
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+from fastreg._base.text import list_names
+from fastreg._exceptions import missing_extra
+from fastreg._io.column_names import fold, position
+from fastreg._io.formats.archives import entries_of, refuse_size, reporting_damage
+from fastreg._io.formats.files import File, Scratch
+
+# The reader holds a sheet as a full rectangle, at about this many bytes for each cell.
+CELL_BYTES = 64
+# Where the system does not say how much memory there is.
+ASSUMED_MEMORY = 8 << 30
+_SHARE = "a quarter of this machine's memory"
+
+
+def memory_limit() -> float:
+    has_size = "SC_PHYS_PAGES" in getattr(os, "sysconf_names", ())
+    return (
+        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if has_size else ASSUMED_MEMORY
+    ) / 4
+
+
+def _area(references: list[tuple[bytes, bytes]]) -> int:
+    """Of the rectangle that holds cells such as (AB, 12)."""
+    columns = {
+        sum((c - 64) * 26**k for k, c in enumerate(letters[::-1]))
+        for letters in {r[0] for r in references}
+    }
+    rows = {int(number) for _, number in references}
+    return (max(columns) - min(columns) + 1) * (max(rows) - min(rows) + 1) if references else 0
+
+
+def _refuse_huge(file: File) -> None:
+    """One stray cell, far from the rest, can make a small file's rectangle vast."""
+    entries = entries_of(file)
+    limit = memory_limit()
+    refuse_size(file.label, sum(entry.file_size for entry in entries), limit, _SHARE)
+    with reporting_damage(file.label), zipfile.ZipFile(file.path) as archive:
+        for entry in entries:
+            if re.fullmatch(r"xl/worksheets/[^/]*\.xml", entry.filename):
+                with archive.open(entry) as sheet:
+                    head = sheet.read(4096)
+                    declared = re.search(rb'<dimension ref="([A-Z]+\d+:[A-Z]+\d+)"', head)
+                    if (
+                        declared
+                        and CELL_BYTES * _area(re.findall(rb"([A-Z]+)(\d+)", declared[1])) <= limit
+                    ):
+                        continue
+                    filled = re.findall(
+                        rb'<c r="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>', head + sheet.read()
+                    )
+                refuse_size(
+                    f"a sheet of {file.label}, with its empty cells,",
+                    CELL_BYTES * _area(filled),
+                    limit,
+                    _SHARE,
+                )
+
+
+def _chosen_sheet(book: Any, label: str, wanted: str | int | None) -> Any:
+    from python_calamine import SheetTypeEnum, SheetVisibleEnum
+
+    names = book.sheet_names
+    if wanted is not None:
+        alike = [name for name in names if isinstance(wanted, str) and fold(name) == fold(wanted)]
+        if not alike and (place := position(wanted, len(names))) is not None:
+            alike = [names[place]]
+        if not alike:
+            raise ValueError(f"{label} has no sheet {wanted!r}; its sheets are {list_names(names)}")
+        return book.get_sheet_by_name(alike[0])
+    tables = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+    shown = [each for each in tables if each.visible == SheetVisibleEnum.Visible] or tables
+    filled: list[str] = []
+    for each in shown:
+        if (sheet := book.get_sheet_by_name(each.name)).start is not None:
+            chosen = sheet
+            filled = [*filled, each.name]
+    if not filled:
+        raise ValueError(f"{label} is empty")
+    if len(filled) > 1:
+        raise ValueError(
+            f"{label} has {len(filled)} sheets with data, {list_names(filled)}; choose one "
+            "with --sheet"
+        )
+    return chosen
+
+
+def _spelled(value: Any, decimal: str) -> Any:
+    if isinstance(value, timedelta):
+        value = value / timedelta(days=1)
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0").replace(".", decimal)
+    return value
+
+
+def _lines(rows: list[list[Any]], decimal: str) -> Iterator[list[Any]]:
+    """Without the columns that are blank throughout, and with no cells in a blank row."""
+    used = [j for j, column in enumerate(zip(*rows, strict=True)) if column.count("") < len(rows)]
+    for row in rows:
+        is_blank = len(used) > 1 and row.count("") == len(row)
+        yield [] if is_blank else [_spelled(row[j], decimal) for j in used]
+
+
+def sheet_as_text(
+    file: File, sheet: str | int | None, decimal: str, skip: int, scratch: Scratch
+) -> File:
+    """`skip` counts from the sheet's first row."""
+    try:
+        from python_calamine import CalamineError, CalamineWorkbook
+    except ImportError as error:
+        raise missing_extra("tables", "ReadOptions workbooks") from error
+    if file.suffix != ".xls" or zipfile.is_zipfile(file.path):
+        _refuse_huge(file)
+    try:
+        with file.path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
+            chosen = _chosen_sheet(book, file.label, sheet)
+            rows = chosen.to_python()[max(skip - chosen.start[0], 0) :] if chosen.start else []
+    except CalamineError as error:
+        raise ValueError(f"{file.label}: it cannot be read as a workbook: {error}") from None
+    with (path := scratch.new_path()).open("w", encoding="utf-8", newline="") as text:
+        csv.writer(text).writerows(_lines(rows, decimal))
+    return File(path, file.label if sheet is None else f"{file.label}, sheet {chosen.name!r}", "")

@@ -1,0 +1,123 @@
+"""The options that say how files are spelled."""
+
+import codecs
+import re
+import unicodedata
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from fastreg._backends.protocol import Backend
+from fastreg._backends.selection import select_backend
+from fastreg._base import options
+
+MISSING = ("", "na", "n/a", "nan", "null", "?", "#n/a", "<na>")
+# Exporters that pad their cells leave the quotes inside the padding.
+PADDING = ' \t\u00a0\ufeff"'
+_SPELLINGS = "na not_na sep quote decimal thousands date_format encoding skip sheet"
+_SHORTHANDS = {"T": "%H:%M:%S", "F": "%Y-%m-%d", "g": "%f", "n": "%f", "h": "%b"}
+
+
+def tidy(text: str | None) -> str:
+    text = (text or "").strip().strip(" \t\u00a0\ufeff\0")
+    if len(text) > 1 and text[0] == text[-1] == '"':
+        text = text[1:-1].strip()
+    return text if text.isascii() else unicodedata.normalize("NFC", text)
+
+
+def as_list(value: Any) -> list[Any]:
+    return [] if value is None else [value] if isinstance(value, str | int | float) else list(value)
+
+
+def _words(words: Any) -> set[str]:
+    return {tidy(str(word)).lower() for word in as_list(words)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    na: Any = None
+    not_na: Any = None
+    sep: str | None = None
+    quote: str | None = None
+    decimal: str | None = None
+    thousands: str | None = None
+    date_format: str | None = None
+    encoding: str | None = None
+    skip: int | None = None
+    sheet: str | int | None = None
+    progress: bool = False
+    n_jobs: int | None = None
+    backend: str = "auto"
+    # What a model remembers of how its own data were spelled.
+    fitted: dict[str, Any] = field(default_factory=dict)
+    # Whether a file that is named twice is read twice, as it is for predictions.
+    repeats: bool = False
+
+    def __post_init__(self) -> None:
+        options.choice("decimal", self.decimal, (".", ",", None))
+        options.choice("thousands", self.thousands, (",", ".", " ", "'", None))
+        options.choice("quote", self.quote, ('"', "'", "", None))
+        options.integer("skip", self.skip or 0, 0)
+        options.flag("progress", self.progress)
+        if self.decimal and self.decimal == self.thousands:
+            raise ValueError("--decimal and --thousands must differ")
+        if self.sep is not None and (len(self.separator or "") != 1 or self.sep in '"\r\n'):
+            raise ValueError(f"--sep must be one character, or 'tab', not {self.sep!r}")
+        try:
+            "".encode(codecs.lookup(self.encoding or "utf-8").name)
+        except LookupError:
+            raise ValueError(f"--encoding {self.encoding!r} is not a known encoding") from None
+        if self.date_format:
+            self._check_date_format()
+
+    def _check_date_format(self) -> None:
+        try:
+            datetime.strptime("", self.strptime_format)
+        except (ValueError, re.error) as error:
+            if "does not match" not in str(error):
+                raise ValueError(
+                    f"--date-format {self.date_format!r} is no strptime format, like %d/%m/%Y"
+                ) from None
+
+    @staticmethod
+    def of(keywords: dict[str, Any], **others: Any) -> "ReadOptions":
+        allowed = [each.name for each in fields(ReadOptions)[:-2]]
+        if unknown := [name for name in keywords if name not in allowed]:
+            raise TypeError(
+                f"{unknown[0]!r} is not an option; those for reading are {', '.join(allowed)}"
+            )
+        return ReadOptions(**keywords, **others)
+
+    def refuse_spellings(self) -> None:
+        for name in _SPELLINGS.split():
+            if getattr(self, name) is not None:
+                raise ValueError(f"{name} is for files; a frame's values are taken as they are")
+
+    def kernels(self) -> Backend:
+        return select_backend(self.backend, self.n_jobs)
+
+    @property
+    def separator(self) -> str | None:
+        return "\t" if self.sep in ("tab", "\\t") else self.sep
+
+    @cached_property
+    def strptime_format(self) -> str:
+        """Python reads numbers with or without their padding, and has no shorthands."""
+        return re.sub(
+            r"%-?(.)",
+            lambda found: _SHORTHANDS.get(found[1], "%" + found[1]),
+            self.date_format or "",
+        )
+
+    def listed(self, name: str) -> list[str]:
+        """The words of `na` or `not_na`, with those that the fit was given."""
+        return [*self.fitted.get(name, ()), *map(str, as_list(getattr(self, name)))]
+
+    @cached_property
+    def missing(self) -> frozenset[str]:
+        return frozenset(_words([*MISSING, *self.listed("na")]))
+
+    @cached_property
+    def missing_levels(self) -> frozenset[str]:
+        return self.missing - _words(self.listed("not_na"))

@@ -1,0 +1,235 @@
+"""A column of levels: a code for each row, beside the distinct values.
+
+Categories, effects, clusters, periods and groups are all held this way.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastreg._backends.protocol import Backend
+from fastreg._base.types import Array
+from fastreg._levels.spelling import full_name_of
+from fastreg._levels.values import Declared, Values, is_missing, key_of, objects, with_none
+
+_LEAST_INTEGER = np.iinfo(np.int64).min
+
+
+class Levels:
+    """Every level has a row. A combined level, such as a firm in a year, has several values.
+
+    The codes are int32, with −1 for a missing value. Sorted rows may be given by the `starts` of
+    their runs instead, which end with the count of rows.
+    """
+
+    def __init__(
+        self, columns: list[Values], codes: Array | None, starts: Array | None = None
+    ) -> None:
+        self.columns = columns
+        self.starts = starts
+        self._codes = codes
+
+    @staticmethod
+    def one_row_each(columns: list[Values]) -> Levels:
+        return Levels(columns, np.arange(len(columns[0]), dtype=np.int32))
+
+    @staticmethod
+    def numbered(codes: Array, size: int) -> Levels:
+        """Return levels whose values are their own codes."""
+        return Levels([Values(np.arange(size))], codes)
+
+    @property
+    def size(self) -> int:
+        return len(self.columns[0])
+
+    @property
+    def values(self) -> Values:
+        """The values of the only column."""
+        (values,) = self.columns
+        return values
+
+    @property
+    def codes(self) -> Array:
+        if self._codes is None:
+            assert self.starts is not None
+            self._codes = np.repeat(np.arange(self.size, dtype=np.int32), np.diff(self.starts))
+        return self._codes
+
+    def __len__(self) -> int:
+        return len(self.codes) if self.starts is None else int(self.starts[-1])
+
+    def missing(self) -> Array | None:
+        """Return a mask of the rows that have no level, or None if there are none."""
+        if self.starts is not None or self.codes.min(initial=0) >= 0:
+            return None
+        return self.codes < 0
+
+    def counts(self) -> Array:
+        """Return each level's count of rows."""
+        if self.starts is not None:
+            return np.diff(self.starts)
+        return np.bincount(self.codes + 1, minlength=self.size + 1)[1:]
+
+    def with_columns(self, columns: list[Values]) -> Levels:
+        return Levels(columns, self._codes, self.starts)
+
+    def take(self, rows: Any) -> Levels:
+        """Return these rows, and only the levels that they have."""
+        codes = np.ascontiguousarray(self.codes[rows])
+        is_used = np.zeros(self.size + 1, bool)
+        is_used[codes] = True
+        is_used = is_used[:-1]
+        if is_used.all():
+            return Levels(self.columns, codes)
+        columns = [values.take(is_used) for values in self.columns]
+        return Levels(columns, recoded(codes, np.cumsum(is_used) - 1))
+
+    def name(self, code: int) -> str:
+        return "^".join(values.take([code]).spelled()[0] for values in self.columns)
+
+
+def recoded(codes: Array, table: Array) -> Array:
+    """Return table[codes], with −1 kept."""
+    return np.append(table, -1).astype(np.int32)[codes]
+
+
+def ordered_integers(values: Array) -> tuple[Array, Array | None]:
+    """Return int64 keys in the same order as these numbers or times, and a mask of any NaN."""
+    if values.dtype.kind in "mM":
+        keys = values.astype(values.dtype.newbyteorder("="), copy=False).view(np.int64)
+        missing = keys == _LEAST_INTEGER
+    elif values.dtype.kind == "f":
+        bits = (values.astype(np.float64) + 0.0).view(np.int64)
+        keys = np.where(bits < 0, _LEAST_INTEGER - bits, bits)
+        missing = np.isnan(values)
+    elif values.dtype.kind == "u" and values.itemsize == 8:
+        return values.astype(np.uint64).view(np.int64) ^ _LEAST_INTEGER, None
+    else:
+        return np.require(values, np.int64, ["C", "A"]), None
+    return np.require(keys, requirements=["C", "A"]), missing if missing.any() else None
+
+
+def _from_integers(keys: Array, dtype: np.dtype[Any]) -> Array:
+    if dtype.kind == "f":
+        return np.where(keys < 0, _LEAST_INTEGER - keys, keys).view(np.float64).astype(dtype)
+    if dtype.kind == "u" and dtype.itemsize == 8:
+        return (keys ^ _LEAST_INTEGER).view(np.uint64)
+    return keys.astype(dtype)
+
+
+def either(first: Array | None, second: Array | None) -> Array | None:
+    """Return the union of two masks, where None marks nothing."""
+    if first is None or second is None:
+        return second if first is None else first
+    return first | second
+
+
+def _of_integers(keys: Array, missing: Array | None, backend: Backend) -> Levels:
+    if missing is None and len(keys):
+        distinct, codes, starts = backend.group_integers(keys)
+        return Levels([Values(distinct)], codes, starts)
+    codes = np.full(len(keys), -1, np.int32)
+    if missing is None or missing.all():
+        return Levels([Values(keys[:0])], codes)
+    present = _of_integers(keys[~missing], None, backend)
+    codes[~missing] = present.codes
+    return Levels(present.columns, codes)
+
+
+def _of_objects(array: Array, missing: Array | None, may_be_mixed: bool) -> Levels:
+    items = with_none(array, missing).tolist()
+    try:
+        distinct = dict.fromkeys(items, -1)
+    except TypeError as error:
+        raise TypeError(f"labels must be single values: {error}") from None
+    keys = {
+        item: item if type(item) is str else key_of(item)
+        for item in distinct
+        if not is_missing(item)
+    }
+    first_items = {key: item for item, key in reversed(keys.items())}
+    try:
+        ordered = sorted(first_items)
+    except TypeError as error:
+        if not may_be_mixed:
+            raise TypeError(f"labels must be of one kind that can be sorted: {error}") from None
+        ordered = sorted(first_items, key=lambda key: full_name_of(first_items[key]))
+    code_of = {key: code for code, key in enumerate(ordered)}
+    distinct.update((item, code_of[key]) for item, key in keys.items())
+    codes = np.fromiter(map(distinct.__getitem__, items), np.int32, len(items))
+    return Levels(
+        [Values(objects([first_items[key] for key in ordered]).astype(array.dtype))], codes
+    )
+
+
+def levels_of(
+    values: Values, backend: Backend, missing: Array | None = None, *, may_be_mixed: bool = False
+) -> Levels:
+    """Return the sorted levels of rows with these values. Each is spelled as its first row is."""
+    array = values.array
+    if array.dtype.kind in "biufmM" and array.itemsize <= 8:
+        keys, not_numbers = ordered_integers(array)
+        levels = _of_integers(keys, either(missing, not_numbers), backend)
+        distinct = _from_integers(levels.values.array, array.dtype)
+    else:
+        levels = _of_objects(array, missing, may_be_mixed)
+        distinct = levels.values.array
+    spellings = None if values.spellings is None else values.spellings[first_rows(levels)]
+    return levels.with_columns([Values(distinct, spellings, values.zone, values.declared)])
+
+
+def first_rows(levels: Levels) -> Array:
+    """Return the first row of each level."""
+    rows = np.empty(levels.size + 1, np.int64)
+    rows[levels.codes[::-1]] = np.arange(len(levels))[::-1]
+    return rows[:-1]
+
+
+def reordered(levels: Levels, order: Array) -> Levels:
+    """Return the same rows, with the levels in this order."""
+    return Levels(
+        [values.take(order) for values in levels.columns], recoded(levels.codes, np.argsort(order))
+    )
+
+
+def levels_of_codes(categories: Levels, codes: Array) -> Levels:
+    """Return the levels of rows that point into `categories`, whose own rows may repeat a level."""
+    if np.array_equal(categories.codes, np.arange(len(categories))):
+        return Levels(categories.columns, codes.astype(np.int32, copy=False)).take(slice(None))
+    return Levels(categories.columns, recoded(codes, categories.codes)).take(slice(None))
+
+
+def categorical(categories: Levels, codes: Array, is_ordered: bool) -> Levels:
+    """Return `levels_of_codes`, with the levels in the order in which the categories come."""
+    categories = reordered(categories, np.argsort(first_rows(categories)))
+    declared = Declared(categories.values.array, is_ordered)
+    return levels_of_codes(
+        categories.with_columns([replace(categories.values, declared=declared)]), codes
+    )
+
+
+def combinations(parts: list[Levels], backend: Backend) -> tuple[list[Levels], Levels]:
+    """Return the distinct rows of these columns in sorted order, and which each row is."""
+    owners = [np.arange(parts[0].size)]
+    rows = parts[0]
+    for part in parts[1:]:
+        keys = rows.codes.astype(np.int64) * part.size + part.codes
+        rows = _of_integers(keys, either(rows.missing(), part.missing()), backend)
+        earlier, own = np.divmod(rows.values.array, max(part.size, 1))
+        owners = [*(codes[earlier] for codes in owners), own]
+    pairs = zip(parts, owners, strict=True)
+    distinct = [Levels(part.columns, own.astype(np.int32)) for part, own in pairs]
+    return distinct, rows.with_columns([Values(np.arange(rows.size))])
+
+
+def crossed(parts: list[Levels], backend: Backend) -> Levels:
+    """Return a combined level for each distinct row of these columns."""
+    if len(parts) == 1:
+        return parts[0]
+    distinct, rows = combinations(parts, backend)
+    return rows.with_columns(
+        [values.take(part.codes) for part in distinct for values in part.columns]
+    )

@@ -1,0 +1,136 @@
+"""The first read: how many rows there are, which levels they have, and how the effects meet."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg._backends.protocol import Backend
+from fastreg._effects.graph import Cells
+from fastreg._inputs.batch import Batch
+from fastreg._levels.levels import Levels, combinations
+from fastreg._levels.tally import LevelTotals, Tally, add_each, add_tallies, count_by_level, settled
+from fastreg._models.specification import Specification
+from fastreg._moments.summing import MAX_FEATURES
+
+# Rows to try first, since most effects that are not nested in a cluster show it at once.
+FIRST_ROWS = 4096
+
+
+class Census(NamedTuple):
+    n_rows: int
+    weightless: int
+    incomplete: int
+    missing: Counter[str]
+    levels: list[Tally]  # For each category, each level's count.
+    texts: list[
+        Tally
+    ]  # The same for each cluster's column, if it is text that may hold lookalikes.
+    cells: Tally  # The count and the weight of each combination of the effects' levels.
+    # For each effect and cluster: each level's cluster, or None if some level has several.
+    nests: list[Tally | None]
+
+    def nested_effects(self, spec: Specification, backend: Backend) -> list[int]:
+        """Return the effects that are nested in some cluster."""
+        nested = set()
+        pairs = product(range(len(spec.formula.effects)), spec.labels.clusters)
+        for (effect, _), nest in zip(pairs, self.nests, strict=True):
+            if nest:
+                (levels, _), counts = settled(nest, backend)
+                if len(counts) == levels.size:
+                    nested.add(effect)
+        return sorted(nested)
+
+
+class CensusPlan(NamedTuple):
+    spec: Specification
+    backend: Backend
+    tallies_cells: bool
+    text_columns: list[str]
+
+
+def require_few_levels(name: str, count: int) -> None:
+    if count > MAX_FEATURES + 1:
+        raise ValueError(
+            f"column {name!r} has over {MAX_FEATURES:,} levels, which is the limit on features; "
+            f"absorb it as an effect, as in y ~ x | {name}"
+        )
+
+
+def _nest(effect: Levels, cluster: Levels) -> Tally | None:
+    owners = np.arange(effect.size, dtype=np.int32)
+    if effect is not cluster:
+        for rows in (slice(FIRST_ROWS), slice(None)):
+            owners[effect.codes[rows]] = cluster.codes[rows]
+            if (owners[effect.codes[rows]] != cluster.codes[rows]).any():
+                return None
+    levels = [Levels.one_row_each(effect.columns), Levels(cluster.columns, owners)]
+    return (LevelTotals(levels, np.ones((effect.size, 1))),)
+
+
+def _tally_cells(spec: Specification, backend: Backend, batch: Batch) -> LevelTotals:
+    levels, rows = combinations([batch.levels[names] for names in spec.formula.effects], backend)
+    counts = rows.counts().astype(np.float64)
+    weights = np.bincount(rows.codes, batch.numbers[spec.weights]) if spec.weights else counts
+    return LevelTotals(levels, np.column_stack([counts, weights]))
+
+
+def _tally_text(levels: Levels) -> Tally:
+    return count_by_level(levels) if levels.values.array.dtype == object else ()
+
+
+def census_of(plan: CensusPlan, batch: Batch) -> Census:
+    spec = plan.spec
+    counts = batch.n_rows, batch.weightless, batch.incomplete, batch.missing
+    if not batch.n_rows:
+        return Census(*counts, [], [], (), [])
+    for name in spec.categories:
+        require_few_levels(name, batch.levels[name,].size)
+    labels = spec.labels.map(batch.levels.__getitem__)
+    return Census(
+        *counts,
+        [count_by_level(batch.levels[name,]) for name in spec.categories],
+        [_tally_text(batch.levels[name,]) for name in plan.text_columns],
+        (_tally_cells(spec, plan.backend, batch),) if labels.effects and plan.tallies_cells else (),
+        [_nest(effect, cluster) for effect, cluster in product(labels.effects, labels.clusters)],
+    )
+
+
+def add_censuses(backend: Backend, a: Census, b: Census) -> Census:
+    nests = a.nests or b.nests
+    if a.nests and b.nests:
+        pairs = zip(a.nests, b.nests, strict=True)
+        nests = [
+            add_tallies(backend, first, second) if first and second else None
+            for first, second in pairs
+        ]
+    return Census(
+        a.n_rows + b.n_rows,
+        a.weightless + b.weightless,
+        a.incomplete + b.incomplete,
+        a.missing + b.missing,
+        add_each(backend, a.levels, b.levels),
+        add_each(backend, a.texts, b.texts),
+        add_tallies(backend, a.cells, b.cells),
+        nests,
+    )
+
+
+def cells_of(spec: Specification, census: Census, whole: Batch | None, backend: Backend) -> Cells:
+    """Rows in memory serve as their own cells, unless many of them must be alike."""
+    if whole is not None:
+        levels = [whole.levels[names] for names in spec.formula.effects]
+        if len(levels) == 1 or 2 * math.prod(each.size for each in levels) > whole.n_rows:
+            weights = (
+                np.ascontiguousarray(whole.numbers[spec.weights], np.float64)
+                if spec.weights
+                else None
+            )
+            return Cells(levels, None, weights)
+    totals = settled(census.cells, backend) if whole is None else _tally_cells(spec, backend, whole)
+    counts, weights = np.ascontiguousarray(totals.sums.T)
+    return Cells(totals.levels, counts, weights)

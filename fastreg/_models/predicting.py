@@ -1,0 +1,126 @@
+"""What a model makes of each batch of new rows. All of this may run on other machines."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg._backends.protocol import Backend
+from fastreg._backends.sums import Sums
+from fastreg._base.types import Array, Floats
+from fastreg._exceptions import RankWarning, warn
+from fastreg._formula.design import values_of
+from fastreg._formula.variables import Variable
+from fastreg._inference.bread import Bread
+from fastreg._inference.estimable import Relation
+from fastreg._inference.intervals import interval_margins
+from fastreg._inputs.batch import Batch
+from fastreg._inputs.checks import to_rows
+from fastreg._inputs.rows import Rows
+from fastreg._io.data import Data
+from fastreg._models.table_design import TableDesign
+from fastreg._moments.summing import sum_columns
+from fastreg._solvers.predictions import Predictor, predictions
+
+
+class Predicted(NamedTuple):
+    """The rows of a batch that have a prediction."""
+
+    batch: Batch
+    rows: Rows
+    values: Floats
+    undetermined: int  # The count of those whose prediction the fitted rows do not determine.
+
+
+class BatchResult(NamedTuple):
+    values: list[Floats]  # Each has a row for every row that was read.
+    undetermined: int
+
+    def plus(self, other: BatchResult) -> BatchResult:
+        return BatchResult(self.values + other.values, self.undetermined + other.undetermined)
+
+
+class BatchPredictor(NamedTuple):
+    table: TableDesign
+    predictor: Predictor
+    relation: Relation | None
+    backend: Backend
+
+    def predicted(self, batch: Batch) -> Predicted:
+        codes: list[Array] = []
+        if effects := self.table.effects:
+            batch = batch.grouped_by([effect.names for effect in effects.each], self.backend)
+            codes = [effect.codes(batch) for effect in effects.each]
+            has_values = reduce(np.logical_and, (own >= 0 for own in codes))
+            if not has_values.all():
+                batch = batch.where(has_values)
+                codes = [own[has_values] for own in codes]
+        rows = Rows(self.table.design.features(batch))
+        if not rows.count:
+            return Predicted(batch, rows, np.empty(0), 0)
+        values = predictions(rows, self.predictor, self.backend)[:, 0]
+        if effects:
+            values += effects.totals(codes)
+        undetermined = (
+            self.relation.count_breaches(rows, codes, self.backend) if self.relation else 0
+        )
+        return Predicted(batch, rows, values, undetermined)
+
+    def predictions(self, batch: Batch) -> BatchResult:
+        batch, _, values, undetermined = self.predicted(batch)
+        return BatchResult([batch.spread(values[:, None])], undetermined)
+
+    def intervals(self, bread: Bread, level: float, own: str | float, batch: Batch) -> BatchResult:
+        """`own` is the variance of a row's own residual, or the column whose inverse that is."""
+        batch = batch.weighted_by(own if isinstance(own, str) else None)
+        batch, rows, values, undetermined = self.predicted(batch)
+        variances = 1 / batch.numbers[own].astype(np.float64) if isinstance(own, str) else own
+        middle = values[:, None]
+        margin = (
+            interval_margins(bread, rows, level, variances, self.backend) if rows.count else middle
+        )
+        return BatchResult(
+            [batch.spread(np.hstack([middle, middle - margin, middle + margin]))], undetermined
+        )
+
+    def observed(self, batch: Batch) -> tuple[Predicted, Array]:
+        """Return the rows that a fit would use, and their responses."""
+        weights = self.table.weights
+        predicted = self.predicted(batch.weighted_by(weights if weights in batch.numbers else None))
+        return predicted, values_of([self.table.response], predicted.batch)
+
+    def residuals(self, batch: Batch) -> BatchResult:
+        predicted, y = self.observed(batch)
+        return BatchResult([predicted.batch.spread(y - predicted.values)], predicted.undetermined)
+
+    def score_sums(self, batch: Batch) -> Sums | None:
+        """Return the sums of the responses, as the feature, and of the residuals."""
+        (batch, _, fitted, _), y = self.observed(batch)
+        known = ~np.isnan(fitted)
+        if not known.any():
+            return None
+        weights = self.table.weights
+        w = batch.numbers[weights][known] if weights in batch.numbers else None
+        return sum_columns(to_rows(y[known], (y - fitted)[known], w), self.backend)
+
+
+def warn_of_undetermined(count: int) -> None:
+    if count:
+        warn(
+            f"{count:,} rows break a relation that held among the fitted columns, so the fitted "
+            "rows "
+            "do not determine their predictions; another baseline or order of terms would change "
+            "them",
+            RankWarning,
+        )
+
+
+def each_row(
+    data: Data, variables: list[Variable], per_batch: Callable[[Batch], BatchResult]
+) -> Floats:
+    result = data.batches(variables).reduce(per_batch, BatchResult.plus)
+    warn_of_undetermined(result.undetermined)
+    return np.concatenate(result.values)

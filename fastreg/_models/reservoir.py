@@ -1,0 +1,66 @@
+"""A bounded random sample of a table's rows beside a model's predictions, for a picture."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg._base.types import Floats
+from fastreg._formula.design import values_of
+from fastreg._formula.terms import VALUES, Factor
+from fastreg._inputs.batch import Batch
+from fastreg._io.read_options import ReadOptions
+from fastreg._models.predicting import BatchPredictor
+from fastreg._models.table_model import TableModel
+
+MAX_ROWS = 200_000
+
+
+class RowSample(NamedTuple):
+    x: Floats | None  # the model's only term, if it has just one, of numbers
+    y: Floats
+    fitted: Floats
+    is_whole: bool
+
+
+def _reservoir_sample(values: Floats) -> Floats:
+    """Keep the rows whose random keys, which are their last values, are least."""
+    if len(values) <= MAX_ROWS:
+        return values
+    return values[np.argpartition(values[:, -1], MAX_ROWS)[:MAX_ROWS]]
+
+
+def _sample_batch(
+    predictor: BatchPredictor, term: list[Factor], batch: Batch
+) -> tuple[int, Floats]:
+    (batch, _, fitted, _), y = predictor.observed(batch)
+    # They are seeded by the values, so that batches differ and the picture is always the same.
+    keys = np.random.default_rng(fitted[:64].copy().view(np.uint32)).random(len(y))
+    values = np.column_stack([values_of(term, batch) if term else fitted, y, fitted, keys])
+    return len(y), _reservoir_sample(values[~np.isnan(fitted)])
+
+
+def _merge(a: tuple[int, Floats], b: tuple[int, Floats]) -> tuple[int, Floats]:
+    return a[0] + b[0], _reservoir_sample(np.vstack([a[1], b[1]]))
+
+
+def only_term(model: TableModel) -> list[Factor]:
+    """Its factors; or none, unless the model is a line in one term."""
+    design = model._parts.table.design
+    is_line = (
+        len(design.terms) == 1
+        and not model._parts.table.effects
+        and all(f.coding == VALUES for f in design.terms[0])
+    )
+    return list(design.terms[0]) if is_line else []
+
+
+def sample_of_rows(model: TableModel, source: Any, reading: dict[str, Any]) -> RowSample:
+    with model._parts.table.opened(source, ReadOptions.of(reading), quietly=True) as data:
+        per_batch = partial(_sample_batch, model._batch_predictor(data), only_term(model))
+        count, values = data.batches(model._parts.table.observed(data)).reduce(per_batch, _merge)
+    if not len(values):
+        raise ValueError("no row is complete, so there is nothing to draw")
+    return RowSample(
+        values[:, 0] if only_term(model) else None, values[:, 1], values[:, 2], count <= MAX_ROWS
+    )

@@ -1,0 +1,150 @@
+"""Which rows a fit uses, and the design that their levels give."""
+
+from __future__ import annotations
+
+from functools import partial
+from itertools import chain
+from typing import NamedTuple
+
+from fastreg._backends.protocol import Backend
+from fastreg._base.text import list_names
+from fastreg._effects.graph import Cells, Singletons, find_singletons, without_singletons
+from fastreg._estimators.moments import Moments, join
+from fastreg._formula.design import Design
+from fastreg._inputs.batch import Batch
+from fastreg._inputs.source import Source
+from fastreg._io.data import Data
+from fastreg._levels.lookalikes import has_lookalikes, lookalikes
+from fastreg._levels.tally import counted_values
+from fastreg._levels.values import Values
+from fastreg._models.census import Census, CensusPlan, add_censuses, cells_of, census_of
+from fastreg._models.coding import Coded, boolean_notes, design_of, offered_levels, used_levels
+from fastreg._models.plain import read_quickly
+from fastreg._models.specification import Specification
+
+
+class Sample(NamedTuple):
+    batches: Source
+    census: Census
+    coded: Coded
+    n_dropped: int
+    notes: list[str]
+    moments: Moments | None  # The first read gives them if the design was known before it.
+    cells: Cells | None
+    singletons: list[Singletons]
+
+
+def _count_and_sum(plan: CensusPlan, design: Design, batch: Batch) -> tuple[Census, Moments]:
+    return census_of(plan, batch), read_quickly(plan.backend, plan.spec.rows(design, False, batch))
+
+
+def _add_both(
+    backend: Backend, a: tuple[Census, Moments], b: tuple[Census, Moments]
+) -> tuple[Census, Moments]:
+    return add_censuses(backend, a[0], b[0]), join(a[1], b[1], backend)
+
+
+def _count(plan: CensusPlan, batches: Source) -> Census:
+    return batches.reduce(partial(census_of, plan), partial(add_censuses, plan.backend))
+
+
+def _dropping_notes(spec: Specification, census: Census, data: Data) -> list[str]:
+    names = dict.fromkeys(each.name for each in spec.variables if census.missing[each.name])
+    missing = ", ".join(f"{census.missing[name]:,} in {name!r}" for name in names)
+    if not census.n_rows:
+        if census.weightless:
+            raise ValueError("every complete row has a weight of zero")
+        raise ValueError(
+            f"every row has a missing value: {missing}" if missing else "the data have no rows"
+        )
+    if not missing:
+        return []
+    if data.has_missing_words():
+        missing += "; --not-na keeps a level such as NA"
+    total = census.n_rows + census.weightless + census.incomplete
+    return [f"dropped {census.incomplete:,} of {total:,} rows for missing values: {missing}"]
+
+
+def _lookalike_notes(plan: CensusPlan, census: Census, cells: Cells | None) -> list[str]:
+    """Effects and clusters keep lookalikes apart, where a term counts them as one."""
+    columns: dict[str, Values] = {}
+    for names, levels in zip(plan.spec.formula.effects, cells.levels if cells else (), strict=True):
+        columns.update(zip(names, levels.columns, strict=True))
+    for name, tally in zip(plan.text_columns, census.texts, strict=True):
+        if tally:
+            columns[name] = counted_values(tally, plan.backend)[0]
+    notes = []
+    for name, values in columns.items():
+        if values.array.dtype != object:
+            continue
+        texts = [text for text in set(values.array.tolist()) if isinstance(text, str)]
+        if has_lookalikes(texts):
+            groups = [group for group in lookalikes(dict.fromkeys(texts, 1)) if len(group) > 1]
+            more = f", as do {len(groups) - 1:,} more sets" if len(groups) > 1 else ""
+            notes.append(
+                f"column {name!r}: counted {list_names(groups[0])} apart, though they look "
+                f"alike{more}"
+            )
+    return notes
+
+
+def _plan(spec: Specification, data: Data, batches: Source) -> CensusPlan:
+    text_columns = []
+    if not data.is_literal:
+        in_effects = set(chain(*spec.formula.effects))
+        labels = spec.errors.labels._replace(time=None).columns()
+        text_columns = [name for name in dict.fromkeys(chain(*labels)) if name not in in_effects]
+    return CensusPlan(spec, data.backend, batches.only_part is None, text_columns)
+
+
+def take_sample(spec: Specification, data: Data) -> Sample:
+    backend = data.backend
+    formula = spec.formula
+    batches = data.batches(spec.variables).map(partial(spec.prepared, backend))
+    plan = _plan(spec, data, batches)
+    offered = offered_levels(spec)
+    is_plain = not (formula.effects or formula.endogenous or spec.by)
+    moments = None
+    if is_plain and offered.keys() >= set(spec.categories) and batches.only_part is None:
+        # One read will do, unless some level proves to be unused.
+        per_part = partial(_count_and_sum, plan, design_of(spec, offered, data.is_literal).design)
+        census, moments = batches.reduce(per_part, partial(_add_both, backend))
+    else:
+        census = _count(plan, batches)
+    notes = _dropping_notes(spec, census, data)
+    n_dropped = census.incomplete
+
+    cells = cells_of(spec, census, batches.only_part, backend) if formula.effects else None
+    if not data.is_literal:
+        notes += _lookalike_notes(plan, census, cells)
+    singletons = find_singletons(cells, backend) if cells else []
+    if any(each.is_dropped.any() for each in singletons):
+        batches = batches.map(partial(without_singletons, list(formula.effects), singletons))
+        before = census.n_rows
+        census = _count(plan, batches)
+        if not census.n_rows:
+            raise ValueError(
+                "every row is a singleton, alone in its level of some effect, so none is left to "
+                "fit"
+            )
+        notes.append(
+            f"dropped {before - census.n_rows:,} singleton rows, each alone in its level of an "
+            "effect"
+        )
+        n_dropped += before - census.n_rows
+        cells = cells_of(spec, census, batches.only_part, backend)
+
+    levels = used_levels(spec, census, data, notes)
+    if levels != offered:
+        moments = None
+    notes += boolean_notes(spec, levels)
+    return Sample(
+        batches,
+        census,
+        design_of(spec, levels, data.is_literal),
+        n_dropped,
+        notes,
+        moments,
+        cells,
+        singletons,
+    )

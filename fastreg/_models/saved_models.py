@@ -1,0 +1,241 @@
+"""A TableModel's parts, and their saved state.
+
+The keys are written out, so no renaming moves them.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg._base.types import Array, Floats
+from fastreg._effects.effect_values import Effects
+from fastreg._estimators.gradient_descent import GradientDescent
+from fastreg._estimators.linear import LinearRegression
+from fastreg._formula.arithmetic import columns_in
+from fastreg._formula.design import Design
+from fastreg._formula.terms import VALUES, Factor, factor_state, restore_factor
+from fastreg._formula.variables import Variable, restore_variable, variable_state
+from fastreg._inference.estimable import Relation
+from fastreg._inputs.columns import CATEGORY
+from fastreg._io.read_options import ReadOptions
+from fastreg._models.table_design import TableDesign
+from fastreg._report.summarising import tests_of
+from fastreg._report.summary import Summary, covariance_in
+from fastreg._storage.state import State, check_stamp, listed, restore, shaped, stamped, typed
+
+DEFAULT_LEVEL = 0.95
+# They are kept in this order in one array, since JSON has no NaN.
+_STATISTICS = "r2", "adj_r2", "f", "f_p", "residual_sd", "condition_number"
+
+
+class ModelParts(NamedTuple):
+    exact: LinearRegression
+    descent: GradientDescent | None
+    table: TableDesign
+    formula: str | None
+    n_dropped: int
+    notes: list[str]
+    summary: Summary | None  # It is None if `exact` can give it.
+    absorbed: list[int]  # The places of the terms that the effects absorb.
+    relation: Relation | None  # It is None if there is none, or if `exact` can give it.
+
+
+def _summary_state(summary: Summary) -> State:
+    return {
+        "coef": summary.coef,
+        "std_error": summary.std_error,
+        "correlation": summary._correlation,
+        "factored": summary._factored,
+        "df": summary._df,
+        "statistics": np.array([getattr(summary, name) for name in _STATISTICS]),
+        "within_r2": None if summary.within_r2 is None else np.array([summary.within_r2]),
+        "n_clusters": summary.n_clusters,
+        "first_stage_f": summary.first_stage_f,
+        "n_obs": summary.n_obs,
+        "df_residual": summary.df_residual,
+        "title": summary._title,
+        "covariance": summary._covariance,
+        "centred": summary._centred,
+        "notes": summary._notes,
+    }
+
+
+def _restore_factored(state: Any, size: int) -> tuple[Floats, Floats] | None:
+    if state is None:
+        return None
+    transform, middle = state
+    rank = len(middle)
+    return shaped("covariance", transform, (size, rank)), shaped("covariance", middle, (rank, rank))
+
+
+def _restore_summary(
+    state: State, version: int, names: list[str], effects: Effects | None
+) -> Summary:
+    size = len(names)
+
+    def numbers(key: str, *shape: int) -> Floats:
+        return shaped(key, state[key], shape, finite=False)
+
+    def optional(key: str, dtype: Any) -> Array | None:
+        return (
+            None
+            if state[key] is None
+            else shaped(key, state[key], (len(state[key]),), dtype, finite=False)
+        )
+
+    title = typed("title", state["title"], str)
+    df = typed("df", state["df"], int)
+    return Summary(
+        **tests_of(
+            names,
+            numbers("coef", size),
+            numbers("std_error", size),
+            numbers("correlation", size, size),
+            df,
+            DEFAULT_LEVEL,
+        ),
+        **dict(zip(_STATISTICS, numbers("statistics", len(_STATISTICS)).tolist(), strict=True)),
+        within_r2=None if state["within_r2"] is None else numbers("within_r2", 1).item(),
+        n_clusters=optional("n_clusters", np.int64),
+        first_stage_f=optional("first_stage_f", np.float64),
+        n_obs=typed("n_obs", state["n_obs"], int),
+        df_residual=typed("df_residual", state["df_residual"], int),
+        _title=title,
+        _covariance=covariance_in(title)
+        if version < 3
+        else typed("covariance", state["covariance"], str),
+        _centred=typed("centred", state["centred"], bool),
+        _notes=listed("notes", state["notes"], str),
+        _effects=effects.listed() if effects else (),
+        _factored=None if version < 3 else _restore_factored(state["factored"], size),
+    )
+
+
+def model_state(parts: ModelParts) -> State:
+    table = parts.table
+    conventions = dict(table.conventions)
+    return stamped(
+        "TableModel",
+        exact=parts.exact._portable_state(),
+        descent=None if parts.descent is None else parts.descent._portable_state(),
+        **table.design.state(),
+        target=table.response.label,
+        response=factor_state(table.response),
+        formula=parts.formula,
+        read=[variable_state(variable._replace(levels=None)) for variable in table.read],
+        weights=table.weights,
+        effects=None if table.effects is None else table.effects.state(),
+        absorbed=parts.absorbed,
+        relation=None if parts.relation is None else parts.relation.state(),
+        summary=None if parts.summary is None else _summary_state(parts.summary),
+        layout=conventions.pop("layout", None),
+        na=conventions.pop("na", []),
+        spelling=conventions,
+        n_dropped=parts.n_dropped,
+        notes=parts.notes,
+    )
+
+
+def _as_version_2(state: State) -> State:
+    """Return a state of version 1 with the keys that it lacks. Its design has none to add."""
+    target = typed("target", state["target"], str)
+    return state | {
+        "response": factor_state(Factor.of(target)),
+        "read": [variable_state(Variable(target))],
+        "absorbed": [],
+        "spelling": {},
+        **dict.fromkeys(["formula", "weights", "effects", "summary"]),
+    }
+
+
+def _restore_conventions(state: State) -> dict[str, Any]:
+    spelling = typed("spelling", state["spelling"], dict)
+    conventions = {"na": listed("words for missing", state["na"], str, int, float), "layout": None}
+    if state["layout"] is not None:
+        conventions["layout"] = listed("columns", state["layout"], str)
+    if not spelling:
+        return conventions
+    units, orders = (typed(key, spelling[key], dict) for key in ("units", "date_orders"))
+    listed("units", list(units.values()), str)
+    if not set(orders.values()) <= {"day first", "month first"}:
+        raise ValueError("its order of dates is damaged")
+    if spelling["decimal"] not in (".", ",", None) or spelling["thousands"] not in (".", ",", ""):
+        raise ValueError("its decimal mark is damaged")
+    ReadOptions(
+        date_format=typed("date format", spelling["date_format"], str)
+    )  # It checks the format.
+    listed("words for levels", spelling["not_na"], str)
+    return {**spelling, **conventions}
+
+
+def _restore_table(state: State) -> TableDesign:
+    design = Design.restored(state)
+    response = restore_factor(state["response"])
+    read = list(map(restore_variable, listed("columns", state["read"], dict)))
+    weights = typed("weights", state["weights"], str, None)
+    numbers = {
+        variable.name for variable in [*read, *design.variables] if variable.kind != CATEGORY
+    }
+    if response.coding != VALUES or not numbers >= {
+        *columns_in(response.program),
+        *filter(None, [weights]),
+    }:
+        raise ValueError("its columns are damaged: they lack its response or its weights")
+    effects = None
+    if state["effects"] is not None:
+        effects = Effects.restored(state["effects"], state["version"], len(design.names))
+    return TableDesign(
+        design,
+        response,
+        read,
+        weights,
+        effects,
+        _restore_conventions(state),
+        state["formula"] is not None,
+    )
+
+
+def restore_parts(state: State) -> ModelParts:
+    check_stamp(state)
+    version = state["version"]
+    if version == 1:
+        state = _as_version_2(state)
+    exact = restore(state["exact"], LinearRegression)
+    descent = None if state["descent"] is None else restore(state["descent"], GradientDescent)
+    table = _restore_table(state)
+    names = list(table.design.names)
+    absorbed = listed("absorbed terms", state["absorbed"], int)
+    for model in filter(None, (exact, descent)):
+        schema = model._fitted().schema
+        if (
+            schema.names() != names
+            or not schema.flat_target
+            or not set(absorbed) <= set(range(len(names)))
+        ):
+            raise ValueError("its columns are damaged: they do not match its coefficients")
+    fit = exact._fitted()
+    summary = None
+    if state["summary"] is not None:
+        terms = ["intercept", *names] if fit.options["fit_intercept"] else names
+        summary = _restore_summary(state["summary"], version, terms, table.effects)
+    if fit.options["positive"] or (summary is None and fit.sums is None):
+        raise ValueError("it is damaged: it has neither a summary nor the moments for one")
+    if (table.effects is None) != (summary is None or summary.within_r2 is None):
+        raise ValueError("its effects are damaged: they do not match its summary")
+    relation = None
+    if version > 2 and state["relation"] is not None:
+        sizes = [size for _, size in table.effects.listed()] if table.effects else []
+        relation = Relation.restored(state["relation"], len(names), sizes)
+    formula = typed("formula", state["formula"], str, None)
+    n_dropped = typed("n_dropped", state["n_dropped"], int)
+    return ModelParts(
+        exact,
+        descent,
+        table,
+        formula,
+        n_dropped,
+        listed("notes", state["notes"], str),
+        summary,
+        absorbed,
+        relation,
+    )

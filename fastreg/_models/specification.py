@@ -1,0 +1,59 @@
+"""All that is to be fitted, and the rows that it makes of a batch."""
+
+from __future__ import annotations
+
+from itertools import chain
+from typing import NamedTuple
+
+from fastreg._backends.protocol import Backend
+from fastreg._formula.design import Design, values_of
+from fastreg._formula.parser import Formula
+from fastreg._formula.terms import VALUES
+from fastreg._formula.variables import Variable
+from fastreg._inference.error_choice import ErrorChoice
+from fastreg._inputs.arrays import from_array
+from fastreg._inputs.batch import Batch, Grouped
+from fastreg._inputs.columns import CATEGORY
+from fastreg._inputs.rows import Labels, Rows
+from fastreg._levels.values import Values
+
+
+class Specification(NamedTuple):
+    formula: Formula
+    variables: list[Variable]  # All that are read.
+    weights: str | None
+    errors: ErrorChoice  # Its labels are `Grouped`.
+    kept_apart: frozenset[str] = frozenset()  # Categories whose lookalikes are levels of their own.
+    by: Grouped | None = None  # The columns whose groups each get a fit.
+
+    @property
+    def labels(self) -> Labels:
+        """The names of the columns of each label that the rows carry."""
+        return self.errors.labels._replace(effects=tuple(self.formula.effects), groups=self.by)
+
+    @property
+    def categories(self) -> list[str]:
+        formula = self.formula
+        factors = chain(*formula.terms, *formula.endogenous, *formula.instruments)
+        return list(dict.fromkeys(factor.label for factor in factors if factor.coding != VALUES))
+
+    def with_levels(self, levels: dict[str, Values]) -> list[Variable]:
+        return [
+            each._replace(levels=levels.get(each.name)) if each.kind == CATEGORY else each
+            for each in self.variables
+        ]
+
+    def prepared(self, backend: Backend, batch: Batch) -> Batch:
+        """Return the rows that have weight, with the levels of each label."""
+        return batch.weighted_by(self.weights).grouped_by(self.labels.columns(), backend)
+
+    def rows(self, design: Design, written_out: bool, batch: Batch) -> Rows:
+        response = self.formula.response
+        y = from_array("y", values_of([response], batch))._replace(labels=(response.label,))
+        weights = from_array("sample_weight", batch.numbers[self.weights]) if self.weights else None
+        return Rows(
+            design.features(batch, written_out),
+            y,
+            weights,
+            labels=self.labels.map(batch.levels.__getitem__),
+        )

@@ -1,0 +1,220 @@
+"""A fitted model together with the columns and levels that it reads from a table."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastreg._base import options
+from fastreg._base.types import Floats
+from fastreg._estimators.gradient_descent import GradientDescent
+from fastreg._estimators.linear import LinearRegression
+from fastreg._formula.variables import AS_NUMBER, Variable
+from fastreg._inference.estimable import relation_of
+from fastreg._inputs.batch import Batch
+from fastreg._io.data import Data
+from fastreg._io.read_options import ReadOptions
+from fastreg._models.predicting import BatchPredictor, BatchResult, each_row
+from fastreg._models.saved_models import ModelParts, model_state, restore_parts
+from fastreg._models.table_design import report
+from fastreg._moments.algebra import merge_any
+from fastreg._report.summarising import summarise, tests_of
+from fastreg._report.summary import Summary
+from fastreg._solvers.predictions import Predictor
+from fastreg._storage.json_files import write_state
+from fastreg._storage.state import State
+
+DESCENT_NOTE = "The coefficients are from descent; the errors, R² and F are the exact solution's."
+UNIT_WEIGHT_NOTE = (
+    "the fit had weights, and these intervals are for a weight of 1; "
+    "--weights names a column of them"
+)
+CLASSICAL_INTERVALS_NOTE = (
+    "the intervals assume independent errors of one variance, which the summary does not"
+)
+
+
+class TableModel:
+    """What `ols` and `fit_table` return.
+
+    `estimator` is the fitted estimator, whose features are the terms. `n_dropped` counts the
+    rows with a missing value and any singletons, and `notes` says what was dropped or assumed.
+    Each method's `reading` keywords are those of the fit, whose own `na` still applies.
+    """
+
+    __module__ = "fastreg"
+    estimator: LinearRegression | GradientDescent
+    formula: str | None
+    n_dropped: int
+    notes: list[str]
+    _parts: ModelParts
+
+    def __init__(self) -> None:
+        raise TypeError("a TableModel comes from fastreg.ols, fastreg.fit_table or fastreg.load")
+
+    def _take(self, parts: ModelParts) -> None:
+        self._parts = parts
+        self.estimator = parts.descent or parts.exact
+        self.formula = parts.formula
+        self.n_dropped = parts.n_dropped
+        self.notes = parts.notes
+        if parts.summary:
+            parts.exact._seal()
+
+    @property
+    def target(self) -> str:
+        """The response, as it was written."""
+        return self._parts.table.response.label
+
+    @property
+    def features(self) -> list[str]:
+        """The columns that a prediction needs."""
+        return list(dict.fromkeys(variable.name for variable in self._parts.table.inputs))
+
+    @property
+    def coef_(self) -> Floats:
+        """The slopes, in the order of the summary. One that the effects absorb is NaN."""
+        slopes = self.estimator.coef_.copy()
+        slopes[self._parts.absorbed] = np.nan
+        return slopes
+
+    @property
+    def intercept_(self) -> float:
+        """Zero if there is none, or if there are effects, of which the first holds the constant."""
+        return self.estimator.intercept_
+
+    def __repr__(self) -> str:
+        return f"<TableModel of {self.target!r} on {len(self.features):,} column(s)>"
+
+    def summary(self, *, level: float = 0.95) -> Summary:
+        """Return standard errors, tests and intervals, under the covariance that the fit was given."""
+        level = options.number("level", level, most=1, strict=True)
+        parts = self._parts
+        if parts.summary and not parts.exact._fitted().is_sealed:
+            raise ValueError("this model's estimator was fitted again, so its summary is stale")
+        summary = parts.summary or summarise(parts.exact._system(), level)
+        if not (parts.summary or parts.descent):
+            return summary
+        coef = parts.descent.theta_ if parts.descent else summary.coef.copy()
+        notes = [*summary._notes, DESCENT_NOTE] if parts.descent else summary._notes
+        assert summary._correlation is not None and summary._df is not None
+        tests = tests_of(
+            list(summary.names),
+            coef,
+            summary.std_error.copy(),
+            summary._correlation,
+            summary._df,
+            level,
+        )
+        return replace(summary, **tests, _notes=notes)
+
+    def effects(self) -> dict[str, dict[Any, float]]:
+        """Return each absorbed effect's value for each level. All but the first start at zero."""
+        effects = self._parts.table.effects
+        return effects.as_dicts(self.estimator.coef_) if effects else {}
+
+    def _batch_predictor(self, data: Data) -> BatchPredictor:
+        table = self._parts.table
+        predictor = self.estimator._predictor()
+        if table.effects and table.effects.centre is not None:
+            predictor = Predictor(np.append(0, self.estimator.coef_)[None], table.effects.centre)
+        relation = self._parts.relation
+        exact = self._parts.exact
+        if exact._fitted().sums is not None and exact.rank_ != len(table.design.names):
+            bread = exact._bread()
+            relation = relation_of(bread, bread.centred_sums)
+        return BatchPredictor(table, predictor, relation, data.backend)
+
+    def _prediction(
+        self,
+        data: Data,
+        level: float | None = None,
+        new_row: bool = True,
+        weights: str | None = None,
+    ) -> tuple[list[Variable], Callable[[Batch], BatchResult]]:
+        """Return the columns to read, and what makes their predictions and any bounds."""
+        parts = self._parts
+        predictor = self._batch_predictor(data)
+        variables = parts.table.inputs
+        if level is None:
+            return variables, predictor.predictions
+        if parts.exact._fitted().sums is None:
+            raise ValueError(
+                "a model with effects or instruments has no intervals for its predictions"
+            )
+        own: str | float = 1.0 if new_row else 0.0
+        if weights is not None and new_row:
+            variable = data.variable(data.name_of(weights), AS_NUMBER)
+            own = variable.name
+            variables = list(dict.fromkeys([*variables, variable]))
+        elif parts.table.weights and new_row:
+            report([UNIT_WEIGHT_NOTE])
+        if parts.summary:
+            report([CLASSICAL_INTERVALS_NOTE])
+        return variables, partial(predictor.intervals, parts.exact._bread(), level, own)
+
+    def predict(self, source: Any, **reading: Any) -> Floats:
+        """Return a value for each row, or NaN if a feature is missing.
+
+        A dict of scalars is one row.
+        """
+        with self._parts.table.opened(source, ReadOptions.of(reading, repeats=True)) as data:
+            return each_row(data, *self._prediction(data))[:, 0]
+
+    def predict_interval(
+        self,
+        source: Any,
+        *,
+        level: float = 0.95,
+        kind: str = "prediction",
+        weights: str | None = None,
+        **reading: Any,
+    ) -> tuple[Floats, Floats]:
+        """Return (low, high) for each row, as LinearRegression does. `weights` names a column."""
+        level = options.number("level", level, most=1, strict=True)
+        new_row = options.choice("kind", kind, ("prediction", "confidence")) == "prediction"
+        with self._parts.table.opened(source, ReadOptions.of(reading, repeats=True)) as data:
+            _, low, high = each_row(data, *self._prediction(data, level, new_row, weights)).T
+        return low, high
+
+    def residuals(self, data: Any, **reading: Any) -> Floats:
+        """Return the response less its prediction for each row, or NaN if the fit would drop it."""
+        table = self._parts.table
+        with table.opened(data, ReadOptions.of(reading, repeats=True)) as opened:
+            return each_row(opened, table.observed(opened), self._batch_predictor(opened).residuals)
+
+    def score(self, data: Any, **reading: Any) -> float:
+        """Return R² about the mean of the response, with the fit's weights if these data have them."""
+        table = self._parts.table
+        with table.opened(data, ReadOptions.of(reading)) as opened:
+            batches = opened.batches(table.observed(opened))
+            sums = batches.reduce(
+                self._batch_predictor(opened).score_sums, partial(merge_any, opened.backend)
+            )
+        if sums is None:
+            raise ValueError("no row has both a response and a prediction")
+        spread, miss = sums.units.columns_out(np.hypot(sums.spread(), [0, sums.mean[0, 1]]))
+        return float(1 - (miss / spread) ** 2 if spread else miss == 0)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, whole or not at all. `fastreg.load` opens it."""
+        write_state(self.__getstate__(), path)
+
+    def __getstate__(self) -> State:
+        if self._parts.summary:
+            self.summary()  # It refuses to be stale.
+        return model_state(self._parts._replace(notes=self.notes))
+
+    def __setstate__(self, state: State) -> None:
+        self._take(restore_parts(state))
+
+
+def table_model(parts: ModelParts) -> TableModel:
+    model = object.__new__(TableModel)
+    model._take(parts)
+    return model

@@ -1,0 +1,1 @@
+"""What people read: the summary, and several models side by side."""

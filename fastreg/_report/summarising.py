@@ -1,0 +1,133 @@
+"""From a fitted system to its summary."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from fastreg._base.text import list_names
+from fastreg._base.types import Floats
+from fastreg._inference.instruments import WEAK_F
+from fastreg._inference.intervals import critical_t
+from fastreg._inference.system import System
+from fastreg._report.summary import Summary
+from fastreg._solvers.direct.normal import term_squares
+
+CLIPPED_NOTE = "The covariance was not positive semi-definite, and its negative part is left out."
+PERFECT_NOTE = "The fit is perfect to within rounding, so its standard errors have few digits."
+# Residuals below this share of the terms that cancel in them are resolved to under seven digits.
+NEARLY_PERFECT = 1e-12
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def tests_of(
+    names: list[str], coef: Floats, std_error: Floats, correlation: Floats, df: int, level: float
+) -> dict[str, Any]:
+    """Return the fields of a Summary that follow from the coefficients and their errors."""
+    t = coef / std_error
+    margin = critical_t(df, level) * std_error
+    return {
+        "names": names,
+        "coef": coef,
+        "std_error": std_error,
+        "t": t,
+        "p": 2 * special.stdtr(df, -abs(t)),
+        "ci_low": coef - margin,
+        "ci_high": coef + margin,
+        "_level": level,
+        "_correlation": correlation,
+        "_df": df,
+    }
+
+
+def weak_instrument_notes(system: System) -> list[str]:
+    if system.first_stage_f is None:
+        return []
+    return [
+        f"the instruments for {name!r} are weak: their first-stage F is {f:.3g}, which is under "
+        f"{WEAK_F}"
+        for name, f in zip(system.schema.names(), system.first_stage_f, strict=False)
+        if f < WEAK_F
+    ]
+
+
+def _is_perfect(system: System) -> bool:
+    bread = system.bread
+    if (
+        system.absorption
+        and system.share_unexplained(system.absorption.before, True) < NEARLY_PERFECT**2
+    ):
+        return True
+    terms = term_squares(bread.sums, bread.solution)[system.target]
+    return bool(bread.rss[system.target] < NEARLY_PERFECT**2 * terms)
+
+
+def _notes(system: System, names: list[str], std_error: Floats) -> list[str]:
+    notes = []
+    if system.bread.df_residual <= 0:
+        notes.append("No residual degrees of freedom are left, so there are no standard errors.")
+    else:
+        if unknown := [
+            name for name, error in zip(names, std_error, strict=True) if np.isnan(error)
+        ]:
+            notes.append(f"These rows cannot give a standard error for {list_names(unknown)}.")
+        if _is_perfect(system):
+            notes.append(PERFECT_NOTE)
+    if system.errors.is_clipped:
+        notes.append(CLIPPED_NOTE)
+    return notes + [f"{note[0].upper()}{note[1:]}." for note in weak_instrument_notes(system)]
+
+
+def _title(system: System) -> str:
+    title = "Linear regression" if system.structural is None else "Two-stage least squares"
+    if labels := system.schema.target_labels:
+        title += f" of {labels[system.target]}"
+    title += f", with {system.errors.name} standard errors"
+    return f"{title} ({system.errors.detail})" if system.errors.detail else title
+
+
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+def summarise(system: System, level: float) -> Summary:
+    bread = system.bread
+    errors = system.errors
+    absorption = system.absorption
+    shown = slice(0 if bread.fit_intercept else 1, None)
+    names = ["intercept", *system.schema.names()][shown]
+    coef = bread.solution.theta[system.target].copy()
+    std_error = errors.std_error[shown]
+    unexplained = system.share_unexplained(
+        system.structural or bread.centred_sums, bread.spans_constant
+    )
+    within_r2 = None
+    if absorption:
+        coef[1:][absorption.terms] = np.nan
+        within_r2 = 1 - unexplained
+        unexplained = system.share_unexplained(absorption.before, True)
+    df = bread.df_residual
+    units = bread.sums.units
+    residual_sd = units.targets_out(np.sqrt(bread.residual_variance))[system.target]
+    factored = errors.factored
+    return Summary(
+        **tests_of(
+            names, coef[shown], std_error, errors.correlation[shown, shown], errors.df, level
+        ),
+        r2=1 - unexplained,
+        adj_r2=1 - unexplained * (bread.sums.n_rows - system.has_constant) / df
+        if df > 0
+        else np.nan,
+        f=float(errors.f),
+        f_p=float(special.fdtrc(system.df_model, errors.df, errors.f)),
+        residual_sd=float(units.root_weight_out(residual_sd)),
+        n_obs=bread.sums.n_rows,
+        df_residual=df,
+        condition_number=bread.condition_number(),
+        within_r2=within_r2,
+        n_clusters=None if errors.n_clusters is None else np.array(errors.n_clusters),
+        first_stage_f=system.first_stage_f,
+        _title=_title(system),
+        _covariance=f"{errors.name} ({errors.detail})" if errors.detail else errors.name,
+        _centred=system.has_constant,
+        _notes=_notes(system, names, std_error),
+        _effects=absorption.effects if absorption else (),
+        _factored=None if factored is None else (factored.transform[shown], factored.middle),
+    )

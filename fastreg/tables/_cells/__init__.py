@@ -1,1 +1,0 @@
-"""What a cell's text means: numbers, dates and levels."""

@@ -1,1 +1,0 @@
-"""From frames and files to batches of numbers and codes."""

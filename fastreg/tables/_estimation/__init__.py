@@ -1,1 +1,0 @@
-"""From batches of rows to a fit, in a fixed few reads."""
