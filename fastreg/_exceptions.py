@@ -40,7 +40,7 @@ class NotFittedError(ValueError, AttributeError):
 
 
 def sklearn_class(name: str, otherwise: type[Any]) -> type[Any]:
-    """scikit-learn's exception of that name if it is loaded, since its callers catch those."""
+    """Return scikit-learn's exception of that name if it is loaded, for its callers to catch."""
     return getattr(sys.modules.get("sklearn.exceptions"), name, otherwise)
 
 

@@ -129,7 +129,7 @@ def standardize(X: Any, *, by: str = "std", ddof: int = 0) -> tuple[Floats, Any,
 
 
 def info() -> dict[str, Any]:
-    """The version, and the backend, ISA and count of threads that a fit would use."""
+    """Return the version, and the backend, ISA and count of threads that a fit would use."""
     backend = select_backend()
     return {
         "version": __version__,

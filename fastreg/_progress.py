@@ -19,7 +19,7 @@ def _bar(total: int | None, name: str, unit: str) -> Any:
 def counting_bar(
     shown: bool, total: int | None, name: str, unit: str
 ) -> Iterator[Callable[[int], None]]:
-    """Yields a function to call with each count of things done."""
+    """Yield a function to call with each count of things done."""
     if not shown:
         yield lambda _: None
         return

@@ -15,7 +15,12 @@ ISA = BUILT_FOR.decode()
 
 def runnable_isas():
     """The builds that this CPU can run, narrowest first."""
-    return ["baseline"] + ["avx2"] * runs_avx2() + ["avx512"] * runs_avx512()
+    isas = ["baseline"]
+    if runs_avx2():
+        isas.append("avx2")
+    if runs_avx512():
+        isas.append("avx512")
+    return isas
 
 
 # Threads, memory and Ctrl-C.

@@ -19,7 +19,10 @@ Evaluate = Callable[[Floats], tuple[float, Floats]]
 
 
 def on_blocks(backend: Backend, blocks: Blocks, mean: Floats) -> Evaluate:
-    """The sweep centres on the means' high parts, and its level makes up for the low ones."""
+    """Return a function of the slopes, from sweeps over the blocks.
+
+    The sweep centres on the means' high parts, and its level makes up for the low ones.
+    """
 
     def evaluate(slopes: Floats) -> tuple[float, Floats]:
         theta = np.r_[mean[1, -1] - slopes @ mean[1, :-1], slopes][None]

@@ -27,7 +27,7 @@ from fastreg._base.types import Array, Floats
 
 
 def _blank_arrays(width: int, crossed: int) -> tuple[Floats, Floats, Floats]:
-    """For the means, the squares and the cross-products."""
+    """Return zeros for the means, the squares and the cross-products."""
     return np.zeros((2, width)), np.zeros((2, width)), np.zeros((2, width, crossed))
 
 

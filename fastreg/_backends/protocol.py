@@ -42,7 +42,7 @@ class Backend(Protocol):
     def residual_sums(
         self, block: Block | SparseBlock, centre: Floats | None, theta: Floats
     ) -> tuple[float, Floats]:
-        """Σw, and for each target Σwr², Σwr and Σwr(x − c), with r = level + β(x − c) − (y − c)."""
+        """Return Σw, and each target's Σwr², Σwr and Σwr(x − c); r = level + β(x − c) − (y − c)."""
 
     def predict(
         self,
@@ -51,7 +51,7 @@ class Backend(Protocol):
         theta: Floats,
         predictions_out: Floats,
     ) -> bool:
-        """level + β(x − c). Returns True if every value was certainly finite."""
+        """Write level + β(x − c), and return True if every value was certainly finite."""
 
     def descend(
         self,
@@ -65,48 +65,52 @@ class Backend(Protocol):
         """Take up to len(costs_out) − 1 steps, and return how many."""
 
     def centre(self, block: Block, mean: Floats, centred_out: Floats) -> None:
-        """The features less a double-double mean, rounded once."""
+        """Write the features less a double-double mean, rounded once."""
 
     def solve(
         self, sums: Sums, ridge: Floats | None, max_rank: int, stop_at_weak: bool = False
     ) -> Solution | WeakColumns | None:
-        """The normal equation, with `ridge` added to the diagonal. None if it is too hard for a
+        """Solve the normal equation with `ridge` on its diagonal. Return None if too hard for a
         float64 factor with a few weak columns."""
 
     def fit_small(self, block: Block) -> SmallFit | None:
-        """Precise sums and their solution, with an intercept; or None, if it is left to the
+        """Return precise sums and their solution, with an intercept; or None, to leave it to the
         general path."""
 
     def combination_sums(self, block: Block, shift: Floats, factors: Floats) -> Floats:
-        """Σ w E [z, 1, E] for each row of `factors`, where z = columns − shift, and E = factors·z
-        is exact until it is rounded once."""
+        """Return Σ w E [z, 1, E] for each row of `factors`, where z = columns − shift, and E =
+        factors·z is exact until it is rounded once."""
 
     def inner(self, a: Twofold, b: Twofold) -> Twofold:
-        """A Bᵀ."""
+        """Return A Bᵀ."""
 
     def score_sums(self, block: Block, model: ScoreModel, full_out: Array | None) -> ScoreSums:
-        """`full_out` has a byte for each row, to mark those that are full."""
+        """Sum the scores' outer products.
+
+        `full_out` has a byte for each row, to mark those that are full.
+        """
 
     def score_rows(
         self, block: Block, model: ScoreModel, white_out: Floats | None
     ) -> tuple[Floats, Floats]:
-        """Each row's leverage and score. `white_out` is (2, k, rows), for Tz."""
+        """Return each row's leverage and score. `white_out` is (2, k, rows), for Tz."""
 
     def elastic_path(
         self, problem: ElasticProblem, strengths: Floats, start: Floats
     ) -> ElasticPath:
-        """The minimum at each strength, to the precision of the matrix."""
+        """Return the minimum at each strength, to the precision of the matrix."""
 
     def has_repeats(self, block: SparseBlock) -> bool:
-        """Whether some line has an index twice, which every other method rules out."""
+        """Return whether some line has an index twice, which every other method rules out."""
 
     def stored_sums(self, block: SparseBlock, shift: Floats | None) -> Floats:
-        """For each column: Σw, Σwz and Σwz² over its stored entries, with z = x − shift."""
+        """Return each column's Σw, Σwz and Σwz² over its stored entries, with z = x − shift."""
 
     def sparse_products(
         self, bands: Iterable[SparseBlock], shift: Floats, targets: Sums
     ) -> tuple[Twofold, Twofold]:
-        """The centred cross-products of bands of CSR rows, and Σw(x − shift), in double-double.
+        """Return the centred cross-products of bands of CSR rows, and Σw(x − shift), in
+        double-double.
 
         Only full columns may have a shift. `targets` are the sums of the bands' dense parts."""
 
@@ -129,7 +133,7 @@ class Backend(Protocol):
         """
 
     def solve_groups(self, sums: Floats, options: GroupOptions, out: GroupResults) -> None:
-        """`out` already has the counts."""
+        """Solve each group's sums. `out` already has the counts."""
 
     def fit_windows(
         self, block: Block, windows: Windows, options: GroupOptions, out: GroupResults
@@ -142,29 +146,31 @@ class Backend(Protocol):
         """
 
     def code_text(self, column: Any, count: int) -> tuple[Array, Array] | None:
-        """For an Arrow stream of text: codes in the order of first appearance, with −1 for a null,
+        """Code an Arrow stream of text. Return codes by first appearance, with −1 for a null,
         and each one's first row. None leaves it to the caller, which matches Python strings."""
 
     def recode(self, codes: Array, table: Array) -> Array:
-        """table[codes], perhaps in place, with −1 kept."""
+        """Return table[codes], perhaps in place, with −1 kept."""
 
     def order_by_code(self, codes: Array, size: int, within: Array | None) -> tuple[Array, Array]:
-        """The rows, or the ordering `within`, sorted stably by group; and each group's start."""
+        """Return the rows, or the ordering `within`, sorted stably by group; and each group's
+        start.
+        """
 
     def window_lows(self, starts: Array, times: Array | None, width: int) -> Array:
-        """For each row, the first of its run that is under `width` before it, in time or rows."""
+        """Return, for each row, the first of its run that is under `width` before it."""
 
     # Levels and effects. Codes are contiguous int32 within range. A table has a row for each level.
 
     def level_sums(
         self, block: Block, codes: Array, size: int, shift: Floats, factors: Floats | None
     ) -> Floats:
-        """Σ f·[1, row − shift] for each level, where f is `factors`, or else the weight."""
+        """Return Σ f·[1, row − shift] for each level, where f is `factors`, or else the weight."""
 
     def subtract_levels(
         self, block: Block, codes: list[Array], tables: list[Floats], within_out: Floats
     ) -> None:
-        """The rows, less their level's row of each table in turn."""
+        """Write the rows, less their level's row of each table in turn."""
 
     def subtract_levels_precisely(
         self, block: Block, codes: list[Array], tables: list[Floats], within_out: Array
@@ -175,18 +181,23 @@ class Backend(Protocol):
         """Add Σ w·[1, row] for each level to `sums_out`, which is (2, levels, 1 + columns)."""
 
     def group_effects(self, cells: SortedCells, values: Floats, means: Floats) -> Floats:
-        """a = means − each group's mean of Dv, for the other effects' dummies D and values v."""
+        """Return a = means − each group's mean of Dv, for the other effects' dummies D and values
+        v.
+        """
 
     def sweep_cells(self, cells: SortedCells, values: Floats, means: Floats | None) -> Floats:
-        """DᵀW(Dv + a), with `means` of zero if there are none."""
+        """Return DᵀW(Dv + a), with `means` of zero if there are none."""
 
     def graph_solver(self, cells: SortedCells, effect: int) -> Callable[[Floats], None]:
-        """Nearly inverts `sweep_cells` for one effect's levels, in place."""
+        """Return a function that nearly inverts `sweep_cells` for one effect, in place."""
 
     def peel_singletons(
         self, codes: list[Array], sizes: list[int], counts: Floats | None
     ) -> list[Array]:
-        """The rows that each level keeps once no level has just one. `counts` are the cells'."""
+        """Return the rows that each level keeps once no level has just one.
+
+        `counts` are the cells'.
+        """
 
     def components(self, codes: list[Array], sizes: list[int]) -> tuple[int, Array]:
-        """Of two effects: their count, and the least level that each level is connected to."""
+        """Return the count of two effects' components, and the least level joined to each level."""

@@ -26,7 +26,7 @@ def _import_kernels(isa: str) -> ModuleType:
 
 @cache
 def load_kernels() -> ModuleType | str:
-    """The module, or the reason why there is none."""
+    """Return the module, or the reason why there is none."""
     try:
         runnable = _import_kernels("baseline").runnable_isas()
         if forced := os.environ.get("FASTREG_ISA", "").strip().lower():
@@ -65,7 +65,7 @@ def select_backend(name: str = "auto", n_jobs: int | None = None) -> Backend:
 
 
 def _travelling(native: Native) -> Any:
-    """A backend that is sent to another machine becomes the one that suits that machine's CPU."""
+    """Pickle a backend so that it becomes the one that suits the CPU where it arrives."""
     return select_backend, ("auto", native.threads)
 
 

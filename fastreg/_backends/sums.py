@@ -42,23 +42,23 @@ class Sums(NamedTuple):
         return self.cross.shape[2]
 
     def rounding(self) -> Floats:
-        """ε‖x‖ for each column: how far storing its values may have moved it."""
+        """Return ε‖x‖ for each column: how far storing its values may have moved it."""
         return self.epsilon * np.sqrt(abs(self.squares[0]) + self.weight[0] * self.mean[0] ** 2)
 
     def differs(self) -> Array:
-        """Whether each column's stored values are not all one."""
+        """Return whether each column's stored values are not all one."""
         return self.squares[0] > self.error
 
     def relative_error(self) -> Floats:
-        """Each column's error as a share of its squares. A constant column has none."""
+        """Return each column's error as a share of its squares. A constant column has none."""
         return np.divide(self.error, self.squares[0], 0 * self.error, where=self.differs())
 
     def varies(self) -> Array:
-        """Whether each column has any spread beyond rounding."""
+        """Return whether each column has any spread beyond rounding."""
         return self.squares[0] > self.rounding() ** 2 + self.error
 
     def spread(self) -> Floats:
-        """Each column's standard deviation."""
+        """Return each column's standard deviation."""
         return np.sqrt(np.maximum(self.squares[0], 0) / self.weight[0])
 
     def root_mean_squares(self) -> Floats:

@@ -30,20 +30,23 @@ def integer(name: str, value: Any, least: int) -> int:
 
 
 def number(name: str, value: Any, *, most: float = math.inf, strict: bool = False) -> float:
-    """A finite number from 0 to `most`. If `strict`, neither end is allowed."""
+    """Return a finite number from 0 to `most`. If `strict`, neither end is allowed."""
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
     result = float(value)
     if not (math.isfinite(result) and (0 < result < most if strict else 0 <= result <= most)):
         least = "above 0" if strict else "at least 0"
-        limit = "finite" if most == math.inf else f"{'below' if strict else 'at most'} {most:g}"
+        bound = f"below {most:g}" if strict else f"at most {most:g}"
+        limit = "finite" if most == math.inf else bound
         raise ValueError(f"{name} must be {least} and {limit}, not {value}")
     return result
 
 
 def numbers(name: str, values: Any, *, most: float = math.inf) -> Floats:
-    """One number, or a list of them."""
+    """Return one number, or a list of them."""
     if np.ndim(values) > 1 or not np.size(values):
         raise ValueError(f"{name} must be a number or a non-empty list of numbers")
-    each = values if np.ndim(values) else [values[()] if isinstance(values, np.ndarray) else values]
+    if isinstance(values, np.ndarray):
+        values = np.atleast_1d(values)
+    each = values if np.ndim(values) else [values]
     return np.array([number(name, value, most=most) for value in each])

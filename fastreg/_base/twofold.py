@@ -91,11 +91,11 @@ class Twofold:
         return Twofold(self.parts.copy())
 
     def scaled(self, exponents: Any) -> Twofold:
-        """Times 2^exponents, exactly."""
+        """Multiply by 2^exponents, exactly."""
         return Twofold((np.ldexp(self.hi, exponents), np.ldexp(self.lo, exponents)))
 
     def sum(self) -> Twofold:
-        """Along the last axis, in pairs."""
+        """Add along the last axis, in pairs."""
         terms = self
         while (count := terms.parts.shape[-1]) > 1:
             paired = terms[..., : count // 2] + terms[..., count - count // 2 :]

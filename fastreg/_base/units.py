@@ -12,7 +12,7 @@ from fastreg._base.types import Array, Floats
 
 
 def exponent_of(values: Any) -> Array:
-    """The least power of two that is above each magnitude."""
+    """Return the least power of two that is above each magnitude."""
     return np.frexp(values)[1].astype(np.int64)
 
 
@@ -47,7 +47,7 @@ class Units:
         return theta if self.are_plain else np.ldexp(theta, -self._theta())
 
     def like_theta_out(self, values: Floats, target: int = 0) -> Floats:
-        """For what has the units of one target's θ, such as its errors or its path."""
+        """Convert what has the units of one target's θ, such as its errors or its path."""
         return values if self.are_plain else np.ldexp(values, self._theta()[target])
 
     def theta_out(self, theta: Floats) -> Floats:
@@ -79,7 +79,7 @@ class Units:
         return np.ldexp(weight, self.weight)
 
     def root_weight_out(self, values: Any) -> Any:
-        """For what scales as √w. The weights' exponent is even."""
+        """Convert what scales as √w. The weights' exponent is even."""
         return np.ldexp(values, self.weight // 2)
 
     def cost_out(self, costs: Floats) -> Floats:
@@ -89,15 +89,15 @@ class Units:
             return np.ldexp(costs, 2 * self.targets[0])
 
     def decades_of_squares_out(self, squares: Floats) -> Floats:
-        """log₁₀ of each feature's weighted squares, which may themselves be out of range."""
+        """Return log₁₀ of each feature's weighted squares, which may themselves be out of range."""
         return np.log10(squares) + (2 * self.features + self.weight) * math.log10(2)
 
     def ridge_in(self, alpha: float) -> Floats:
-        """What alpha adds to each feature's squares."""
+        """Return what alpha adds to each feature's squares."""
         return np.ldexp(alpha, -2 * self.features - self.weight)
 
     def with_room_for_ridge(self, alpha: float) -> Units:
-        """Features so small that their penalty would overflow take their units from it instead."""
+        """Return units in which the penalty on a tiny feature cannot overflow."""
         least = (math.frexp(alpha)[1] - self.weight) // 2 - 200
         if least <= self.features.min(initial=least):
             return self
@@ -105,6 +105,6 @@ class Units:
 
     @np.errstate(over="ignore")
     def elastic_in(self, l1: Any, l2: Any, target: int) -> tuple[Floats, Floats]:
-        """Penalties on each slope's size and square, beside a mean cost."""
+        """Return penalties on each slope's size and square, beside a mean cost."""
         l1 = np.ldexp(l1, -self.features - self.targets[target])
         return l1.clip(max=1e300), np.ldexp(l2, -2 * self.features).clip(max=1e300)

@@ -50,7 +50,7 @@ def _ratios(top: Floats, bottom: Floats, where: Array) -> Floats:
 
 
 class Absorber:
-    """The first effect is the largest. SortedCells are combinations of levels, and may repeat."""
+    """The first effect is the largest. Cells are combinations of levels, and may repeat."""
 
     def __init__(self, levels: list[Levels], weights: Floats | None, backend: Backend) -> None:
         self.kernels = backend
@@ -73,7 +73,7 @@ class Absorber:
         self.cells = SortedCells(starts, others, bounds, weights)
 
     def solve(self, sums: list[Floats], spread: Floats, on_step: Callable[[int], None]) -> Absorbed:
-        """From each effect's Σw·[1, z] by level, and each column's root mean square."""
+        """Find the effects from Σw·[1, z] by level, and each column's root mean square."""
         means = sums[0][:, 1:] / sums[0][:, :1]
         if len(sums) == 1:
             return Absorbed([means], FLOOR * spread, spread, True)
@@ -157,7 +157,7 @@ class Absorber:
 
 
 def _is_slow(history: list[Floats], goal: Floats, is_active: Array) -> bool:
-    """Whether some column, at its latest pace, is still many steps from its goal."""
+    """Return whether some column, at its latest pace, is still many steps from its goal."""
     if len(history) <= TRIAL_STEPS:
         return False
     now = history[-1][is_active]

@@ -200,7 +200,10 @@ def effects_of(
     keys_are_names: bool,
     centre: Floats | None,
 ) -> Effects:
-    """The first effect carries the constant, and the others start each component at zero."""
+    """Return the effects' values.
+
+    The first effect carries the constant, and the others start each component at zero.
+    """
     values = list(values)
     size = len(values[0])
     for (a, b), _, roots in components:

@@ -129,7 +129,7 @@ class Estimator(SklearnConventions):
         return self._fit is not None
 
     def _solved_state(self) -> Attributes:
-        """A fit and its attributes that belong together, whatever other threads do."""
+        """Return a fit and its attributes that belong together, whatever other threads do."""
         self._fitted()
         return vars(self)
 
@@ -148,13 +148,13 @@ class Estimator(SklearnConventions):
         return theta[0] if fit.schema.flat_target else theta
 
     def _like_the_fit(self, source: NumberedSource) -> None:
-        """A 1-D X, or one with no columns, is accepted only by a model that was fitted to one."""
+        """Refuse a 1-D X, or one with no columns, unless the model was fitted to one."""
         fit = self._fit
         if not (fit and (fit.schema.flat_features or not fit.schema.features)):
             source.require_matrix()
 
     def predict(self, X: Any) -> Any:
-        """Predictions in float64. For a Dask collection they are a lazy Dask array."""
+        """Return predictions in float64. For a Dask collection they are a lazy Dask array."""
         self._fitted()
         source = to_feature_source(X)
         self._like_the_fit(source)
@@ -167,7 +167,7 @@ class Estimator(SklearnConventions):
         return source.each_row(per_part, () if schema.flat_target else (schema.targets,))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² about the mean of y, averaged over the targets, as in scikit-learn."""
+        """Return R² about the mean of y, averaged over the targets, as in scikit-learn."""
         schema = self._fitted().schema
         predictor = self._predictor()
         owner = type(self).__name__

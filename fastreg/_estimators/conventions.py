@@ -20,7 +20,7 @@ class SklearnConventions:
     _takes_many_targets: ClassVar[bool] = True
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The options, by name."""
+        """Return the options, by name."""
         return {name: getattr(self, name) for name in _defaults(type(self).__init__)}
 
     def _options(self) -> dict[str, Any]:
@@ -62,7 +62,7 @@ class SklearnConventions:
         )
 
     def get_metadata_routing(self) -> Any:
-        """For scikit-learn's metadata routing: weights are requested unless that is changed."""
+        """Return the request for scikit-learn's metadata routing, which asks for weights."""
         from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
         if "_metadata_request" in vars(self):

@@ -123,7 +123,7 @@ class _ElasticCV(CrossValidated):
         self._commit(fit.without_sums(), attributes)
 
     def _errors(self, pairs: Pairs, count: int, penalties: list[Penalty], grids: Floats) -> Floats:
-        """Mean squared errors, with axes of l1_ratio, alpha and split."""
+        """Return mean squared errors, with axes of l1_ratio, alpha and split."""
         shown = options.flag("progress", self.progress)
         backend = self._backend()
         errors = []

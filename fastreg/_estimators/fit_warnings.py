@@ -11,7 +11,10 @@ from fastreg._solvers.penalised.elastic import Penalty
 
 
 def warn_of_dependence(rank: int, non_unique: list[int], fit: Fit, sums: Sums) -> None:
-    """A rank of −1 comes from the iterative solver, which cannot tell it."""
+    """Warn of dependent columns.
+
+    A rank of −1 comes from the iterative solver, which cannot tell it.
+    """
     n = fit.schema.features
     squares = sums.squares[0]
     mean = sums.mean[0]
@@ -34,7 +37,7 @@ def warn_of_dependence(rank: int, non_unique: list[int], fit: Fit, sums: Sums) -
 
 
 def warn_of_shortfall(error: float, penalty: Penalty) -> None:
-    """For the elastic net, whose error is NaN if it ran out of steps."""
+    """Warn if the elastic net fell short. Its error is NaN if it ran out of steps."""
     if math.isnan(error):
         warn(
             f"the solver did not reach the minimum in {penalty.max_steps:,} sweeps; raise max_iter",
@@ -54,7 +57,7 @@ def warn_of_inaccuracy(error: float) -> None:
 
 
 def warn_of_lost_spread(schema: Schema, sums: Sums, outcome: str) -> None:
-    """For columns that are not constant, but whose dtype is too coarse to show how they vary."""
+    """Warn of columns that vary, but whose dtype is too coarse to show how."""
     lost = (sums.differs() & ~sums.varies())[: schema.features].nonzero()[0]
     if len(lost):
         names = list_names([schema.name(j) for j in lost[:MAX_LISTED].tolist()], len(lost))

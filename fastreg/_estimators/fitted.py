@@ -40,7 +40,7 @@ class Fit:
         return self.sums
 
     def without_sums(self) -> Fit:
-        """For an estimator that cannot go on from them."""
+        """Return this fit without its sums, for an estimator that cannot go on from them."""
         fit = Fit(self.options, self.schema, None)
         fit.far_mean = self.far_mean
         return fit

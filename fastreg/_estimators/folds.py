@@ -80,14 +80,14 @@ class CrossValidated(Estimator):
         raise NotImplementedError
 
     def fit_moments(self, moments: Moments) -> NoReturn:
-        """Always refused: folds need the rows."""
+        """Refuse, since folds need the rows."""
         name = type(self).__name__
         raise ValueError(f"{name} needs the rows, to make folds; {name[:-2]} can fit moments")
 
     def _given_splits(
         self, source: NumberedSource, X: Any, y: Any, groups: Any
     ) -> list[RowSplit] | None:
-        """None if `cv` is a count, or None itself."""
+        """Return the splits' rows, or None if `cv` is a count or is None."""
         cv = self.cv
         if cv is None or isinstance(cv, Integral):
             return None
@@ -120,7 +120,7 @@ class CrossValidated(Estimator):
         return [(np.r_[: t.start, t.stop : rows.count], np.array(t)) for t in self._cut(rows.count)]
 
     def _fold(self, source: NumberedSource, splits: list[RowSplit] | None) -> Folded:
-        """Folds that partition the rows take one read in all."""
+        """Return each split's sums. Folds that partition the rows take one read in all."""
         backend = self._backend()
         reader = source.backend(self.backend, self.n_jobs)
         if splits is None:
@@ -158,7 +158,7 @@ class CrossValidated(Estimator):
         return problem, folded[0] if folded else None
 
     def get_metadata_routing(self) -> Any:
-        """For scikit-learn's metadata routing. Groups are requested if the splitter uses them."""
+        """Return the request for scikit-learn's metadata routing, with any splitter's groups."""
         request = super().get_metadata_routing()
         routing = getattr(self.cv, "get_metadata_routing", None)
         if routing and routing().consumes("split", ["groups"]):

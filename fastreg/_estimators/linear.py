@@ -86,7 +86,7 @@ class LinearRegression(ChunkedEstimator):
             super()._fit_source(source)
 
     def _fit_small(self, rows: Rows) -> bool:
-        """In one call of a kernel, if the rows are few and ordinary."""
+        """Fit in one call of a kernel, if the rows are few and ordinary."""
         is_plain = self.fit_intercept is True and self.positive is False and not rows.weights
         if not (is_plain and is_small(rows.count, rows.features + rows.targets)):
             return False

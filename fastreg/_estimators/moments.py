@@ -55,7 +55,7 @@ class Moments:
         return join(self, other, select_backend(backend))
 
     def __radd__(self, other: int) -> Moments:
-        """So that `sum` works."""
+        """Add these to zero, so that `sum` works."""
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
     def __repr__(self) -> str:

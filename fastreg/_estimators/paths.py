@@ -23,7 +23,7 @@ def require_one_target(owner: str, targets: int) -> None:
 
 
 def alpha_grid(alphas: Any, eps: float, penalty: Penalty, covariance: Floats) -> Floats:
-    """Falling. A count of alphas starts at the least that leaves every slope at zero."""
+    """Return falling alphas. A count of them starts at the least that zeroes every slope."""
     eps = options.number("eps", eps, most=1, strict=True)
     if not isinstance(alphas, Integral):
         return np.sort(options.numbers("alphas", alphas))[::-1].copy()

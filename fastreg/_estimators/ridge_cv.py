@@ -98,7 +98,7 @@ class RidgeCV(CrossValidated):
     def _leave_one_out(
         self, source: NumberedSource, sums: Sums | None, alphas: Floats, errors: Floats | None
     ) -> Floats:
-        """Fills in whatever `errors` lacks."""
+        """Return the leave-one-out errors, filling in whatever `errors` lacks."""
         from fastreg._inference.deletion import precise_errors
         from fastreg._solvers.penalised.leave_one_out import tall_errors
 

@@ -47,13 +47,13 @@ class Objective(NamedTuple):
     penalty: Penalty = Penalty(0, 1)
 
     def alphas(self, sums: Sums) -> Floats:
-        """On the second scale, for each target."""
+        """Return each target's alpha on the second scale."""
         if self.ridge is None:
             return np.full(len(sums.units.targets), self.alpha)
         return sums.units.weight_in(self.ridge) / sums.weight[0]
 
     def ridges(self, sums: Sums) -> Floats | None:
-        """On the first scale, if a direct solver can minimise it."""
+        """Return each target's ridge on the first scale, if a direct solver can minimise it."""
         if self.penalty.positive or self.alpha * self.penalty.l1:
             return None
         if self.ridge is not None:
@@ -72,7 +72,7 @@ def read_precisely(source: Source, backend: Backend) -> Sums:
 
 
 def _ridge_solution(sums: Sums, ridges: Floats, fit_intercept: bool, backend: Backend) -> Solution:
-    """One factorisation for each distinct alpha."""
+    """Solve with one factorisation for each distinct alpha."""
     if len(distinct := sorted(set(ridges.tolist()))) == 1:
         return solve_ridge(sums, distinct[0], fit_intercept, backend)
     theta = np.empty((len(ridges), sums.features + 1))
@@ -221,8 +221,7 @@ class OperatorProblem:
         if solution.error > PROMISE:
             warn(
                 f"conjugate gradients are sure of only {correct_digits(solution.error)} digits, "
-                "since "
-                "the columns are nearly dependent; use Ridge, with a larger alpha",
+                "since the columns are nearly dependent; use Ridge, with a larger alpha",
                 ConvergenceWarning,
             )
         return _from_solution(solution, self.fit, self.sums)

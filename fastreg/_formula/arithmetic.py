@@ -33,7 +33,7 @@ def columns_in(program: Program) -> list[str]:
 
 @np.errstate(all="ignore")
 def evaluate(program: Program, numbers: Mapping[str, Array]) -> Array:
-    """In float64, but a column by itself stays as it is stored."""
+    """Run the steps in float64. A column by itself stays as it is stored."""
     stack: list[Any] = []
     for kind, value in program:
         if kind != APPLY:

@@ -29,12 +29,12 @@ Term = tuple[Factor, ...]
 
 
 def identity(term: Iterable[Factor]) -> frozenset[Any]:
-    """The same for a:b and b:a, and however they are spaced."""
+    """Return a key that is the same for a:b and b:a, however they are spaced."""
     return frozenset((factor.program, factor.coding == VALUES) for factor in term)
 
 
 def _merged(pieces: list[dict[Factor, str]]) -> list[dict[Factor, str]]:
-    """A piece, and the same times the contrasts of g, are together that piece times all of g."""
+    """Join a piece and its product with g's contrasts into its product with all of g."""
     for i, short in enumerate(pieces):
         for j, long in enumerate(pieces[i + 1 :], i + 1):
             if len(long) == len(short) + 1 and short.items() <= long.items():
@@ -46,7 +46,9 @@ def _merged(pieces: list[dict[Factor, str]]) -> list[dict[Factor, str]]:
 
 
 def coded(terms: Iterable[Term], spanned: set[frozenset[Any]]) -> list[Term]:
-    """Each term as what it adds to the products that are `spanned`, which grow to include it."""
+    """Return each term as what it adds to the products that are `spanned`, which grow to include
+    it.
+    """
     result: list[Term] = []
     for term in terms:
         numbers = [factor for factor in term if factor.coding == VALUES]

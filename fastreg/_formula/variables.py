@@ -49,7 +49,10 @@ def variable_state(variable: Variable) -> State:
 
 
 def restore_variable(state: State) -> Variable:
-    """Levels that were stored by their names alone are text, which matches what it spells."""
+    """Return a stored variable.
+
+    Levels that were stored by their names alone are text, which matches what it spells.
+    """
     name = typed("column's name", state["name"], str)
     if state["kind"] not in (NUMBER, FLAG, DATE, CATEGORY):
         raise ValueError(f"its column {name!r} is of an unknown kind")

@@ -32,7 +32,7 @@ def summarise_average(
     lags: int,
     level: float,
 ) -> Summary:
-    """The estimates come in the order of time."""
+    """Summarise the mean of some estimates, which come in the order of time."""
     is_whole: Array = np.asarray(np.isfinite(theta).all(axis=1))
     if not (count := int(is_whole.sum())):
         raise ValueError("no group has all of its coefficients, so there is nothing to average")

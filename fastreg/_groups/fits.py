@@ -109,7 +109,7 @@ class Fits:
         return names, columns
 
     def to_frame(self) -> Any:
-        """A pandas frame, indexed by the groups, or as the rows were."""
+        """Return a pandas frame, indexed by the groups, or as the rows were."""
         import pandas as pd
 
         index = self._index
@@ -126,7 +126,7 @@ class Fits:
         return pd.DataFrame(dict(enumerate(columns)), index).set_axis(names, axis=1)
 
     def _places(self, groups: Any, rows: Rows) -> Array:
-        """The fit of each row; −1 if its label is missing."""
+        """Return the fit of each row; −1 if its label is missing."""
         if (self._keys is None) != (groups is None):
             raise ValueError("predict takes groups for the fits of fit_groups, and for no others")
         if self._keys is None:
@@ -146,7 +146,7 @@ class Fits:
         return recoded(levels.codes, places)
 
     def predict(self, X: Any, groups: Any = None) -> Floats:
-        """Each row by its own group's fit, or its own window's. NaN where that cannot be known."""
+        """Predict each row by its own group's or window's fit, or NaN where that is unknown."""
         rows = Rows(to_features(X))
         self._schema.check_features(rows.X, "Fits")
         places = self._places(groups, rows)
@@ -171,7 +171,9 @@ class Fits:
         return predicted
 
     def average(self, lags: int = 0, *, level: float = 0.95) -> Summary:
-        """The mean θ over the groups in key order, with Newey-West errors: Fama and MacBeth's."""
+        """Return the mean θ over the groups in key order, with Newey-West errors: Fama and
+        MacBeth's.
+        """
         from fastreg._groups.averages import summarise_average
 
         if self._keys is None:
@@ -239,7 +241,7 @@ class Fits:
 
 
 def _restore_keys(state: State) -> list[Values]:
-    """A pickle holds the keys as arrays, and a file as JSON."""
+    """Return the keys, which a pickle holds as arrays and a file as JSON."""
     arrays = [
         each if isinstance(each, np.ndarray) else restore_array(each)
         for each in listed("keys", state["keys"], dict, np.ndarray)

@@ -76,7 +76,7 @@ def sum_groups(
 
 
 def _moved(sums: Twofold, shift: Twofold) -> Twofold:
-    """About another shift: z gains d, so the sums gain s dᵀ + d sᵀ + W d dᵀ."""
+    """Move sums to another shift: z gains d, so they gain s dᵀ + d sᵀ + W d dᵀ."""
     d = sums[:, 0] - shift
     products = sums[:, 1:]
     totals = products[:, :, 0]

@@ -23,7 +23,7 @@ MAX_GROUP_FEATURES = 500
 
 
 def one_block(rows: Rows) -> Block:
-    """In place, unless a column lies in pieces or has a dtype that must be converted."""
+    """Return the rows as one block, copying only what must be joined or converted."""
     if rows.targets != 1:
         raise ValueError(f"many fits take one target, but y has {rows.targets} columns")
     if rows.sparse:
@@ -50,7 +50,7 @@ def group_options(
 
 
 def _largest(block: Block, step: int) -> Floats:
-    """Each column's greatest size, the weights' too, in every `step`-th row."""
+    """Return each column's greatest size, the weights' too, in every `step`-th row."""
     sizes = [np.fmax.reduce(abs(as_floats(a[::step])), axis=0, initial=0) for a in block.arrays]
     return np.concatenate(sizes if block.weighted else [*sizes, [1.0]])
 
@@ -84,7 +84,7 @@ def run_in_range(
     results: GroupResults,
     run: Callable[[GroupOptions], bool],
 ) -> None:
-    """A sample of the rows sets the scales. All are looked at only if some fit then goes wrong."""
+    """Run the fits at scales from a sample of the rows, and from all if some fit goes wrong."""
     scales = scales_for(block, block.n_rows // SAMPLED_ROWS + 1)
     has_bad_value = run(options._replace(scales=scales))
     if has_bad_value:

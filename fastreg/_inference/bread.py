@@ -29,7 +29,10 @@ class Bread:
     def __init__(
         self, sums: Sums, fit_intercept: bool, backend: Backend, absorbed: int = 0
     ) -> None:
-        """`absorbed` is the rank of any effects that have been taken out of the columns."""
+        """Solve and invert the sums.
+
+        `absorbed` is the rank of any effects that have been taken out of the columns.
+        """
         self.fit_intercept = fit_intercept
         self.backend = backend
         self.absorbed = absorbed
@@ -110,7 +113,7 @@ class Bread:
         return matrix
 
     def white_slopes(self, target: int, precise: bool) -> Twofold:
-        """The slopes in white coordinates."""
+        """Return the slopes in white coordinates."""
         cross = Twofold(self.sums.cross)[self.sums.features + target][self.basis]
         return (self._whitener(precise) * cross).sum()
 
@@ -122,7 +125,8 @@ class Bread:
         right = cross[n:][:, self.basis]
         solved = Twofold.zeros(*right.hi.shape)
         is_benign = self.solution.smallest >= FLOAT_INVERSE_EIGENVALUE
-        for _ in range(2 * WHITENER_REFINEMENTS if not is_benign else WHITENER_REFINEMENTS):
+        refinements = WHITENER_REFINEMENTS if is_benign else 2 * WHITENER_REFINEMENTS
+        for _ in range(refinements):
             missed = right - self.backend.inner(solved, matrix)
             white = self.backend.inner(missed, Twofold.of(self.whitener))
             solved += self.backend.inner(white, Twofold.of(self.whitener.T))
@@ -131,7 +135,7 @@ class Bread:
         return slopes
 
     def score_model(self, target: int | None, precise: bool) -> ScoreModel:
-        """For rows with every target, or with no target to get their leverage alone."""
+        """Return the model of a target's scores or, with no target, of the leverage alone."""
         n = self.sums.features
         size = len(self.basis) + 1
         mean = self.mean
@@ -151,7 +155,7 @@ class Bread:
         return ScoreModel(shift, combination.parts, regressors, whitener.parts, precise=precise)
 
     def is_estimable(self, centred: Floats, leverage: Floats) -> Array:
-        """Whether each point obeys the relations among the columns, as the fitted rows did."""
+        """Return whether each point obeys the relations that held among the fitted columns."""
         n = self.sums.features
         breach = centred[:, self.dependent] - centred[:, self.basis] @ self.relations.T
         epsilon = 4 * self.sums.epsilon[:n].clip(math.ulp(1.0))
@@ -160,7 +164,7 @@ class Bread:
         return np.all(abs(breach) <= allowed + 4 * np.outer(leverage**0.5, self.slack), axis=1)
 
     def unit_variances(self) -> Floats:
-        """Of θ₀ and the slopes, for a residual variance of 1. NaN for what cannot be estimated."""
+        """Return the variances of θ for a residual variance of 1, with NaN if inestimable."""
         n = self.sums.features
         variances = np.full(n + 1, np.nan)
         variances[1 + self.basis] = (self.whitener**2).sum(axis=0)
@@ -172,7 +176,7 @@ class Bread:
 
     @np.errstate(over="ignore", invalid="ignore")
     def condition_number(self) -> float:
-        """Of the weighted design as it was given, with its column of ones."""
+        """Return that of the weighted design as it was given, with its column of ones."""
         sums = self.sums
         n = self.sums.features
         if len(self.dependent) or not (n or self.fit_intercept):

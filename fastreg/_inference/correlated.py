@@ -33,7 +33,7 @@ _NOTHING = Scored([], 0, 0.0)
 
 
 def outer_products(matrix: Floats, backend: Backend, weights: Floats | None = None) -> Twofold:
-    """Σ w·v vᵀ over the rows."""
+    """Return Σ w·v vᵀ over the rows."""
     size = matrix.shape[1]
     if not (len(matrix) and np.isfinite(matrix.sum())):
         return Twofold.of(np.full((size, size), np.nan if len(matrix) else 0.0))
@@ -107,7 +107,7 @@ class Clustered:
 
 
 def bartlett_products(scores: Floats, places: Array, lags: int, backend: Backend) -> Twofold:
-    """Σᵢⱼ max(1 − |placeᵢ − placeⱼ|/(lags + 1), 0)·sᵢsⱼᵀ, for rising places.
+    """Return Σᵢⱼ max(1 − |placeᵢ − placeⱼ|/(lags + 1), 0)·sᵢsⱼᵀ, for rising places.
 
     That weight is the share of the windows of lags + 1 places that hold both rows. So this is the
     mean outer product of the windows' sums, and its cost does not grow with the lags.

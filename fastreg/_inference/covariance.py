@@ -47,7 +47,7 @@ class Covariance(Protocol):
     power: int  # of 1/√(1 − leverage) in a score
 
     def meat(self, fitted: FittedRows, model: ScoreModel, units: Units, df_residual: int) -> Meat:
-        """From one read."""
+        """Return the meat from one read."""
 
 
 class Heteroscedastic:
@@ -74,7 +74,7 @@ def _add(first: Meat, second: Meat) -> Meat:
 
 @np.errstate(over="ignore", invalid="ignore")
 def _sum_coded(rows: Rows, part: CodedPart, scoring: Scoring) -> Meat | None:
-    """The meat is the sums of the features, with the squared scores for weights."""
+    """Return the meat as the features' sums, with the squared scores for weights."""
     residuals = residuals_of(rows, scoring)
     model = scoring.model
     scores = rows.weight_vector() * residuals if rows.weights else residuals
@@ -114,7 +114,7 @@ def _sum_part(scoring: Scoring, rows: Rows) -> Meat:
 
 
 def _unit_rows(rows: Rows, model: ScoreModel, backend: Backend) -> Floats:
-    """A full row has a leverage of 1, so √w·Tz is Tz at unit length."""
+    """Return √w·Tz for full rows. Their leverage is 1, so that is Tz at unit length."""
     parts = []
     for _, block in rows.blocks():
         parts.append(np.empty((2, len(model.regressors), block.n_rows)))

@@ -37,7 +37,7 @@ def _sum_part(models: list[ScoreModel], units: Units, backend: Backend, rows: Ro
 def precise_errors(
     source: Source, sums: Sums, alpha: float, fit_intercept: bool, backend: Backend
 ) -> Floats:
-    """The mean of w e² for each target, in the caller's units. `sums` must be precise."""
+    """Return the mean of w e² for each target, in the caller's units. `sums` must be precise."""
     inside = sums if fit_intercept else about_origin(sums)
     if alpha:  # The penalty acts as a further row for each feature.
         inside = with_ridge(inside, alpha)._replace(n_rows=sums.n_rows + sums.features)

@@ -36,7 +36,7 @@ class Relation(NamedTuple):
     tables: Sequence[Floats] = ()  # For each effect, the value of each level.
 
     def count_breaches(self, rows: Rows, codes: list[Array], backend: Backend) -> int:
-        """`codes` are the rows' levels in each effect."""
+        """Count the rows that break a relation. `codes` are the rows' levels in each effect."""
         predictor = Predictor(np.append(0, self.direction)[None], np.append(self.centre, 0))
         breach = predictions(rows, predictor, backend)[:, 0]
         for table, own in zip(self.tables, codes, strict=True):

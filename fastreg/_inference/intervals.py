@@ -17,7 +17,7 @@ MAX_FLOAT_INFLATION = 1e10
 
 
 def leverages(bread: Bread, rows: Rows, backend: Backend) -> Floats:
-    """The variance of each row's prediction, for a residual variance of 1."""
+    """Return the variance of each row's prediction, for a residual variance of 1."""
     if not rows.features:
         return np.full(rows.count, bread.least_leverage)
     model = bread.score_model(None, bread.inflation > MAX_FLOAT_INFLATION)
@@ -47,7 +47,10 @@ def own_variances(sample_weight: Any, count: int) -> Floats | float:
 def interval_margins(
     bread: Bread, rows: Rows, level: float, own: Floats | float, backend: Backend
 ) -> Floats:
-    """Half the width of each interval. `own` is the variance of each row's own residual: 1/w."""
+    """Return half the width of each interval.
+
+    `own` is the variance of each row's own residual: 1/w.
+    """
     units = bread.sums.units
     spread = units.targets_out(np.sqrt(bread.residual_variance))
     reach = np.hypot(np.sqrt(leverages(bread, rows, backend)), units.root_weight_out(np.sqrt(own)))

@@ -11,7 +11,7 @@ _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
 
 def _tokens(text: str, names: list[str]) -> list[str | float | int]:
-    """Operators, numbers, and the places of terms. A name may itself hold = or *."""
+    """Return operators, numbers, and the places of terms. A name may itself hold = or *."""
     places = {name: place for place, name in enumerate(names)}
     longest_first = sorted((name for name in names if name and name in text), key=len, reverse=True)
     known = "|".join(map(re.escape, longest_first)) or "(?!)"
@@ -40,7 +40,7 @@ def _split(tokens: list[Any], mark: str) -> list[list[Any]]:
 
 
 def _side(tokens: list[Any], size: int, text: str) -> Floats:
-    """The factor of each term, and then the constant."""
+    """Return the factor of each term, and then the constant."""
     row = np.zeros(size + 1)
     factor = 1.0
     place = size
@@ -71,7 +71,7 @@ def _side(tokens: list[Any], size: int, text: str) -> Floats:
 
 
 def parse_restrictions(text: str, names: list[str]) -> tuple[Floats, Floats]:
-    """R and q, of Rθ = q."""
+    """Return R and q, of Rθ = q."""
     rows: list[Floats] = []
     for equation in _split(_tokens(text, names), ","):
         parts = _split(equation, "=")

@@ -84,7 +84,7 @@ def _described(errors: Errors, meat: Meat, bread: Bread, is_clipped: bool) -> Er
 
 
 def _clipped(white: Twofold, meat: Meat) -> Twofold | None:
-    """Without its negative eigenvalues, if clusters of several ways have left it any."""
+    """Return the meat without negative eigenvalues, or None if it has none."""
     if len(meat.n_clusters or ()) < 2 or not np.isfinite(white.hi).all():
         return None
     values, vectors = np.linalg.eigh(white.hi)
@@ -129,7 +129,7 @@ def _are_alike(sums: Sums, fitted: Sums) -> bool:
 
 
 def _residual_terms(bread: Bread, model: ScoreModel) -> float:
-    """The weighted squares of the terms that cancel in the residuals."""
+    """Return the weighted squares of the terms that cancel in the residuals."""
     squares = abs(bread.sums.squares[0]) + bread.sums.weight[0] * bread.mean.lo**2
     return float(model.combination[0, 1:] ** 2 @ squares)
 

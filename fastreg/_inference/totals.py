@@ -31,7 +31,7 @@ class Scoring(NamedTuple):
 
 
 def _combined(rows: Rows, shift: Floats, combination: Floats, backend: Backend) -> Floats:
-    """combination·[1, columns − shift], for rows with no weights."""
+    """Return combination·[1, columns − shift], for rows with no weights."""
     values = np.empty((rows.count, 1))
     for start, block in rows.blocks():
         as_features = block._replace(features=len(shift), targets=0)
@@ -40,7 +40,7 @@ def _combined(rows: Rows, shift: Floats, combination: Floats, backend: Backend) 
 
 
 def residuals_of(rows: Rows, scoring: Scoring) -> Floats:
-    """In float64."""
+    """Return the residuals in float64."""
     shift = scoring.model.shift
     combination = scoring.model.combination[0]
     part = coded_part(rows)
@@ -82,7 +82,7 @@ def _regressors(totals: Floats, model: ScoreModel) -> Floats:
 def _block_totals(
     rows: Rows, scores: Floats, groupings: list[Levels], scoring: Scoring
 ) -> Iterator[list[tuple[Levels, Floats]]]:
-    """For each block: each grouping's levels there, and their totals."""
+    """Yield, for each block, each grouping's levels there and their totals."""
     model = scoring.model
     backend = scoring.backend
     if not model.precise and (part := coded_part(rows)):
@@ -120,7 +120,7 @@ def add_scored(backend: Backend, first: Scored, second: Scored) -> Scored:
 
 @np.errstate(over="ignore", invalid="ignore")
 def total_scores(rows: Rows, groupings: list[list[Levels]], scoring: Scoring) -> Scored:
-    """A tally for each grouping, which is by the distinct combinations of its levels."""
+    """Return a tally for each grouping, which is by the distinct combinations of its levels."""
     rows = scoring.prepared(rows)
     backend = scoring.backend
     residuals = residuals_of(rows, scoring)

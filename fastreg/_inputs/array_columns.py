@@ -49,7 +49,7 @@ def _of_numbers(items: list[Any], request: ColumnRequest) -> Array | None:
 
 
 def _of_objects(array: Array, request: ColumnRequest) -> Column:
-    """Numbers and dates go into dtypes of their own. Any other objects are levels."""
+    """Put numbers and dates into dtypes of their own. Any other objects are levels."""
     items = array.tolist()
     kinds = set(map(type, items))
     if kinds == {float}:

@@ -50,7 +50,7 @@ def _to_array(name: str, value: Any) -> Array:
 
 
 def column_epsilon(argument: Argument, index: int, column: Array, first_row: int = 0) -> float:
-    """The precision of a column's stored values. It raises unless they are real numbers."""
+    """Return the precision of a column's stored values. It raises unless they are real numbers."""
     if column.dtype.char in _EPSILON:
         return _EPSILON[column.dtype.char]
     if column.dtype.kind == "c":

@@ -34,7 +34,7 @@ def to_argument(name: str, value: Any) -> Argument:
 
 
 def to_features(X: Any, *, allow_empty: bool = False) -> Argument:
-    """A 1-D X, or a scalar, is one feature."""
+    """Return X as an argument. A 1-D X, or a scalar, is one feature."""
     if X is None:
         raise ValueError("X is None, but an array or a data frame is required")
     features = to_argument("X", X)
@@ -70,7 +70,7 @@ def to_weights(sample_weight: Any, count: int) -> Argument:
 
 
 def are_equal(index: Any, other: Any) -> bool:
-    """pandas also compares the dtypes of some indexes."""
+    """Compare two indexes by their values, where pandas may also compare their dtypes."""
     return index.equals(other) or index.astype(object).equals(other.astype(object))
 
 
@@ -92,7 +92,7 @@ def check_alignment(rows: Rows) -> None:
 
 
 def to_theta(name: str, theta: Any, features: int, fit_intercept: bool) -> Floats:
-    """A float64 matrix with a row for each target, and θ₀ in front even if it is not fitted."""
+    """Return a float64 row for each target, with θ₀ in front even if it is not fitted."""
     rows = Rows(to_argument(name, theta))
     size = features + fit_intercept
     values = np.vstack([np.empty((0, rows.features)), *(block for _, block in rows.matrices())])

@@ -70,7 +70,7 @@ class CodedPart(SparsePart):
 
 
 def coded_part(rows: Rows) -> CodedPart | None:
-    """If all of its rows are wanted, as they are stored."""
+    """Return X's coded part, if all of its rows are wanted as they are stored."""
     part: Any = rows.X.parts[0]
     is_whole = isinstance(part, CodedPart) and rows.count == part.shape[0]
     return part if is_whole and rows.units.are_plain else None

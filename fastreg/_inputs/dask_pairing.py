@@ -38,7 +38,7 @@ def whole_rows(data: Any) -> Any:
 
 
 def blocks_of(data: Any, optimise: bool = True) -> list[Any]:
-    """Optimising a frame drops its unused columns. Arrays gain nothing, and would stop sharing."""
+    """Return the delayed blocks. Only frames are optimised, which drops their unused columns."""
     if isinstance(data, da.Array):
         return list(whole_rows(data).to_delayed(optimize_graph=False).ravel())
     return list(data.to_delayed(optimize_graph=optimise))
@@ -58,7 +58,7 @@ def _shuffles(graph: Any) -> set[str]:
 
 
 def _is_reordered(blocks: list[Any]) -> bool:
-    """A shuffle that every block needs the whole of, as for a mean, does not order their rows."""
+    """Return whether a shuffle orders the rows. One that every block needs whole does not."""
     graph = dict(blocks[0].dask)
     first, last = (
         {key for key in cull(graph, [block.key])[0] if _SHUFFLE.match(_name(key))}
@@ -72,7 +72,7 @@ def _together(*partitions: Any) -> tuple[Any, ...]:
 
 
 def _of_one_frame(frames: list[Any]) -> list[list[Any]] | None:
-    """Blocks from one optimised graph, if the frames come from the same one."""
+    """Return blocks from one optimised graph, if the frames come from the same one."""
     graphs = [frame.__dask_graph__() for frame in frames]
     if len({frame.npartitions for frame in frames}) > 1 or not set.intersection(*map(set, graphs)):
         return None
@@ -115,7 +115,7 @@ class Pairing:
         self.needs_unique_index = True
 
     def on_trust(self) -> list[list[Piece]] | None:
-        """Block with block, if nothing speaks against it. Finding the lengths costs a pass."""
+        """Pair block with block if nothing speaks against it, since lengths cost a pass."""
         known = {known_lengths(self.data[i]) for i in self.blocks} - {None}
         if len(self.blocks) < len(self.present) or len(known) > 1:
             return None
@@ -130,7 +130,7 @@ class Pairing:
         ]
 
     def find_edges(self) -> dict[int, list[int]]:
-        """Where each argument's blocks begin, and where its last one ends."""
+        """Return where each argument's blocks begin, and where its last one ends."""
         lengths = {
             i: known_lengths(self.data[i]) or [block.shape[0] for block in blocks]
             for i, blocks in self.blocks.items()
@@ -149,7 +149,7 @@ class Pairing:
         return edges
 
     def cut(self, edges: dict[int, list[int]], rows: range) -> list[list[Piece]]:
-        """These rows, cut wherever any argument's blocks are."""
+        """Return these rows, cut wherever any argument's blocks are."""
         inside = {edge for edge in flatten(list(edges.values())) if edge in rows}
         return [
             [self._piece(i, edges.get(i), start, stop) for i in range(len(self.data))]

@@ -79,7 +79,7 @@ class DaskSource(NumberedSource):
         self.labels = labels
 
     def backend(self, name: str, n_jobs: int | None) -> Backend:
-        """Dask already runs a task on each core."""
+        """Return a backend of one thread by default, since Dask runs a task on each core."""
         return super().backend(name, 1 if n_jobs in (None, -1) else n_jobs)
 
     def columns(self) -> Rows:
@@ -158,5 +158,5 @@ class Partitions(Source):
 
 
 def _call(function: Callable[..., T], *arguments: Any) -> T:
-    """So that the graph holds `function` once, and not in each task."""
+    """Call a function, which the graph then holds once and not in each task."""
     return function(*arguments)

@@ -26,7 +26,9 @@ def to_feature_source(X: Any) -> NumberedSource:
 
 
 def blank_frame(data: Any) -> Any:
-    """A pandas frame with no rows and the columns of a distributed one; or None, for other data."""
+    """Return a pandas frame with no rows and the columns of a distributed one; or None, for other
+    data.
+    """
     return data._meta if is_dask(data) and hasattr(data, "columns") else None
 
 

@@ -82,7 +82,7 @@ class NumberedSource(Source):
             )
 
     def columns(self) -> Rows:
-        """Rows, perhaps none, that show X's columns without anything being computed."""
+        """Return rows, perhaps none, that show X's columns without anything being computed."""
         raise NotImplementedError
 
     def reduce_ranges(
@@ -91,11 +91,11 @@ class NumberedSource(Source):
         merge: Callable[[T, T], T],
         cut: Callable[[int], list[range]],
     ) -> list[T]:
-        """`reduce`, for each of the ranges that `cut` makes from the count of rows."""
+        """Reduce each of the ranges that `cut` makes from the count of rows."""
         raise NotImplementedError
 
     def each_row(self, per_part: Callable[[Rows], Any], trailing: tuple[int, ...]) -> Any:
-        """An array of the shape (rows, *trailing), which is lazy if the source is."""
+        """Return an array of the shape (rows, *trailing), which is lazy if the source is."""
         raise NotImplementedError
 
 
@@ -176,7 +176,7 @@ class Rows(NumberedSource):
         )
 
     def fitting_units(self) -> Units:
-        """Those in which each column's largest value is near 1."""
+        """Return the units in which each column's largest value is near 1."""
         low, high = self.extremes()
         exponents = exponent_of(np.maximum(-low, high).clip(0))
         n = self.features
@@ -201,7 +201,7 @@ class Rows(NumberedSource):
         return rows._block(list(joined))
 
     def sparse_block(self) -> SparseBlock | None:
-        """All the rows, if X is sparse and the sparse kernels can read it."""
+        """Return all the rows, if X is sparse and the sparse kernels can read it."""
         if not (self.sparse and self.units.are_plain):
             return None
         if self._sparse_block is None:
@@ -209,14 +209,14 @@ class Rows(NumberedSource):
         return self._sparse_block
 
     def swept_blocks(self) -> Iterator[tuple[int, Block | SparseBlock]]:
-        """`blocks`, for the kernels that have a sparse form."""
+        """Yield the blocks for kernels that have a sparse form."""
         if block := self.sparse_block():
             yield 0, block
         else:
             yield from self.blocks()
 
     def copy(self, columns: Array | None = None) -> Rows:
-        """The selected rows in memory of their own, with all of X's columns or only these."""
+        """Return a copy of the selected rows, with all of X's columns or only these."""
         copies = []
         for argument in self.arguments:
             kept = columns if argument is self.X else None
@@ -245,7 +245,7 @@ class Rows(NumberedSource):
         )
 
     def whole(self) -> Block | None:
-        """All the rows as one block, if that needs no copy."""
+        """Return all the rows as one block, if that needs no copy."""
         arrays: list[Any] = self.parts
         for part in arrays:
             if not isinstance(part, np.ndarray) or part.dtype not in READABLE:
@@ -277,7 +277,7 @@ class Rows(NumberedSource):
         return cuts
 
     def blocks(self, *, bounded: bool = False) -> Iterator[tuple[int, Block]]:
-        """Each block and its first row. If `bounded`, a block is small enough to copy."""
+        """Yield each block and its first row. If `bounded`, a block is small enough to copy."""
         if not bounded and (whole := self.whole()):
             yield 0, whole
             return
@@ -299,12 +299,12 @@ class Rows(NumberedSource):
         return values
 
     def matrices(self) -> Iterator[tuple[int, Floats]]:
-        """Blocks as float64 copies, the weights last, and the first row of each."""
+        """Yield blocks as float64 copies, the weights last, and the first row of each."""
         for start, block in self.blocks(bounded=True):
             yield start, np.hstack([as_floats(array) for array in block.arrays])
 
     def extremes(self) -> tuple[Floats, Floats]:
-        """Each column's least and greatest value, over the rows that have weight."""
+        """Return each column's least and greatest value, over the rows that have weight."""
         if self.sparse and self.units.are_plain:
             rest = self.without_features()
             present = self.selection

@@ -24,8 +24,11 @@ def _check_labels(name: str, seen: ColumnNames | None, given: ColumnNames | None
     given_set = set(given)
     new = [label for label in given if label not in seen_set]
     absent = [label for label in seen if label not in given_set]
-    causes = [f"new: {list_names(new)}"] * bool(new)
-    causes += [f"missing: {list_names(absent)}"] * bool(absent)
+    causes = []
+    if new:
+        causes.append(f"new: {list_names(new)}")
+    if absent:
+        causes.append(f"missing: {list_names(absent)}")
     cause = "; ".join(causes) or f"the order was {list_names(seen)}, and is {list_names(given)}"
     raise ValueError(f"the columns of {name} differ from those that were fitted ({cause})")
 
@@ -67,7 +70,7 @@ class Schema(NamedTuple):
         self._check_width(len(X.epsilon), owner)
 
     def joined(self, other: Schema, owner: str) -> Schema:
-        """The schema of both sets of rows. It raises if their columns differ."""
+        """Return the schema of both sets of rows. It raises if their columns differ."""
         _check_labels("X", self.labels, other.labels)
         self._check_width(other.features, owner)
         if other.targets != self.targets:

@@ -27,7 +27,7 @@ class Source:
         return select_backend(name, n_jobs)
 
     def reduce(self, per_part: Callable[[Any], T], merge: Callable[[T, T], T]) -> T:
-        """Read every part once. Source may be empty, and results are merged in the rows' order.
+        """Read every part once. A part may be empty, and results are merged in the rows' order.
 
         Both functions may run on other machines, so they must pickle and have no side effects.
         """

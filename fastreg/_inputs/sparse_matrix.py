@@ -45,7 +45,7 @@ def _check_lines(matrix: Any, lines: int, length: int) -> None:
 
 
 def _to_compressed(matrix: Any) -> Any:
-    """SciPy's conversions trust their input, so that is checked first."""
+    """Return the matrix as CSR or CSC. It is checked first, since SciPy trusts its input."""
     if matrix.format == "coo":
         for indices, limit in zip(matrix.coords, matrix.shape, strict=True):
             _check_range(indices, limit)
@@ -76,7 +76,7 @@ def from_sparse(name: str, value: Any) -> Argument:
 
 class SparsePart(Compressed):
     def __init__(self, matrix: Any) -> None:
-        """`matrix` is CSR or CSC, and checked."""
+        """Wrap a CSR or CSC matrix that has been checked."""
         self.shape = matrix.shape
         self.dtype = matrix.dtype
         self.by_rows = matrix.format == "csr"
@@ -183,6 +183,7 @@ class SparsePart(Compressed):
         if not len(bad):
             return None
         lines = np.searchsorted(self.matrix.indptr, bad, "right") - 1
-        rows, columns = (lines, self.matrix.indices[bad])[:: 1 if self.by_rows else -1]
+        indices = self.matrix.indices[bad]
+        rows, columns = (lines, indices) if self.by_rows else (indices, lines)
         first = np.lexsort((columns, rows))[0]
         return int(rows[first]), int(columns[first]), float(self.matrix.data[bad[first]])

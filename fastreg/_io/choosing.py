@@ -93,7 +93,10 @@ def _candidates(
 
 
 def choose_columns(files: FileData, choice: ColumnChoice, reserved: list[str]) -> ChosenColumns:
-    """Columns that are `reserved`, such as clusters, are features only if they are named."""
+    """Choose the features.
+
+    Columns that are `reserved`, such as clusters, are features only if they are named.
+    """
     first = files.first
     skipped = dict[str, str]()
     if all(table.is_empty for table in files.tables):

@@ -24,12 +24,12 @@ def fold(name: str | None) -> str:
 
 
 def is_unnamed(name: str) -> bool:
-    """Blank, or one of the names that pandas gives to an index."""
+    """Return whether a name is blank, or is one that pandas gives to an index."""
     return bool(re.fullmatch(r"|Unnamed: \d+|__index_level_\d+__", name))
 
 
 def position(key: Key, width: int) -> int | None:
-    """The index for a position that counts from 1, or back from −1."""
+    """Return the index for a position that counts from 1, or back from −1."""
     if not re.fullmatch(r"-?[1-9][0-9]{0,5}", str(key).strip()) or abs(int(key)) > width:
         return None
     return int(key) - 1 if int(key) > 0 else width + int(key)
@@ -56,7 +56,7 @@ class Names:
         return self.exact.get(name) or self.exact.get(tidy(name)) or self.folded.get(fold(name), [])
 
     def find(self, key: Key) -> int:
-        """By name, then by name in any letter case, then by position."""
+        """Find a column by name, then by name in any letter case, then by position."""
         if isinstance(key, str) and (matches := self.matches(key)):
             if len(matches) > 1:
                 raise ValueError(

@@ -212,7 +212,10 @@ class Decoder:
                 yield list(map(self._levels, names, self.places, chunk.cells))
 
     def batches(self, verbatim: list[int]) -> Iterator[Batch]:
-        """A row of totals keeps its place, but has no values and is not counted as incomplete."""
+        """Yield the rows.
+
+        A row of totals keeps its place, but has no values and is not counted as incomplete.
+        """
         places = self.places + verbatim
         numeric = self.numeric - set(verbatim)
         for chunk in self.table.chunks(places, numeric, self.style.decimal or "."):

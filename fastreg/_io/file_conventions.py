@@ -55,7 +55,7 @@ class FileConventions:
         return values
 
     def style_of(self, table: Table, plain: Samples, others: Samples) -> Style:
-        """From samples of the columns whose numbers are plain, and of the others."""
+        """Return a table's style, from samples of its plain columns and of the others."""
         if not (plain or others):
             return Style(".")
         if table not in self._styles:
@@ -104,7 +104,7 @@ class FileConventions:
         return unit
 
     def _date_order(self, table: Table, name: str) -> str | None:
-        """Reads on until some date shows whether days or months come first."""
+        """Read on until some date shows whether days or months come first."""
         if (table, name) not in self._orders:
             chunks = table.chunks([table.find(name)])
             texts = (tidy(text) for chunk in chunks for text in chunk.cells[0].unique().to_pylist())

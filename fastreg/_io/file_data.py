@@ -166,7 +166,7 @@ class FileData:
                 yield table, levels
 
     def _joined_batches(self, variables: list[Variable]) -> Iterator[Batch]:
-        """Joining would widen a narrow type, and hide how far its values were rounded."""
+        """Yield joined batches. Types are never mixed, which would hide a narrow one's rounding."""
         waiting: list[Batch] = []
         size = 0
         for batch in self.each_batch(variables):

@@ -19,7 +19,7 @@ TOLERANCE = 5e-3
 
 
 def _holds_a_sum(table: Table, footer: list[str]) -> bool:
-    """Other than zero. This takes a read of its own."""
+    """Return whether the footer holds a sum other than zero. This takes a read of its own."""
     places = [j for j, cell in enumerate(footer[: len(table.names)]) if is_number(tidy(cell))]
     samples = list(map(table.sample, places))
     above, last = np.zeros((2, len(places)))

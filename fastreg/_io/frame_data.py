@@ -75,7 +75,7 @@ class FrameData:
         return name in self.places or name in self._index_names()
 
     def _index_names(self) -> list[str]:
-        """A pandas panel often keeps its unit and time in its index."""
+        """Return the names in a pandas index, where a panel often keeps its unit and time."""
         if self.frame is None or self.frame.index is None:
             return []
         return list(self.frame.index.names)

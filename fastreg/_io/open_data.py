@@ -18,12 +18,12 @@ def require_extra() -> None:
     try:
         import pyarrow  # noqa: F401
     except ImportError as error:
-        raise missing_extra("tables", "ReadOptions files, or fit_table,") from error
+        raise missing_extra("tables", "Reading files, or fit_table,") from error
 
 
 @contextmanager
 def open_data(source: Any, wanted: Wanted, reading: ReadOptions, literally: bool) -> Iterator[Data]:
-    """Unless it is taken `literally`, a frame's text is read as a file's would be."""
+    """Open the data. Unless it is taken `literally`, a frame's text is read as a file's is."""
     if (blank := blank_frame(source)) is not None:
         reading.refuse_spellings()
         # Dask already runs a task on each core.

@@ -27,7 +27,9 @@ def tidy(text: str | None) -> str:
 
 
 def as_list(value: Any) -> list[Any]:
-    return [] if value is None else [value] if isinstance(value, str | int | float) else list(value)
+    if value is None:
+        return []
+    return [value] if isinstance(value, str | int | float) else list(value)
 
 
 def _words(words: Any) -> set[str]:
@@ -111,7 +113,7 @@ class ReadOptions:
         )
 
     def listed(self, name: str) -> list[str]:
-        """The words of `na` or `not_na`, with those that the fit was given."""
+        """Return the words of `na` or `not_na`, with those that the fit was given."""
         return [*self.fitted.get(name, ()), *map(str, as_list(getattr(self, name)))]
 
     @cached_property

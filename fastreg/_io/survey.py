@@ -88,7 +88,7 @@ def _has_values(cells: Any) -> bool:
 
 
 def sample_columns(tables: list[Table], surveys: list[Survey]) -> None:
-    """The first rows settle most columns."""
+    """Judge the columns by their first rows, which settle most."""
     typed = [
         each for each in surveys if each.stored in (NUMBER, FLAG, DATE) and not each.categorical
     ]
@@ -144,7 +144,7 @@ def lookalike_notes(name: str, groups: list[list[str]], kept_apart: bool, remedy
 
 
 def quantity_in(counts: Counter[str]) -> str | None:
-    """A value that suggests that the column was meant as numbers, which a word has spoiled."""
+    """Return a word that has spoiled a column that was meant as numbers, if there is one."""
     if _mostly(counts, lambda text: is_quantity(text) or is_number(text)) or any(
         map(is_number, counts)
     ):

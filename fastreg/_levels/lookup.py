@@ -153,7 +153,9 @@ class Lookup:
         if columns is self.columns:
             return np.arange(self.size)
         places, *others = map(ColumnLookup.find, self._lookups, columns)
-        for own, pairs in zip(others, self._pairs if others and self.size else (), strict=False):
+        if not (others and self.size):
+            return places
+        for own, pairs in zip(others, self._pairs, strict=True):
             keys = np.where(own == UNSEEN, UNSEEN, places * self.size + own)
             places = find_sorted(*pairs, keys)
         return places
@@ -203,7 +205,7 @@ def _matched(parts: list[Values]) -> Array:
 
 
 def _joined_column(parts: list[Values], backend: Backend) -> Levels:
-    """The levels are sorted, unless some part declares an order that has them all."""
+    """Join the parts' levels, which are sorted unless some part declares an order of all."""
     levels = levels_of(concatenated(parts), backend, may_be_mixed=True)
     declarations = {id(part.declared): part.declared for part in parts if part.declared}
     for declared in declarations.values():

@@ -121,7 +121,7 @@ def add_censuses(backend: Backend, a: Census, b: Census) -> Census:
 
 
 def cells_of(spec: Specification, census: Census, whole: Batch | None, backend: Backend) -> Cells:
-    """Rows in memory serve as their own cells, unless many of them must be alike."""
+    """Return the cells. Rows in memory serve as their own, unless many must be alike."""
     if whole is not None:
         levels = [whole.levels[names] for names in spec.formula.effects]
         if len(levels) == 1 or 2 * math.prod(each.size for each in levels) > whole.n_rows:

@@ -93,7 +93,7 @@ def _roles(coded: Coded) -> Roles:
 
 
 def _effect_values(within: Within, slopes: Floats) -> tuple[list[Floats], Floats | None]:
-    """Return each effect's values, and any centre of the features and the target that they are about."""
+    """Return each effect's values, and any centre of the columns that they are about."""
     columns = [*range(len(slopes)), -1]
     tables = [table[:, columns] for table in within.tables]
     centre = None

@@ -17,7 +17,7 @@ from fastreg._moments.summing import Need, has_rough_residuals
 
 
 def read_quickly(backend: Backend, rows: Rows) -> Moments:
-    """The sums of codes are in float64, and have yet to be checked."""
+    """Return a part's moments. Those of codes are in float64, and have yet to be checked."""
     if (part := coded_part(rows)) and (sums := sum_coded(rows, part, backend)):
         return moments_of(Schema.of(rows), sums, backend)
     return read_part(rows, backend)
@@ -39,7 +39,7 @@ def _if_precise_enough(sums: Sums, intercept: bool, backend: Backend) -> Sums | 
 def fit_plainly(
     model: LinearRegression, rows: Source, is_coded: bool, moments: Moments | None, backend: Backend
 ) -> None:
-    """`moments` are any that `read_quickly` has already given."""
+    """Fit the model. `moments` are any that `read_quickly` has already given."""
     if rows.only_part is not None and not coded_part(rows.only_part):
         model._fit_source(rows.only_part)
         return

@@ -74,7 +74,10 @@ class BatchPredictor(NamedTuple):
         return BatchResult([batch.spread(values[:, None])], undetermined)
 
     def intervals(self, bread: Bread, level: float, own: str | float, batch: Batch) -> BatchResult:
-        """`own` is the variance of a row's own residual, or the column whose inverse that is."""
+        """Return predictions with their bounds.
+
+        `own` is the variance of a row's own residual, or the column whose inverse that is.
+        """
         batch = batch.weighted_by(own if isinstance(own, str) else None)
         batch, rows, values, undetermined = self.predicted(batch)
         variances = 1 / batch.numbers[own].astype(np.float64) if isinstance(own, str) else own

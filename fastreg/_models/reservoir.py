@@ -45,7 +45,7 @@ def _merge(a: tuple[int, Floats], b: tuple[int, Floats]) -> tuple[int, Floats]:
 
 
 def only_term(model: TableModel) -> list[Factor]:
-    """Its factors; or none, unless the model is a line in one term."""
+    """Return the factors of the model's only term, or none unless it is a line in one term."""
     design = model._parts.table.design
     is_line = (
         len(design.terms) == 1

@@ -66,10 +66,11 @@ def _dropping_notes(spec: Specification, census: Census, data: Data) -> list[str
 
 
 def _lookalike_notes(plan: CensusPlan, census: Census, cells: Cells | None) -> list[str]:
-    """Effects and clusters keep lookalikes apart, where a term counts them as one."""
+    """Note lookalikes in effects and clusters, which keep them apart where a term would not."""
     columns: dict[str, Values] = {}
-    for names, levels in zip(plan.spec.formula.effects, cells.levels if cells else (), strict=True):
-        columns.update(zip(names, levels.columns, strict=True))
+    if cells:
+        for names, levels in zip(plan.spec.formula.effects, cells.levels, strict=True):
+            columns.update(zip(names, levels.columns, strict=True))
     for name, tally in zip(plan.text_columns, census.texts, strict=True):
         if tally:
             columns[name] = counted_values(tally, plan.backend)[0]

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 from fastreg._effects.effect_values import Effects
@@ -40,8 +41,8 @@ class TableDesign(NamedTuple):
     def inputs(self) -> list[Variable]:
         """The columns that a prediction needs."""
         variables = {variable.use: variable for variable in self.design.variables}
-        for effect in self.effects.each if self.effects else ():
-            for name in effect.names:
+        if self.effects:
+            for name in chain(*(effect.names for effect in self.effects.each)):
                 variables.setdefault((name, True), Variable(name, CATEGORY))
         return list(variables.values())
 

@@ -92,7 +92,7 @@ class TableModel:
         return f"<TableModel of {self.target!r} on {len(self.features):,} column(s)>"
 
     def summary(self, *, level: float = 0.95) -> Summary:
-        """Return standard errors, tests and intervals, under the covariance that the fit was given."""
+        """Return standard errors, tests and intervals, under the fit's own covariance."""
         level = options.number("level", level, most=1, strict=True)
         parts = self._parts
         if parts.summary and not parts.exact._fitted().is_sealed:
@@ -189,7 +189,7 @@ class TableModel:
             return each_row(opened, table.observed(opened), self._batch_predictor(opened).residuals)
 
     def score(self, data: Any, **reading: Any) -> float:
-        """Return R² about the mean of the response, with the fit's weights if these data have them."""
+        """Return R² about the response's mean, with the fit's weights if these data have them."""
         table = self._parts.table
         with table.opened(data, ReadOptions.of(reading)) as opened:
             batches = opened.batches(table.observed(opened))

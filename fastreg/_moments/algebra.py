@@ -57,7 +57,7 @@ def of_targets(sums: Sums, targets: Array) -> Sums:
 
 
 def with_ridge(sums: Sums, alpha: float) -> Sums:
-    """With the penalty on the diagonal, where it outweighs the rounding of the stored values."""
+    """Add the penalty to the diagonal, where it outweighs the rounding of the stored values."""
     n = sums.features
     squares = Twofold(sums.squares).copy()
     cross = Twofold(sums.cross).copy()
@@ -67,7 +67,7 @@ def with_ridge(sums: Sums, alpha: float) -> Sums:
 
 
 def about_origin(sums: Sums) -> Sums:
-    """Taken about zero: the sums of a model with no intercept."""
+    """Return the sums about zero, which are those of a model with no intercept."""
     mean = Twofold(sums.mean)
     cross = Twofold(sums.cross).copy()
     totals = mean * Twofold(sums.weight)
@@ -108,5 +108,5 @@ def merge_all(parts: Iterable[Sums], backend: Backend) -> Sums:
 
 
 def merge_any(backend: Backend, first: Sums | None, second: Sums | None) -> Sums | None:
-    """None stands for a part with no rows."""
+    """Merge two sums. None stands for a part with no rows."""
     return merge(first, second, backend) if first and second else first or second

@@ -22,7 +22,7 @@ NEGLIGIBLE_TERM = 1e-8
 
 
 def restore_residuals(rows: Rows, sums: Sums, theta: Array, backend: Backend) -> Sums:
-    """For a near-perfect fit, where y = Xβ − r. A float64 sweep gives r well enough."""
+    """Restore the residual sums of a near-perfect fit, y = Xβ − r, by a float64 sweep."""
     n = rows.features
     theta[:, 0] = 0
     weight, residual = sweep(rows, sums.mean[0], theta, backend)
@@ -41,7 +41,7 @@ def restore_residuals(rows: Rows, sums: Sums, theta: Array, backend: Backend) ->
 
 
 def _sparse_regressions(sums: Sums, columns: Array, regressions: Floats) -> Floats:
-    """Any R will do, so terms that E can hold as well are dropped: most of a dummy's are."""
+    """Drop the terms that E can hold as well, which are most of a dummy's. Any R will do."""
     sizes = np.sqrt(abs(sums.squares[0]))
     terms = abs(regressions) * sizes[: sums.features]
     return np.where(terms > NEGLIGIBLE_TERM * sizes[columns, None], regressions, 0)

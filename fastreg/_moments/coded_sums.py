@@ -30,7 +30,7 @@ def _pair_sums(a: Indicators, b: Indicators, weights: Floats | None, backend: Ba
 
 @np.errstate(over="ignore", invalid="ignore", under="ignore")
 def sum_coded(rows: Rows, part: CodedPart, backend: Backend) -> Sums | None:
-    """None if some values are too large or too small for this."""
+    """Return the sums, or None if some values are too large or too small for this."""
     n = rows.features
     p = rows.features + rows.targets
     numbers = Rows(part.numbers, rows.y, rows.weights)

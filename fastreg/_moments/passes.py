@@ -69,7 +69,7 @@ def _read_sparse(
 
 
 def _has_no_tiny(block: SparseBlock, sizes: Array) -> bool:
-    """Squares of zero are an empty column, unless its values are so small that they underflowed."""
+    """Return whether squares of zero are all empty columns, and none has underflowed."""
     if sizes.min() > 1 / SAFE_RANGE or block.values.itemsize < 8:
         return True
     pieces = (abs(block.values[k : k + (1 << 16)]) for k in range(0, len(block.values), 1 << 16))

@@ -28,7 +28,7 @@ def _bands(rows: Rows, block: SparseBlock) -> Iterator[SparseBlock]:
 def _column_sums(
     block: SparseBlock, weight: float, backend: Backend
 ) -> tuple[Twofold, Floats, Floats]:
-    """The means, the squares about them, and the squares that those were taken from."""
+    """Return the means, the squares about them, and the squares that those were taken from."""
     shift = np.zeros(block.features)
     for again in (False, True):
         stored, totals, squares = backend.stored_sums(block, shift if again else None)
@@ -48,7 +48,7 @@ def _column_sums(
 def sum_sparse(
     rows: Rows, block: SparseBlock, crossed: bool, targets: Sums, backend: Backend
 ) -> Sums:
-    """`targets` are the sums of the rows without their features."""
+    """Return the sums. `targets` are the sums of the rows without their features."""
     n = rows.features
     weight = Twofold(targets.weight)
     if crossed:

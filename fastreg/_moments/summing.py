@@ -80,7 +80,7 @@ def sum_rows(rows: Rows, backend: Backend, need: Need = Need.MERGING) -> Sums:
 
 
 def sum_columns(rows: Rows, backend: Backend) -> Sums:
-    """Means and squares, without cross-products."""
+    """Return means and squares, without cross-products."""
     return read_in_range(rows, backend, 0, False)
 
 

@@ -42,7 +42,7 @@ def summary_of(model: Any) -> Summary:
 
 
 def by_heading(models: Any) -> Mapping[Any, Any]:
-    """From one model, a list of them, or a dict whose keys are their headings."""
+    """Return models by heading, from one, a list, or a dict whose keys are the headings."""
     if not isinstance(models, Mapping):
         listed = [models] if hasattr(models, "summary") or isinstance(models, Summary) else models
         models = {f"({k})": model for k, model in enumerate(listed, 1)}
@@ -153,7 +153,7 @@ class Comparison:
         )
 
     def to_latex(self) -> str:
-        """A tabular that needs no package."""
+        """Return a tabular that needs no package."""
 
         def escape(text: str) -> str:
             return "".join(_LATEX.get(character, character) for character in text)
@@ -167,7 +167,7 @@ class Comparison:
 
 
 def compare(models: Any, *, digits: int = 4, stars: bool = True) -> Comparison:
-    """A column for each model or summary. The keys of a dict are their headings."""
+    """Return a column for each model or summary. The keys of a dict are their headings."""
     digits = min(options.integer("digits", digits, 1), 17)
     stars = options.flag("stars", stars)
     models = by_heading(models)

@@ -105,7 +105,7 @@ class Summary:
         return self._required_correlation() * self.std_error * self.std_error[:, None]
 
     def to_frame(self) -> Any:
-        """A pandas frame, indexed by term."""
+        """Return a pandas frame, indexed by term."""
         import pandas as pd
 
         names = "coef", "std_error", "t", "p", "ci_low", "ci_high"
@@ -113,7 +113,7 @@ class Summary:
         return pd.DataFrame({name: getattr(self, name) for name in names}, index)
 
     def test(self, R: Any, q: Any = None) -> WaldTest:
-        """Of restrictions such as "a = 0, b = 2*c", or of Rθ = q, where q is zero by default."""
+        """Test restrictions such as "a = 0, b = 2*c", or Rθ = q, where q is zero by default."""
         from scipy import special
 
         R, q = _restrictions(R, q, self.names)
@@ -137,7 +137,7 @@ class Summary:
         return WaldTest(f, float(special.fdtrc(count, df, f)), count, df)
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain lists and numbers, ready for JSON: NaN and infinity become None."""
+        """Return plain lists and numbers, ready for JSON: NaN and infinity become None."""
         public = [field.name for field in fields(self) if not field.name.startswith("_")]
         values = {name: getattr(self, name) for name in public}
         return {name: json_ready(value) for name, value in values.items() if value is not None}

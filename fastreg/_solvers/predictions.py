@@ -25,7 +25,7 @@ NO_WEIGHT = "sample_weight is zero for every row; at least one weight must be ab
 
 
 def far_mean(sums: Sums) -> Floats | None:
-    """The double-double means in the caller's units, if any is far from zero."""
+    """Return the double-double means in the caller's units, if any is far from zero."""
     mean = sums.mean[0]
     squares = sums.squares[0]
     is_far = (mean * mean * sums.weight[0] > FAR**2 * squares) & (squares > 0)
@@ -40,7 +40,7 @@ class Predictor(NamedTuple):
 
     @staticmethod
     def through(mean: Floats | None, theta: Floats) -> Predictor:
-        """About `mean`, for each target whose line passes through it to within θ's rounding."""
+        """Return a predictor about `mean`, for each target whose line passes through it."""
         if mean is None:
             return Predictor(theta)
         n = theta.shape[-1] - 1
@@ -62,7 +62,7 @@ class Predictor(NamedTuple):
 def mean_residuals(
     rows: Rows, theta: Floats, backend: Backend, centre: Floats | None = None
 ) -> Floats:
-    """For each target, the weighted means of r², r and r·x, all about any `centre`."""
+    """Return each target's weighted means of r², r and r·x, all about any `centre`."""
     weight, sums = sweep(rows, centre, theta, backend)
     if not (1e-100 < weight < 1e100 and np.isfinite(sums).all()):
         rows.refuse_bad_values()

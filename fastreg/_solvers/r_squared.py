@@ -33,7 +33,7 @@ def r2_from_rows(rows: Rows, predictor: Predictor, backend: Backend) -> Floats:
 
 
 def rss_from_sums(sums: Sums, predictor: Predictor, backend: Backend) -> Floats:
-    """In the sums' units, for each row of theta. Theta may have further leading axes."""
+    """Return the residual squares in the sums' units, for each row of theta on any axes."""
     n = sums.features
     theta = sums.units.theta_in(predictor.theta)
     slopes = theta[..., 1:]

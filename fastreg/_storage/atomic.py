@@ -13,7 +13,7 @@ _MAX_LINKS = 40
 
 
 def _descriptor_named(path: PathLike) -> int | None:
-    """As /dev/stdout names 1. The file behind it is the shell's, and may hold earlier output."""
+    """Return the descriptor that a path such as /dev/stdout names. Its file is the shell's."""
     link = Path(path).absolute()
     for _ in range(_MAX_LINKS):
         link = Path(os.path.realpath(link.parent), link.name)
@@ -35,8 +35,11 @@ def _sending(descriptor: int) -> Iterator[Path]:
 
 
 def replacing(path: PathLike) -> AbstractContextManager[Path]:
-    """A new file to write. Only if the block succeeds does it take the place of `path`, or go to
-    the open stream that `path` names."""
+    """Yield a new file to write.
+
+    Only if the block succeeds does it take the place of `path`, or go to the open stream that
+    `path` names.
+    """
     descriptor = _descriptor_named(path)
     return _renaming(path) if descriptor is None else _sending(descriptor)
 

@@ -59,7 +59,7 @@ def listed(name: str, values: Any, *types: type[Any]) -> list[Any]:
 
 
 def restore(state: State, cls: type[Any]) -> Any:
-    """Return an object of this class from its stored state, which may hold no attributes of Python's."""
+    """Return an object of this class from its state in a file."""
     check_stamp(state)
     if state["kind"] != cls.__name__:
         raise ValueError(f"it holds a {state['kind']!r} where a {cls.__name__} should be")

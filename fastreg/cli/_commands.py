@@ -31,7 +31,7 @@ def _reading(flags: Namespace) -> dict[str, Any]:
 
 
 def _names(lists: list[str] | None) -> list[Any]:
-    """Each list is a CSV row, so a name with a comma can be quoted."""
+    """Split lists of names. Each is a CSV row, so a name with a comma can be quoted."""
     return [name for row in csv.reader(lists or (), skipinitialspace=True) for name in row if name]
 
 

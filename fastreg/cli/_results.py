@@ -31,7 +31,7 @@ SLICE_VALUES = 1 << 23
 
 @contextmanager
 def local_files(names: list[str]) -> Iterator[list[File]]:
-    """They can be read again, even if some were pipes."""
+    """Yield the files, which can be read again even if some were pipes."""
     with scratch_space() as scratch:
         yield list_sources(names, scratch)
 
@@ -82,7 +82,10 @@ def write_group_fits(
     file: IO[bytes],
     **columns: Any,
 ) -> None:
-    """`columns` are the target, the features, those that are categorical, and the weights."""
+    """Write a fit for each group.
+
+    `columns` are the target, the features, those that are categorical, and the weights.
+    """
     how = ReadOptions.of(reading)
     errors = named_errors(None, None, None, None, None)
     if formula is None:

@@ -31,7 +31,7 @@ def _history(run: Any) -> tuple[str, Floats]:
 
 
 def cost_history(runs: Any, *, ax: Axes | None = None) -> Axes:
-    """The cost at each step, on a log scale.
+    """Draw the cost at each step, on a log scale.
 
     A run is a fitted GradientDescent, a DivergenceError or an array of costs. Pass one, a list,
     or a dict from labels to runs.
@@ -41,7 +41,7 @@ def cost_history(runs: Any, *, ax: Axes | None = None) -> Axes:
         named = [(_history(run)[0], run) for run in (runs if is_list else [runs])]
     else:
         named = [
-            (f"{name}{', diverged' * isinstance(run, DivergenceError)}", run)
+            (f"{name}, diverged" if isinstance(run, DivergenceError) else str(name), run)
             for name, run in runs.items()
         ]
     if not named:
@@ -78,7 +78,7 @@ class _Bowl(NamedTuple):
 
 
 def _bowl_of(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[_Bowl, Floats, Floats]:
-    """The bowl, a grid of θ₀ and θ₁ around its bottom, and the model's path."""
+    """Return the bowl, a grid of θ₀ and θ₁ around its bottom, and the model's path."""
     rows, schema = checked_rows(model, X, y, sample_weight)
     require_one_feature(schema)
     sums = require_weight(sum_rows(rows, select_backend(model.backend, model.n_jobs)))
@@ -113,7 +113,7 @@ def _draw_path(ax: Axes, path: Floats, best: Floats) -> None:
 def cost_contour(
     model: Any, X: Any, y: Any, *, sample_weight: Any = None, ax: Axes | None = None
 ) -> Axes:
-    """Contours of J(θ₀, θ₁), with the model's θ, and its path if it has `record_path`."""
+    """Draw contours of J(θ₀, θ₁), with the model's θ, and its path if it has `record_path`."""
     bowl, grid, path = _bowl_of(model, X, y, sample_weight)
     costs = bowl.cost(*grid)
     levels = bowl.least + (costs.max() - bowl.least) * np.geomspace(1e-3, 0.7, 10)
@@ -127,7 +127,7 @@ def cost_contour(
 def cost_surface(
     model: Any, X: Any, y: Any, *, sample_weight: Any = None, ax: Axes | None = None
 ) -> Axes:
-    """The same bowl as a surface. An `ax` must have projection="3d"."""
+    """Draw the same bowl as a surface. An `ax` must have projection="3d"."""
     bowl, grid, path = _bowl_of(model, X, y, sample_weight)
     space: Any = axes(ax, "3d")
     space.computed_zorder = False

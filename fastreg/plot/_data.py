@@ -30,7 +30,7 @@ def _columns(rows: Rows) -> Floats:
 
 
 def _sample_of(model: Any, data: Any, y: Any, reading: dict[str, Any]) -> RowSample | None:
-    """Of a TableModel's rows; None for an estimator, whose rows are X and y."""
+    """Return a sample of a TableModel's rows, or None for an estimator, which is given X and y."""
     if not isinstance(model, TableModel):
         if reading:
             raise TypeError(
@@ -91,7 +91,10 @@ def fit_line(
 
 
 def residuals(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None, **reading: Any) -> Axes:
-    """Observed minus fitted values, against the fitted ones. For a TableModel, X is a table."""
+    """Draw observed minus fitted values, against the fitted ones.
+
+    For a TableModel, X is a table.
+    """
     if sample := _sample_of(model, X, y, reading):
         fitted = sample.fitted
         observed = sample.y

@@ -36,7 +36,7 @@ def axes(ax: Axes | None, projection: str | None = None) -> Axes:
 
 
 def label(ax: Axes, x: str, y: str) -> None:
-    """A name such as 'cost in $ or US$' is not mathematics."""
+    """Label the axes. A name such as 'cost in $ or US$' is not mathematics."""
     ax.set_xlabel(x, parse_math=False, usetex=False)
     ax.set_ylabel(y, parse_math=False, usetex=False)
 
@@ -49,7 +49,9 @@ def legend(ax: Axes, handles: list[Any], names: list[str]) -> None:
 def _edges(values: Floats) -> Floats:
     low = values.min()
     high = values.max()
-    margin = max(abs(low) * 1e-9, abs(high) * 1e-9, 1e-300) if low < high else abs(low) / 20 or 1
+    margin = max(abs(low) * 1e-9, abs(high) * 1e-9, 1e-300)
+    if low == high:
+        margin = abs(low) / 20 or 1
     return np.linspace(low - margin, high + margin, CELLS + 1)
 
 
@@ -58,7 +60,7 @@ def _cells(values: Floats, edges: Floats) -> Any:
 
 
 def cloud(ax: Axes, x: Floats, y: Floats) -> None:
-    """Every point shows: the palest cell is one row."""
+    """Draw the points so that every one shows: the palest cell is one row."""
     if len(x) <= MAX_POINTS:
         size = np.clip(3000 / len(x), 4, 30)
         ax.scatter(x, y, size, alpha=0.8 if len(x) < 500 else 0.4, linewidths=0, zorder=1.5)

@@ -18,11 +18,10 @@ MODELS_SPAN = 0.6
 
 
 def _chosen(names: list[str], terms: Any) -> list[int]:
-    wanted = (
-        [n for n in names if n != "intercept"] or names
-        if terms is None
-        else np.ravel(terms).tolist()
-    )
+    if terms is None:
+        wanted = [name for name in names if name != "intercept"] or names
+    else:
+        wanted = np.ravel(terms).tolist()
     for term in wanted:
         if term not in names:
             raise ValueError(f"there is no term {term!r}; there are {', '.join(names[:12])}")
@@ -32,7 +31,7 @@ def _chosen(names: list[str], terms: Any) -> list[int]:
 def fits(
     results: Fits, terms: Any = None, *, at: Any = None, level: float = 0.95, ax: Axes | None = None
 ) -> Axes:
-    """The slopes, or these terms, of each window or group, with bands if there are statistics.
+    """Draw the slopes, or these terms, of each window or group, with bands if there are statistics.
 
     `at` places the fits along the axis, as their dates would.
     """
@@ -47,13 +46,12 @@ def fits(
     ax = axes(ax)
     handles = []
     is_ordered = keys is None or keys.dtype.kind in "iufM"
-    places = (
-        np.asarray(at)
-        if at is not None
-        else keys
-        if keys is not None and is_ordered
-        else np.arange(len(results))
-    )
+    if at is not None:
+        places = np.asarray(at)
+    elif keys is not None and is_ordered:
+        places = keys
+    else:
+        places = np.arange(len(results))
     if places.shape != (len(results),):
         raise ValueError(f"at must have a value for each of the {len(results)} fits")
     if hasattr(results, "std_error"):
@@ -82,7 +80,7 @@ def fits(
 def coefficients(
     models: Any, terms: Any = None, *, level: float | None = None, ax: Axes | None = None
 ) -> Axes:
-    """The slopes, or these terms, with their intervals. `models` are as `compare` takes them.
+    """Draw the slopes, or these terms, with their intervals. `models` are as `compare` takes them.
 
     `level` is by default each summary's own.
     """

@@ -14,7 +14,10 @@ _STYLES: tuple[Any, ...] = ("solid", "dotted")
 
 
 def path(alphas: Any, coef: Any, *, names: Any = None, ax: Axes | None = None) -> Axes:
-    """Each slope against alpha, from `lasso_path`. The largest are named, and the rest are grey."""
+    """Draw each slope against alpha, from `lasso_path`.
+
+    The largest are named, and the rest are grey.
+    """
     alphas = np.asarray(alphas, float)
     coef = np.asarray(coef, float)
     names = [f"x{j}" for j in range(len(coef))] if names is None else list(map(str, names))
@@ -34,7 +37,7 @@ def path(alphas: Any, coef: Any, *, names: Any = None, ax: Axes | None = None) -
 
 
 def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
-    """The cross-validated score against alpha, with the chosen one marked."""
+    """Draw the cross-validated score against alpha, with the chosen one marked."""
     if not isinstance(model, RidgeCV | LassoCV | ElasticNetCV):
         raise TypeError("model must be a fitted RidgeCV, LassoCV or ElasticNetCV")
     options = model._fitted().options

@@ -140,7 +140,10 @@ cdef void add_cell_tables(void* context, int64_t task, int worker, int slot) noe
 def sweep_cells(const int64_t[::1] starts, list codes, const double[::1] weights,
                 const double[:, ::1] values, const double[:, ::1] means, bint by_group, int threads,
                 double[:, ::1] out):
-    """`out` takes each group's a if `by_group`, and otherwise the sums for each level."""
+    """Sweep the cells.
+
+    `out` takes each group's a if `by_group`, and otherwise the sums for each level.
+    """
     cdef Call call = Call()
     cdef vector[const int32_t*] code_starts
     cdef const int32_t[::1] code

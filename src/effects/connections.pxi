@@ -30,9 +30,10 @@ def peel_singletons(list codes, const double[::1] counts, list rows_out):
                 if rows[k][level] == 1:
                     waiting.push_back(level * effects + k)
                     has_singletons = True
-        for k in range(effects * has_singletons):
-            for cell in range(cells):
-                last[k][code[k][cell]] ^= cell
+        if has_singletons:
+            for k in range(effects):
+                for cell in range(cells):
+                    last[k][code[k][cell]] ^= cell
         while not waiting.empty():
             level = waiting.back() // effects
             k = waiting.back() % effects
@@ -57,7 +58,7 @@ cdef inline int64_t root_of(int64_t* parents, int64_t node) noexcept nogil:
 
 def components(const int32_t[::1] first, const int32_t[::1] second, int64_t offset,
                int64_t[::1] roots_out):
-    """For the levels of two effects, the second from `offset` on: the least level that each is
+    """Write, for the levels of two effects (the second from `offset` on), the least that each is
     connected to. Returns the count of components."""
     cdef int64_t cell, a, b, count = roots_out.shape[0]
     cdef int64_t* parents = &roots_out[0]

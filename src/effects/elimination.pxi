@@ -26,7 +26,7 @@ cdef class GraphFactor:
 
     def __cinit__(self, const int64_t[::1] starts, const int32_t[::1] codes,
                   const double[::1] weights, int64_t low, int64_t levels):
-        """The effect's codes begin at `low`. `weights` may be None."""
+        """Build the factor. The effect's codes begin at `low`. `weights` may be None."""
         cdef Call call = Call()
         cdef int64_t group, cell
         cdef bint is_weighted = weights is not None
@@ -91,7 +91,10 @@ cdef class GraphFactor:
         return 0
 
     cdef int eliminate_all(self, Watch* watch) except -1 nogil:
-        """The node of least degree first. A degree counts repeated edges until it is looked at."""
+        """Eliminate the node of least degree first.
+
+        A degree counts repeated edges until it is used.
+        """
         cdef int64_t node, other, levels = self.edges.size(), degree, key
         cdef size_t i, first
         cdef double pivot
@@ -142,7 +145,7 @@ cdef class GraphFactor:
         return 0
 
     def solve(self, double[:, ::1] values):
-        """In place. The last level of each component is held at zero."""
+        """Solve in place. The last level of each component is held at zero."""
         cdef int64_t step, entry, j, width = values.shape[1], steps = self.order.size()
         cdef double* own
         cdef double* other

@@ -46,7 +46,7 @@ cdef int64_t spanned_levels(const LevelSums* job) noexcept nogil:
 
 
 cdef void join_bands(LevelSums* job) noexcept nogil:
-    """Until the tables are small beside the rows. The last few bands are worth more memory."""
+    """Join bands until the tables are small beside the rows. The last few are worth more memory."""
     cdef int64_t b, rows = job.layout.rows
     cdef LevelBand first, second
     while spanned_levels(job) > 9 * job.levels // 8 + rows // (8 if job.n_bands <= 8 else 64):
@@ -124,7 +124,7 @@ cdef void add_tables(void* context, int64_t task, int worker, int slot) noexcept
 
 def level_sums(BlockView view, const int32_t[::1] codes, const double[::1] factors,
                const double[::1] shift, int threads, double[:, ::1] sums_out):
-    """Every code is a row of `sums_out`. `factors` may be None."""
+    """Sum by level. Every code is a row of `sums_out`. `factors` may be None."""
     cdef Call call = Call()
     cdef int64_t b, rows = view.layout.rows, pitch = round_up(view.layout.width + 1, LANES)
     cdef vector[LevelBand] bands
@@ -140,6 +140,7 @@ def level_sums(BlockView view, const int32_t[::1] codes, const double[::1] facto
     cdef int64_t size = spanned_levels(&job) * pitch, tasks = ceil_div(job.levels, LEVELS_PER_TASK)
     cdef double* table = call.scratch(size)
     for b in range(job.n_bands):
-        bands[b].table, table = table, table + (bands[b].high - bands[b].low) * pitch
+        bands[b].table = table
+        table += (bands[b].high - bands[b].low) * pitch
     call.share(&job, sum_band, job.n_bands * job.slabs, 4 * SLAB * rows // job.n_bands, threads)
     call.share(&job, add_tables, tasks, 4 * size // tasks, threads)

@@ -64,7 +64,8 @@ cdef struct PreciseSums:
 
 
 cdef void sum_column_precisely(void* context, int64_t task, int worker, int slot) noexcept nogil:
-    """out[code[i], task] += w[i]·z[i], where z is 1 for the first task and a column for the rest."""
+    """out[code[i], task] += w[i]·z[i], where z is 1 for the first task and a column for the rest.
+    """
     cdef const PreciseSums* job = <PreciseSums*>context
     cdef int64_t rows = job.layout.rows
     cdef int64_t pitch = job.layout.width + 1

@@ -18,7 +18,7 @@ cdef struct Within:
 
 cdef inline void subtract_lanes(const Within* job, int64_t start, int64_t count, int64_t first,
                                 int64_t width) noexcept nogil:
-    """For LANES columns, and two rows at a time."""
+    """Subtract from LANES columns, two rows at a time."""
     cdef double panel[LANES * WITHIN_PANEL]
     cdef int64_t i, j, k, row, other
     cdef vec even, odd

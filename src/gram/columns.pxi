@@ -43,22 +43,24 @@ cdef void column_work(void* context, int64_t task, int worker, int slot) noexcep
     cdef double squares[TASK_COLUMNS]
     cdef double values[SUMMED_ROWS]
     cdef double weighted[SUMMED_ROWS]
-    for j in range(first, stop if job.chooses_shift else first):
-        for i in range(3):
-            read_column(block.columns + j, job.samples[i], 1, 0, values + i)
-        job.shift[j] = max(min(values[0], values[1]), min(max(values[0], values[1]), values[2]))
+    if job.chooses_shift:
+        for j in range(first, stop):
+            for i in range(3):
+                read_column(block.columns + j, job.samples[i], 1, 0, values + i)
+            job.shift[j] = max(min(values[0], values[1]), min(max(values[0], values[1]), values[2]))
     memset(totals, 0, sizeof(totals))
     memset(squares, 0, sizeof(squares))
-    for start from 0 <= start < (block.rows if across else 0) by SUMMED_ROWS:
-        count = min(start + SUMMED_ROWS, block.rows)
-        if block.columns.kind == FLOAT64:
-            add_across(<const double*>block.columns.data, job, first, across, start, count, totals,
-                       squares)
-        else:
-            add_across(<const float*>block.columns.data, job, first, across, start, count, totals,
-                       squares)
-        drain(totals, round_up(across, LANES), offset(job.totals, first))
-        drain(squares, round_up(across, LANES), offset(job.squares, first))
+    if across:
+        for start from 0 <= start < block.rows by SUMMED_ROWS:
+            count = min(start + SUMMED_ROWS, block.rows)
+            if block.columns.kind == FLOAT64:
+                add_across(<const double*>block.columns.data, job, first, across, start, count,
+                           totals, squares)
+            else:
+                add_across(<const float*>block.columns.data, job, first, across, start, count,
+                           totals, squares)
+            drain(totals, round_up(across, LANES), offset(job.totals, first))
+            drain(squares, round_up(across, LANES), offset(job.squares, first))
     for j in range(first + across, stop):
         for start from 0 <= start < block.rows by SUMMED_ROWS:
             count = min(block.rows - start, <int64_t>SUMMED_ROWS)

@@ -5,7 +5,7 @@
 
 cdef inline void narrow_tile(int width, bint weighted, const Operand* operands, int64_t length,
                              Lookahead* ahead, double* run, double* count_out) noexcept nogil:
-    """The weights follow the other operands. A negative one gives NaN."""
+    """Sum a narrow panel. The weights follow the other operands. A negative one gives NaN."""
     cdef vec totals[GROUP][GROUP]
     cdef vec values[GROUP]
     cdef Operand source[GROUP]

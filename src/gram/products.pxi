@@ -26,14 +26,14 @@ cdef struct GramJob:
 
 
 cdef inline int64_t strip_start(const GramJob* gram, int64_t group) noexcept nogil:
-    """Where the strip of the group that starts at column `group` begins."""
+    """Return where the strip of the group that starts at column `group` begins."""
     cdef int64_t growing = min(group, round_up(gram.regressors, GROUP)) // GROUP
     cdef int64_t full = group // GROUP - growing
     return GROUP * (GROUP * growing * (growing + 1) // 2 + full * (gram.regressors + GROUP))
 
 
 cdef inline int64_t entry(const GramJob* gram, int64_t i, int64_t j) noexcept nogil:
-    """Where the product of panel columns i ≥ j is kept."""
+    """Return where the product of panel columns i ≥ j is kept."""
     cdef int64_t group = i - i % GROUP
     if j >= group:
         j += min(group, gram.regressors) - group
@@ -42,7 +42,7 @@ cdef inline int64_t entry(const GramJob* gram, int64_t i, int64_t j) noexcept no
 
 cdef void plan_gram(GramJob* gram, const Layout* block, int64_t width, int64_t crossed,
                     bint precise) noexcept:
-    """For a panel of ones and `width` more columns."""
+    """Plan for a panel of ones and `width` more columns."""
     gram.read.block = block
     gram.read.has_low_parts = precise
     gram.precise = precise
@@ -61,7 +61,7 @@ cdef void plan_gram(GramJob* gram, const Layout* block, int64_t width, int64_t c
 
 
 cdef inline Pairs open_panel(const GramJob* gram, const Visit* visit) noexcept nogil:
-    """With its blank columns cleared. It has low parts only if the job is precise."""
+    """Return the panel with its blank columns cleared. Only a precise job's has low parts."""
     cdef double* norms = visit.workspace + PITCH
     cdef double* hi = norms + gram.columns * LINE
     cdef Pairs panel = pairs(hi, hi + gram.precise * gram.columns * PITCH)
@@ -73,7 +73,10 @@ cdef inline Pairs open_panel(const GramJob* gram, const Visit* visit) noexcept n
 
 cdef double count_positive(const double* weights, int64_t length, Fetch fetch,
                            double* roots_out) noexcept nogil:
-    """A negative weight has a root of NaN, and so is noticed."""
+    """Count the positive weights, and take their roots.
+
+    A negative weight has a root of NaN, and so is noticed.
+    """
     cdef vec count = splat(0)
     cdef int64_t i
     for i from 0 <= i < length by LANES:
@@ -131,7 +134,7 @@ cdef void add_precise_products(const GramJob* gram, Pairs panel, const double* n
 
 cdef void add_products(const GramJob* gram, const double* panel, int64_t length, Lookahead* ahead,
                        int worker, double* run) noexcept nogil:
-    """Of each group with the columns before it."""
+    """Add the products of each group with the columns before it."""
     cdef int64_t band, group, j, stop
     cdef int others
     cdef double* strip

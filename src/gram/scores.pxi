@@ -122,7 +122,7 @@ cdef void whiten_precisely(const ScoreJob* job, ScoreColumns* at, int64_t length
 
 
 cdef void make_scores(const ScoreJob* job, ScoreColumns* at, Visit* visit) noexcept nogil:
-    """A score needs no low part: its rounding is that of its own row's term."""
+    """Make the scores. A score needs no low part: its rounding is that of its own row's term."""
     cdef vec rows = splat(0), leverage = splat(0), rss = splat(0), full = splat(0)
     cdef vec weight, score, gap, clear
     cdef int64_t row
@@ -150,11 +150,12 @@ cdef void write_rows(const ScoreJob* job, const ScoreColumns* at, const Visit* v
     if job.leverage_out:
         memcpy(job.leverage_out + visit.start, at.leverage, size)
         memcpy(job.scores_out + visit.start, at.scores.hi, size)
-    for i in range(job.size if job.white_out.hi else 0):
-        place = (job.gram.ones + i) * PITCH
-        memcpy(job.white_out.hi + i * rows + visit.start, panel.hi + place, size)
-        if job.gram.precise:
-            memcpy(job.white_out.lo + i * rows + visit.start, panel.lo + place, size)
+    if job.white_out.hi:
+        for i in range(job.size):
+            place = (job.gram.ones + i) * PITCH
+            memcpy(job.white_out.hi + i * rows + visit.start, panel.hi + place, size)
+            if job.gram.precise:
+                memcpy(job.white_out.lo + i * rows + visit.start, panel.lo + place, size)
 
 
 cdef void add_scored_products(const ScoreJob* job, const ScoreColumns* at, Visit* visit,
@@ -262,7 +263,7 @@ def sum_scores(BlockView view, model, int threads, double[:, :, ::1] meat_out,
 
 def score_rows(BlockView view, model, int threads, double[::1] leverage_out,
                double[::1] scores_out, double[:, :, ::1] white_out):
-    """Each row's own values. The model has a whitener, and `white_out` may be None."""
+    """Write each row's own values. The model has a whitener, and `white_out` may be None."""
     cdef Call call = Call()
     cdef ScoreJob job
     plan_scores(&job, call, &view.layout, model)

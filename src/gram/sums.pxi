@@ -30,7 +30,7 @@ cdef Sums view_sums(sums) except *:
 
 
 cdef void choose_shift(const Layout* block, double* shift_out) noexcept nogil:
-    """The median of a few scattered rows, which neither an outlier nor sorting can mislead.
+    """Choose the median of a few scattered rows, which neither an outlier nor sorting can mislead.
 
     It is also one of the column's own values, so constants and dummies stay exact.
     """
@@ -62,7 +62,7 @@ cdef struct Totals:
 
 
 cdef void centre_band(void* context, int64_t task, int worker, int slot) noexcept nogil:
-    """A band of rows, and its mirror image, whose writes then fill whole cache lines."""
+    """Centre a band of rows, and its mirror image, whose writes then fill whole cache lines."""
     cdef const GramJob* gram = (<Totals*>context).gram
     cdef Sums* sums = (<Totals*>context).sums
     cdef int64_t i, j, first = gram.ones + 1, features = sums.features, band = task * CENTRED_BAND
@@ -121,11 +121,12 @@ def sum_block(BlockView view, const double[::1] shift, bint precise, int threads
         wide.shift = used_shift
         wide.chooses_shift = shift is None
         count = sum_wide_columns(&wide, call, &sums.weight, threads)
-        for j in range(sums.width if count else 0):
-            put(sums.mean, j, get(wide.totals, j) / sums.weight)
-            put(sums.squares, j, get(wide.squares, j) - get(wide.totals, j) * get(sums.mean, j))
-            put(sums.mean, j, get(sums.mean, j) + widen(used_shift[j]))
-            about_shift_out[j] = wide.squares.hi[j]
+        if count:
+            for j in range(sums.width):
+                put(sums.mean, j, get(wide.totals, j) / sums.weight)
+                put(sums.squares, j, get(wide.squares, j) - get(wide.totals, j) * get(sums.mean, j))
+                put(sums.mean, j, get(sums.mean, j) + widen(used_shift[j]))
+                about_shift_out[j] = wide.squares.hi[j]
         return count, (sums.weight.hi, sums.weight.lo)
     if shift is None:
         choose_shift(&view.layout, used_shift)

@@ -50,7 +50,10 @@ cdef inline void fixed_tile(int others, bint fetches_twice, const double* group,
 
 
 cdef inline int tile_width(int64_t others) noexcept nogil:
-    """How many of the `others` columns the next tile takes. A lone one would stall the FMAs."""
+    """Return how many of the `others` columns the next tile takes.
+
+    A lone one would stall the FMAs.
+    """
     if TILE > 4 and (others == 4 or TILE < others <= TILE + 2):
         return 4
     if others >= TILE and others != TILE + 1:
@@ -62,7 +65,7 @@ cdef inline int tile_width(int64_t others) noexcept nogil:
 
 cdef inline void tile(int others, const double* group, const double* other, int64_t pitch,
                       int64_t length, Fetch first, Fetch second, double* sums) noexcept nogil:
-    """float64 sums, for a count of `others` that tile_width gave.
+    """Add float64 sums, for a count of `others` that tile_width gave.
 
     Only tiles of over three others are long enough to need the second run of prefetches.
     """
@@ -83,7 +86,7 @@ cdef inline void tile(int others, const double* group, const double* other, int6
 cdef inline void diagonal_tile(bint packs, bint scales, const Operand* operands,
                                const double* roots, double* group, int64_t length, Fetch first,
                                Fetch second, double* sums) noexcept nogil:
-    """A group of the panel against itself, for j ≤ i alone.
+    """Multiply a group of the panel against itself, for j ≤ i alone.
 
     If it `packs`, it fills the group from the operands as it goes, and may scale them by `roots`.
     """
@@ -121,7 +124,7 @@ cdef inline void diagonal_tile(bint packs, bint scales, const Operand* operands,
 cdef void precise_tile(Pairs group, Pairs other, const double* group_norms,
                        const double* other_norms, int64_t length, Fetch fetch,
                        Pairs sums) noexcept nogil:
-    """Double-double sums against one other column. The norms are by lane, LANES to a column.
+    """Add double-double sums against one other column. The norms are by lane, LANES to a column.
 
     Each total starts at 3‖a‖‖b‖. By Cauchy–Schwarz it then stays within a factor of two of any
     earlier value, so its steps, and the removal of that bias, are exact.

@@ -24,7 +24,7 @@ cdef struct RowBands:
 
 
 cdef inline int64_t slot_numbers(int64_t k) noexcept nogil:
-    """A shift, and then the running sums."""
+    """Return the size of a slot: a shift, and then the running sums."""
     return (k + 1) * ceil_div(k, LANES)
 
 
@@ -45,12 +45,12 @@ cdef inline void add_to_slot(int64_t k, const ManyFits* job, const number* row, 
 
 
 cdef inline int64_t* band_counts(const RowBands* bands, int64_t band) noexcept nogil:
-    """Each is one too many, so that no row takes itself for the group's first."""
+    """Return a band's counts. Each is one too many, so that no row seems the group's first."""
     return <int64_t*>(bands.spaces + band * bands.size)
 
 
 cdef inline vec* band_slots(const RowBands* bands, int64_t band) noexcept nogil:
-    """The older sums follow them, and then room to read rows."""
+    """Return a band's slots. The older sums follow them, and then room to read rows."""
     return <vec*>(band_counts(bands, band) + round_up(bands.groups, LINE))
 
 
@@ -88,7 +88,10 @@ cdef inline void sum_row_band(int64_t k, RowBands* bands, int64_t band, int work
 
 
 cdef inline PairSums* band_pairs(const RowBands* bands, int64_t band) noexcept nogil:
-    """With one feature, these take the place of the counts and slots. The older sums follow."""
+    """Return a band's sums for one feature, which replace its counts and slots.
+
+    The older follow.
+    """
     return <PairSums*>(bands.spaces + band * bands.size)
 
 
@@ -129,17 +132,21 @@ cdef bint find_shifts(RowBands* bands, int64_t* firsts, double* space) noexcept 
     cdef int64_t row, start, count, i, found = 0
     cdef int32_t least = 0
     cdef RowBuffer buffer
-    for row in range(job.block.rows if job.drops_missing else 0):
-        least = min(least, bands.codes[row])
+    if job.drops_missing:
+        for row in range(job.block.rows):
+            least = min(least, bands.codes[row])
     memset(firsts, -1, bands.groups * sizeof(int64_t))
-    for row in range(job.block.rows if least == 0 else 0):
-        if firsts[bands.codes[row]] < 0:
-            firsts[bands.codes[row]] = row
-            found = found + 1
-            if found == bands.groups:
-                break
+    if least == 0:
+        for row in range(job.block.rows):
+            if firsts[bands.codes[row]] < 0:
+                firsts[bands.codes[row]] = row
+                found = found + 1
+                if found == bands.groups:
+                    break
     open_buffer(<vec*>NULL, job, &buffer, space)
-    for start from 0 <= start < found * (found == bands.groups) by PANEL_ROWS:
+    if found < bands.groups:
+        return False
+    for start from 0 <= start < found by PANEL_ROWS:
         count = min(<int64_t>PANEL_ROWS, found - start)
         read_rows(<vec*>NULL, job, 0, firsts + start, count, &buffer)
         for i in range(count):
@@ -147,11 +154,11 @@ cdef bint find_shifts(RowBands* bands, int64_t* firsts, double* space) noexcept 
                 return False
             take_shift(job.k, job, <vec*>buffer.rows + i * job.vectors,
                        <vec*>bands.shifts + (start + i) * job.vectors)
-    return found == bands.groups
+    return True
 
 
 cdef int sum_in_bands(RowBands* bands, Call call, int threads) except -1:
-    """It leaves a count of zero if these groups do not suit it."""
+    """Sum the groups in bands, or leave a count of zero if they do not suit that."""
     cdef const ManyFits* job = bands.fits
     cdef int64_t size = LINE if job.k == 3 else slot_numbers(job.k) * LANES, rows = job.block.rows
     cdef int64_t count = min(rows // max(BAND_ROWS_PER_GROUP * bands.groups, <int64_t>1 << 14),

@@ -37,11 +37,12 @@ cdef inline void close_slot(int64_t k, const Groups* job, Batch* batch, number* 
         submit(k, &job.fits, batch, slot, sums, count, group)
     elif number is ddvec:
         job.fits.counts[group] = count
-        for part in range(2 if count else 0):
-            for i in range(k + 1):
-                for j in range(i if i else k):
-                    job.sums_out[((part * job.count + group) * (k + 1) + i) * k + j] = element(
-                        slot + i * ceil_div(k, LANES), j)[part * LANES]
+        if count:
+            for part in range(2):
+                for i in range(k + 1):
+                    for j in range(i if i else k):
+                        job.sums_out[((part * job.count + group) * (k + 1) + i) * k + j] = element(
+                            slot + i * ceil_div(k, LANES), j)[part * LANES]
 
 
 cdef inline bint is_wanted(const number* _type, const Groups* job, int64_t group) noexcept nogil:
@@ -139,8 +140,10 @@ cdef inline void fit_range(const number* _type, int64_t k, Groups* job, int64_t 
 cdef int64_t first_group(const Groups* job, int64_t task) noexcept nogil:
     cdef int64_t* starts = <int64_t*>job.starts
     cdef int64_t row = task * RUN_TASK_ROWS
-    if job.codes or task == job.tasks:
-        return min(task * job.slots, job.count) if job.codes else job.count
+    if job.codes:
+        return min(task * job.slots, job.count)
+    if task == job.tasks:
+        return job.count
     return lower_bound(starts, starts + job.count, row) - starts
 
 
@@ -157,8 +160,9 @@ cdef void groups_work(void* context, int64_t task, int worker, int slot) noexcep
         fit_range(<vec*>NULL, k, job, first, stop, worker)
     if job.fits.watch.stopped(worker, 0):
         return
-    for group in range(first, first if is_flagged else stop):
-        is_flagged |= job.fits.status[group] & INACCURATE
+    if not is_flagged:
+        for group in range(first, stop):
+            is_flagged |= job.fits.status[group] & INACCURATE
     if is_flagged:
         fit_range(<ddvec*>NULL, k, job, first, stop, worker)
 
@@ -195,7 +199,8 @@ def fit_groups(ManyRequest request, const int32_t[::1] codes, const int64_t[::1]
 
 
 def solve_groups(ManyRequest request, const double[:, :, :, ::1] sums):
-    """From sums as `fit_groups` writes them, and the counts that are already in the results."""
+    """Solve from sums as `fit_groups` writes them, and the counts that are already in the results.
+    """
     cdef ManyFits* job = &request.job
     cdef Batch batch
     cdef RowBuffer buffers[2]

@@ -52,13 +52,13 @@ cdef void find_rises(void* context, int64_t task, int worker, int slot) noexcept
 
 
 def run_starts(const int64_t[::1] keys, int64_t[::1] offsets, int threads, int64_t[::1] starts_out):
-    """Of sorted keys. `offsets` say where each task's first start goes."""
+    """Find the runs of sorted keys. `offsets` say where each task's first start goes."""
     cdef Keys job = Keys(&keys[0], keys.shape[0], 0, &offsets[0], &starts_out[0], NULL, NULL)
     Call().share(&job, find_rises, offsets.shape[0], KEY_EFFORT * KEY_TASK, threads)
 
 
 cdef void mark_keys(void* context, int64_t task, int worker, int slot) noexcept nogil:
-    """Workers that race here write the same value."""
+    """Mark the keys. Workers that race here write the same value."""
     cdef const Keys* job = <Keys*>context
     cdef int64_t i
     for i in range(task * KEY_TASK, min((task + 1) * KEY_TASK, job.count)):
@@ -92,7 +92,7 @@ cdef inline uint64_t hashed(int64_t key, int bits) noexcept nogil:
 
 
 def hash_keys(const int64_t[::1] keys, int32_t[::1] codes_out, int64_t[::1] firsts_out):
-    """Codes in the order of first appearance, and each one's first row. Returns their count."""
+    """Write codes by first appearance, and each one's first row. Return their count."""
     cdef Call call = Call()
     cdef int64_t* table = NULL  # pairs of a key and its code + 1
     cdef int64_t i = 0, count = 0, m = keys.shape[0], known, key
@@ -131,7 +131,7 @@ def hash_keys(const int64_t[::1] keys, int32_t[::1] codes_out, int64_t[::1] firs
 
 def order_by_code(const int32_t[::1] codes, const int64_t[::1] within, int64_t[::1] starts_out,
                   int64_t[::1] order_out):
-    """A stable counting sort of the rows, or of those in `within`. Every code is at least 0."""
+    """Sort the rows, or those in `within`, stably by counting. Every code is at least 0."""
     cdef Call call = Call()
     cdef int64_t i, row, groups = starts_out.shape[0] - 1
     cdef int64_t* next_place = <int64_t*>call.scratch(groups + 1, True)
@@ -150,7 +150,9 @@ def order_by_code(const int32_t[::1] codes, const int64_t[::1] within, int64_t[:
 
 def window_lows(const int64_t[::1] starts, const int64_t[::1] times, uint64_t width,
                 int64_t[::1] lows_out):
-    """The first row of each row's run that is under `width` before it, in time or else in rows."""
+    """Write the first row of each row's run that is under `width` before it, in time or else in
+    rows.
+    """
     cdef int64_t run, row, low
     cdef bint by_rows = times is None
     with nogil:

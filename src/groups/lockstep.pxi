@@ -12,13 +12,13 @@ cdef enum:
 
 
 cdef inline int64_t lockstep_space(int64_t k, int64_t w) noexcept nogil:
-    """In doubles: a column as it is read, the rows of the lanes, and the sums."""
+    """Return the doubles needed for a column as it is read, the lanes' rows, and the sums."""
     return round_up((LANES + 1) * w + 1, LINE) + LANES * (2 * w * k + (w + 2) * (k * (k + 1) // 2))
 
 
 cdef bint read_stretches(const ManyFits* job, int64_t anchor, int64_t w, double* column,
                          vec* rows_out, vec* shift_out) noexcept nogil:
-    """Rows of [weight, x − shift, y − shift], from w − 1 before each lane's anchor.
+    """Read rows of [weight, x − shift, y − shift], from w − 1 before each lane's anchor.
 
     Returns False if some row is missing, bad or weightless.
     """
@@ -35,7 +35,8 @@ cdef bint read_stretches(const ManyFits* job, int64_t anchor, int64_t w, double*
             load_columns(<const double*>column + t, w, &even, &odd)
             even = even * scale - shift
             odd = odd * scale - shift
-            rows_out[t * k + j], rows_out[(t + 1) * k + j] = even, odd
+            rows_out[t * k + j] = even
+            rows_out[(t + 1) * k + j] = odd
             probe = probe + (even * splat(0) + odd * splat(0))
             if not j:
                 weightless = weightless + splat(2) - is_positive(even) - is_positive(odd)
@@ -63,7 +64,7 @@ cdef inline void add_lanes_row(int64_t k, const vec* row, bint is_weighted, int6
 
 cdef inline bint roll_stretches(int64_t k, const ManyFits* job, int64_t anchor, int64_t w,
                                 Batch* batch, double* space) noexcept nogil:
-    """The LANES × w windows from the one that ends at `anchor`, unless it returns False."""
+    """Fit the LANES × w windows from the one that ends at `anchor`, unless it returns False."""
     cdef int64_t size = k * (k + 1) // 2, t, e, i, j
     cdef vec* rows = <vec*>(space + round_up((LANES + 1) * w + 1, LINE))
     cdef vec* recent = rows + 2 * w * k
@@ -97,7 +98,7 @@ cdef inline bint roll_stretches(int64_t k, const ManyFits* job, int64_t anchor, 
 
 cdef bint roll_in_step(const ManyFits* job, int64_t anchor, int64_t w,
                        double* space) noexcept nogil:
-    """Small fits have their loops unrolled."""
+    """Fit windows in step, with the loops of small fits unrolled."""
     cdef Batch batch
     batch.space = space
     space = space + round_up(LANES * batch_numbers(job.k), LINE)

@@ -8,7 +8,10 @@ ctypedef fused number:
 
 
 cdef inline int64_t doubles_in(const number* _type) noexcept nogil:
-    """The low parts, if there are any, lie LANES after the high ones."""
+    """Return the doubles in a number.
+
+    The low parts, if there are any, lie LANES after the high ones.
+    """
     return sizeof(_type[0]) // sizeof(double)
 
 
@@ -56,7 +59,7 @@ cdef inline vec is_positive(vec test) noexcept nogil:
 
 
 cdef inline double* element(const number* values, int64_t j) noexcept nogil:
-    """Of a row that lies along the lanes of several numbers."""
+    """Return element j of a row that lies along the lanes of several numbers."""
     return <double*>(values + <uint64_t>j // LANES) + <uint64_t>j % LANES
 
 

@@ -30,7 +30,10 @@ cdef inline const double* values_of(const Column* column, int64_t start, int64_t
 cdef inline bint add_pairs(const ManyFits* job, bint is_weighted, const int32_t* codes,
                            int64_t start, int64_t count, const double* shifts, PairSums* recent,
                            PairSums* older) noexcept nogil:
-    """Up to PANEL_ROWS rows. `shifts` has two for each group. Returns whether some value is bad."""
+    """Add up to PANEL_ROWS rows.
+
+    `shifts` has two for each group. Returns whether some value is bad.
+    """
     cdef double spare[3][PANEL_ROWS]
     cdef const double* xs = values_of(job.block.columns, start, count, spare[0])
     cdef const double* ys = values_of(job.block.columns + 1, start, count, spare[1])
@@ -69,7 +72,7 @@ cdef inline bint add_pairs(const ManyFits* job, bint is_weighted, const int32_t*
 
 
 cdef inline int64_t add_pair_sums(const PairSums* sums, vec* total) noexcept nogil:
-    """To sums in the usual layout. Returns their count of rows."""
+    """Add these to sums in the usual layout, and return their count of rows."""
     cdef int64_t vectors = ceil_div(3, LANES)
     element(total, 0)[0] += sums.weight
     element(total + vectors, 0)[0] += sums.x

@@ -7,7 +7,7 @@ cdef double[8] LANE_NUMBERS = [0, 1, 2, 3, 4, 5, 6, 7]
 
 cdef inline void add_run_row(const double* panel, const double* weights, int64_t i, int64_t first,
                              int64_t length, double* sums) noexcept nogil:
-    """Column i against four columns from `first`."""
+    """Multiply column i against four columns from `first`."""
     cdef vec totals[GROUP]
     cdef vec left
     cdef int64_t row
@@ -47,8 +47,9 @@ cdef inline bint sum_run(int64_t k, const ManyFits* job, int64_t first, int64_t 
     if not block.weights:
         weights = NULL
     memset(slot, 0, (k + 1) * pitch * sizeof(double))
-    for j in range(1, k if job.has_intercept else 1):
-        read_values_at(block.columns + j - 1, 0, &first, 1, slot + j)
+    if job.has_intercept:
+        for j in range(1, k):
+            read_values_at(block.columns + j - 1, 0, &first, 1, slot + j)
     for start from first <= start < stop by PANEL_ROWS:
         count = min(stop - start, <int64_t>PANEL_ROWS)
         for i from 0 <= i < count by LANES:

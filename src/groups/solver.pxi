@@ -8,7 +8,7 @@
 # Needs: groups/numbers, solve/normal
 
 cdef enum Status:
-    # As in fastreg/_backends/many.py.
+    # As in fastreg/_backends/groupings.py.
     FITTED = 0
     UNDETERMINED = 1
     INACCURATE = 2
@@ -53,11 +53,11 @@ cdef inline void solve_batch(const number* _type, int64_t k, const ManyFits* job
     cdef vec* raw = <vec*>(row + k)
     cdef vec* centred = raw + k
     cdef vec* rounding = centred + k
-    cdef vec* blurs = rounding + k  # the squared error of a skipped column's vⱼ, or −1
-    cdef vec* levels = blurs + k  # vⱼ's value at the origin
+    cdef vec* rounding_bounds = rounding + k  # the squared error of a skipped column's vⱼ, or −1
+    cdef vec* levels = rounding_bounds + k  # vⱼ's value at the origin
     cdef vec count = load(batch.counts), weight = high(sums[0]), zero = splat(0), one = splat(1)
     cdef vec rank = splat(job.has_intercept), skipped = zero, doubt = zero, error = zero
-    cdef vec terms, blur, kept, unit = splat(DBL_EPSILON / 8) * (
+    cdef vec terms, bound, kept, unit = splat(DBL_EPSILON / 8) * (
         count - where_positive(count - splat(FLUSH_ROWS), (count - splat(FLUSH_ROWS))
                                * splat(1 - 1.0 / FLUSH_ROWS)) + splat(16))
     cdef number value, pivot
@@ -66,7 +66,7 @@ cdef inline void solve_batch(const number* _type, int64_t k, const ManyFits* job
         unit = unit * splat(8 * DBL_EPSILON)
     inverse[0] = where_above_zero(weight * rank, lifted(_type, one) / sums[0])
     levels[0] = one
-    blurs[0] = -one
+    rounding_bounds[0] = -one
     for j in range(1, k):
         pivot = sums[j * k + j]
         raw[j] = high(pivot)
@@ -80,32 +80,32 @@ cdef inline void solve_batch(const number* _type, int64_t k, const ManyFits* job
             sums[j * k + i] = value * inverse[i]
             pivot = less_product(pivot, value, sums[j * k + i])
         terms = raw[j]
-        blur = rounding[j]
+        bound = rounding[j]
         for i in range(j):
             value = lifted(_type, zero) - sums[j * k + i]
             for m in range(i + 1, j):
                 value = less_product(value, sums[j * k + m], v[m * k + i])
             v[j * k + i] = value
             if i:
-                terms, blur = muladd(square(value), raw[i], terms), muladd(
-                    square(value), rounding[i], blur)
+                terms = muladd(square(value), raw[i], terms)
+                bound = muladd(square(value), rounding[i], bound)
         if j == k - 1:
             break
-        blur = splat(j) * muladd(unit, terms, blur)
-        kept = is_positive(high(pivot) - blur) * is_positive(count - rank)
+        bound = splat(j) * muladd(unit, terms, bound)
+        kept = is_positive(high(pivot) - bound) * is_positive(count - rank)
         inverse[j] = where_above_zero(kept, lifted(_type, one) / pivot)
         error = muladd(unit * terms, high(inverse[j]), error)
         # A constant column, and one that is left over when the rows run out, are not in doubt.
         doubt = doubt + (one - kept) * is_positive(raw[j]) * is_positive(count - rank)
         rank = rank + kept
         skipped = skipped + (one - kept)
-        blurs[j] = blur * (one - kept) - kept
+        rounding_bounds[j] = bound * (one - kept) - kept
     j = k - 1
-    blur = centred[j]
+    bound = centred[j]
     for i in range(1, j):
-        blur = muladd(square(v[j * k + i]), centred[i], blur)
+        bound = muladd(square(v[j * k + i]), centred[i], bound)
     # Positive if the error breaks the promise, or the sums overflowed or began to underflow.
-    error = is_positive(error * error * terms * splat(k) - splat(PROMISE * PROMISE) * blur)
+    error = is_positive(error * error * terms * splat(k) - splat(PROMISE * PROMISE) * bound)
     error = error + one - is_positive(splat(1e300) - terms)
     for i in range(1, k):
         error = error + one - is_positive(splat(1e300) - raw[i]) + where_positive(
@@ -130,12 +130,12 @@ cdef inline vec level_at_origin(const number* v, const number* shift, int64_t j)
 
 cdef vec find_unknowns(const number* _type, int64_t k, const ManyFits* job, Batch* batch,
                        vec* variances, vec* unknown) noexcept nogil:
-    """Each coefficient's variance, and whether a relation involves it. Returns any doubt."""
+    """Find each coefficient's variance, and whether a relation involves it. Returns any doubt."""
     cdef number* v = <number*>batch.space + k * k
     cdef number* shift = v + k * k
     cdef number* inverse = shift + k
-    cdef vec* blurs = <vec*>(inverse + 2 * k) + 3 * k
-    cdef vec* levels = blurs + k
+    cdef vec* rounding_bounds = <vec*>(inverse + 2 * k) + 3 * k
+    cdef vec* levels = rounding_bounds + k
     cdef vec term, involved, is_skipped, doubt = splat(0)
     cdef int64_t i, j
     for j in range(k - 1):
@@ -147,11 +147,11 @@ cdef vec find_unknowns(const number* _type, int64_t k, const ManyFits* job, Batc
             term = square(v[j * k + i]) if i else levels[j] * levels[j]
             variances[i] = muladd(term, high(inverse[j]), variances[i])
     for j in range(1, k - 1):
-        is_skipped = splat(1) - is_positive(-blurs[j])
+        is_skipped = splat(1) - is_positive(-rounding_bounds[j])
         unknown[j] = unknown[j] + is_skipped
         for i in range(1 - job.has_intercept, j):
             term = square(v[j * k + i]) if i else levels[j] * levels[j]
-            involved = is_positive(term - blurs[j] * variances[i])
+            involved = is_positive(term - rounding_bounds[j] * variances[i])
             unknown[i] = unknown[i] + is_skipped * involved
             doubt = doubt + is_skipped * is_positive(term) * (splat(1) - involved)
     return doubt
@@ -159,7 +159,7 @@ cdef vec find_unknowns(const number* _type, int64_t k, const ManyFits* job, Batc
 
 cdef inline void write_ordinary(int64_t size, ManyFits job, Batch* batch,
                                 const vec* theta) noexcept nogil:
-    """`job` is a copy, which no store can alias."""
+    """Write ordinary fits. `job` is a copy, which no store can alias."""
     cdef int64_t j, place
     cdef int lane
     for lane in range(batch.filled):
@@ -210,8 +210,9 @@ cdef inline void finish_batch(const number* _type, int64_t k, const ManyFits* jo
         job.status[place] = status
         for j in range(size):
             job.theta[place * size + j] = element(theta + j, lane)[0]
-        for j in range(size + 2 if job.errors else 0):
-            job.errors[place * (size + 2) + j] = element(variances + j, lane)[0]
+        if job.errors:
+            for j in range(size + 2):
+                job.errors[place * (size + 2) + j] = element(variances + j, lane)[0]
         if job.centres:
             job.centres[place * size] = ((<double*>(shift + size))[lane] - (<double*>v)[lane]
                                          + low_level(v, shift, size, lane))
@@ -222,7 +223,7 @@ cdef inline void finish_batch(const number* _type, int64_t k, const ManyFits* jo
 
 cdef inline double low_level(const number* v, const number* shift, int64_t size,
                              int lane) noexcept nogil:
-    """What the shifts' low parts add to the fitted value at their high ones."""
+    """Return what the shifts' low parts add to the fitted value at their high ones."""
     cdef double level = 0
     cdef int64_t j
     if number is ddvec:
@@ -233,7 +234,10 @@ cdef inline double low_level(const number* v, const number* shift, int64_t size,
 
 
 cdef void solve_waiting(const number* _type, const ManyFits* job, Batch* batch) noexcept nogil:
-    """The loops of the smallest fits cost more than their arithmetic, unless they are unrolled."""
+    """Solve the waiting fits.
+
+    The loops of the smallest fits cost more than their arithmetic, unless they are unrolled.
+    """
     if number is vec:
         if job.k == 3:
             solve_batch(_type, 3, job, batch)
@@ -250,8 +254,9 @@ cdef void leave_unfitted(const ManyFits* job, int64_t place, int64_t count,
         job.theta[place * size + j] = NAN
         if job.centres:
             job.centres[place * size + j] = NAN
-    for j in range(size + 2 if job.errors else 0):
-        job.errors[place * (size + 2) + j] = NAN
+    if job.errors:
+        for j in range(size + 2):
+            job.errors[place * (size + 2) + j] = NAN
 
 
 cdef inline void submit(int64_t k, const ManyFits* job, Batch* batch, const number* shift,

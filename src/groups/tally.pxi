@@ -36,7 +36,7 @@ cdef inline bint is_refused(double value, bint drops_missing) noexcept nogil:
 
 cdef void read_rows(const number* _type, const ManyFits* job, int64_t start, const int64_t* places,
                     int64_t count, RowBuffer* buffer) noexcept nogil:
-    """The rows from `start`, or those at `places`."""
+    """Read the rows from `start`, or those at `places`."""
     cdef const Layout* block = job.block
     cdef double values[PANEL_ROWS]
     cdef double* weights = buffer.weights
@@ -59,17 +59,19 @@ cdef void read_rows(const number* _type, const ManyFits* job, int64_t start, con
         for i in range(count):
             out[i * pitch] = values[i] * scale
         if number is ddvec:
-            for i in range(count if is_long(block.columns + j) else 0):
-                read_column(block.columns + j, places[i] if places else start + i, 1, values[i],
-                            out + i * pitch + LANES)
-                out[i * pitch + LANES] *= scale
+            if is_long(block.columns + j):
+                for i in range(count):
+                    read_column(block.columns + j, places[i] if places else start + i, 1, values[i],
+                                out + i * pitch + LANES)
+                    out[i * pitch + LANES] *= scale
     if not block.weights:
         fill(weights, count, 1)
-    for i in range(0 if lane_sum(probe) == 0 else count):
-        for j in range(job.k):
-            scale = element(<number*>(buffer.rows + i * pitch), j)[0] if j else weights[i]
-            buffer.has_bad_value |= is_refused(scale, job.drops_missing)
-            weights[i] = weights[i] if isfinite(scale) else 0
+    if lane_sum(probe) != 0:
+        for i in range(count):
+            for j in range(job.k):
+                scale = element(<number*>(buffer.rows + i * pitch), j)[0] if j else weights[i]
+                buffer.has_bad_value |= is_refused(scale, job.drops_missing)
+                weights[i] = weights[i] if isfinite(scale) else 0
 
 
 cdef void open_buffer(const number* _type, const ManyFits* job, RowBuffer* buffer,
@@ -84,7 +86,7 @@ cdef void open_buffer(const number* _type, const ManyFits* job, RowBuffer* buffe
 
 cdef inline void take_shift(int64_t k, const ManyFits* job, const number* row,
                             number* shift_out) noexcept nogil:
-    """One of the fit's own rows, so that a constant column sums to exactly zero."""
+    """Shift by one of the fit's own rows, so that a constant column sums to exactly zero."""
     cdef int64_t v
     for v in range(ceil_div(k, LANES)):
         shift_out[v] = where_above_zero(splat(job.has_intercept), row[v])
@@ -163,7 +165,7 @@ cdef class ManyRequest:
 
 
 cdef inline int64_t common_space(const ManyFits* job) noexcept nogil:
-    """Doubles for a batch and two buffers, at either precision."""
+    """Return doubles for a batch and two buffers, at either precision."""
     return 2 * LANES * (batch_numbers(job.k) + 2 * PANEL_ROWS * job.vectors)
 
 

@@ -83,7 +83,7 @@ cdef inline void read_text(const ArrowArray* array, char layout, int64_t row,
 
 
 cdef inline Text* find_text(Text* table, uint64_t mask, const Text* text) noexcept nogil:
-    """Its entry, or the empty one where it belongs."""
+    """Return a text's entry, or the empty one where it belongs."""
     cdef uint64_t at = text.hash & mask
     cdef uint32_t length = <uint32_t>text.head
     while table[at].code and not (table[at].head == text.head and (
@@ -110,9 +110,10 @@ cdef class TextCodes:
     cdef int grow(self) except -1:
         cdef uint64_t i, mask = 4 * self.mask + 3 if self.table else 1023
         cdef Text* table = <Text*>self.call.scratch((mask + 1) * sizeof(Text) // 8, True)
-        for i in range(self.mask + 1 if self.table else 0):
-            if self.table[i].code:
-                find_text(table, mask, self.table + i)[0] = self.table[i]
+        if self.table:
+            for i in range(self.mask + 1):
+                if self.table[i].code:
+                    find_text(table, mask, self.table + i)[0] = self.table[i]
         self.table = table
         self.mask = mask
         return 0
@@ -142,7 +143,7 @@ cdef class TextCodes:
 
 
 def hash_text(capsule, int32_t[::1] codes_out, int64_t[::1] firsts_out):
-    """As `hash_keys`, with −1 for a null. Returns None if the stream is not of text."""
+    """Code text as `hash_keys` does, with −1 for a null. Return None if it is not text."""
     cdef ArrowArrayStream* stream = <ArrowArrayStream*>PyCapsule_GetPointer(
         capsule, "arrow_array_stream")
     cdef TextCodes found = TextCodes()

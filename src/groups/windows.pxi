@@ -44,7 +44,7 @@ cdef inline void read_ordered(const number* _type, const Windows* job, int64_t s
 
 cdef inline void sum_segment(int64_t k, const Windows* job, Stretch* stretch, int64_t segment,
                              int64_t low, number* spare) noexcept nogil:
-    """The sums back to each row of a segment, and the total before the next."""
+    """Make the sums back to each row of a segment, and the total before the next."""
     cdef int64_t vectors = ceil_div(k, LANES), size = k * vectors, i, back
     cdef int64_t stop = stretch.start - segment * PANEL_ROWS, start = max(stop - PANEL_ROWS, low)
     cdef int64_t count = stretch.total_counts[segment]
@@ -172,14 +172,15 @@ cdef void roll_each_row(Windows* job, int64_t first, int64_t stop, int worker) n
 
 cdef inline bint are_full(const Windows* job, int64_t first, int64_t stop) noexcept nogil:
     cdef int64_t row
-    for row in range(first, stop if job.lows else first):
-        if job.lows[row] != row + 1 - job.longest:
-            return False
+    if job.lows:
+        for row in range(first, stop):
+            if job.lows[row] != row + 1 - job.longest:
+                return False
     return True
 
 
 cdef void roll_in_float64(Windows* job, int64_t first, int64_t stop, int worker) noexcept nogil:
-    """In step where that can be done, and row by row between."""
+    """Fit in step where that can be done, and row by row between."""
     cdef int64_t w = job.longest, k = job.fits.k, anchor = max(first, w - 1)
     while job.goes_in_step and anchor + LANES * w <= stop:
         if job.fits.watch.stopped(worker, w * k * k * k):

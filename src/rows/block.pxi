@@ -7,7 +7,7 @@ cdef enum:
     PANEL_ROWS = 128 + 128 * (LANES > 2)
 
 cdef enum Kind:
-    # In the order of READABLE in fastreg/_backends/protocol.py.
+    # In the order of READABLE in fastreg/_backends/blocks.py.
     FLOAT64, FLOAT32, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, BOOLEAN, SPLIT
 
 cdef struct Split:
@@ -87,7 +87,7 @@ cdef inline bint is_plain(const Column* column) noexcept nogil:
 
 
 cdef inline bint is_long(const Column* column) noexcept nogil:
-    """Whether its values may not fit in a double."""
+    """Return whether its values may not fit in a double."""
     return column.kind == INT64 or column.kind == UINT64 or column.kind == SPLIT
 
 
@@ -103,7 +103,10 @@ cdef int64_t find_row_pitch(const Column* columns, int64_t features) noexcept no
 
 
 cdef inline double shifted(const stored* _type, const char* source, double shift) noexcept nogil:
-    """A stored value minus `shift`. Values too long for a double lose nothing before that."""
+    """Return a stored value minus `shift`.
+
+    Values too long for a double lose nothing before that.
+    """
     cdef stored value
     memcpy(&value, source, sizeof(value))
     if stored is Split:
@@ -161,7 +164,7 @@ cdef void read_column(const Column* column, int64_t start, int64_t count, double
 
 cdef void read_remainders(const Column* column, int64_t start, int64_t count, const double* rounded,
                           double* remainders_out) noexcept nogil:
-    """What each value lost when it was read as the double in `rounded`."""
+    """Write what each value lost when it was read as the double in `rounded`."""
     cdef int64_t i
     memset(remainders_out, 0, round_up(count, LANES) * sizeof(double))
     if is_long(column):

@@ -40,7 +40,7 @@ cdef void centring_work(void* context, int64_t task, int worker, int slot) noexc
 
 
 def centre_block(BlockView view, const double[:, :] mean, int threads, double[:, ::1] centred_out):
-    """Each half of `mean` is contiguous."""
+    """Centre the features. Each half of `mean` is contiguous."""
     cdef Centring job = Centring(&view.layout, pairs(&mean[0, 0], &mean[1, 0]), &centred_out[0, 0])
     Call().share(&job, centring_work, ceil_div(view.layout.rows, CENTRED_TASK_ROWS),
                  4 * CENTRED_TASK_ROWS * view.layout.features, threads)

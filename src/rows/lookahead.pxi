@@ -34,7 +34,10 @@ cdef inline Fetch no_fetch(const void* cached) noexcept nogil:
 
 
 cdef inline int64_t pace_for(const Layout* block, int64_t effort) noexcept nogil:
-    """`effort` is that of all the loops of a panel. The pace has an eighth to spare."""
+    """Return the pace of prefetching.
+
+    `effort` is that of all the loops of a panel. The pace has an eighth to spare.
+    """
     cdef int64_t j, row_bytes = 0
     for j in range(block.width + (block.weights != NULL)):
         row_bytes += block.columns[j].itemsize
@@ -63,7 +66,7 @@ cdef bint advance_column(Lookahead* ahead) noexcept nogil:
 
 
 cdef inline Fetch next_fetch(Lookahead* ahead, int64_t loops, int64_t effort) noexcept nogil:
-    """The next run, for so many loops over a panel's rows. It skips no cache line."""
+    """Return the next run, for so many loops over a panel's rows. It skips no cache line."""
     cdef Fetch fetch
     cdef int64_t step, turns = loops * TURNS
     ahead.due += ahead.pace * effort * loops

@@ -95,7 +95,7 @@ cdef void shift_precisely(const Column* column, int64_t start, int64_t count, do
 
 cdef inline void combine(const double* factors, int64_t columns, const double* values,
                          int64_t length, double* total_out) noexcept nogil:
-    """Σ factorⱼ × column j of a panel."""
+    """Write Σ factorⱼ × column j of a panel."""
     cdef vec totals[COMBINED_VECTORS]
     cdef int64_t row, i, j, whole = length - length % (COMBINED_VECTORS * LANES)
     for row from 0 <= row < whole by COMBINED_VECTORS * LANES:

@@ -86,7 +86,7 @@ cdef void pass_commit(void* context, int64_t task, int worker, int slot) noexcep
 
 
 cdef void cut_rows(Pass* job) noexcept:
-    """By the block's shape alone, so that the thread count cannot change a bit."""
+    """Cut the rows by the block's shape alone, so that the thread count cannot change a bit."""
     cdef int64_t panels = ceil_div(job.block.rows, PANEL_ROWS)
     cdef int64_t task_panels = ceil_div(TASK_VALUES, PANEL_ROWS * job.block.width)
     cdef int64_t run_panels = max(

@@ -36,7 +36,7 @@ cdef class Call:
             free(allocation)
 
     cdef double* scratch(self, int64_t count, bint zeroed=False) except NULL:
-        """Doubles that start on a cache line and last as long as the call."""
+        """Return doubles that start on a cache line and last as long as the call."""
         cdef size_t size = count * sizeof(double) + CACHE_LINE
         cdef bint lazily = zeroed and size > EAGER_BYTES
         cdef void* allocation = calloc(size, 1) if lazily else malloc(size)

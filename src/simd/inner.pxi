@@ -18,7 +18,7 @@ cdef void inner_work(void* context, int64_t task, int worker, int slot) noexcept
 
 def inner(const double[:, :, :] a, const double[:, :, :] b, int threads,
           double[:, :, ::1] product_out):
-    """A Bᵀ in double-double. Each row of A and B is contiguous."""
+    """Write A Bᵀ in double-double. Each row of A and B is contiguous."""
     cdef Inner job = Inner(
         pairs(&a[0, 0, 0], &a[1, 0, 0]), pairs(&b[0, 0, 0], &b[1, 0, 0]), matrix_pairs(product_out),
         a.strides[1] // 8, b.strides[1] // 8, a.shape[1], b.shape[1], a.shape[2])

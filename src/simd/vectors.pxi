@@ -24,5 +24,5 @@ cdef inline void subtract_multiple(double* values, double factor, const double* 
 
 
 cdef inline double patternless(int64_t i) noexcept nogil:
-    """Entries for the start of an iteration, with no pattern that a design could share."""
+    """Return entries for the start of an iteration, with no pattern that a design could share."""
     return <double>(<uint32_t>((i + 3) * (i + 5) * 2654435761U)) / 2.0 ** 32 - 0.5

@@ -46,7 +46,7 @@ cdef inline dd penalty(const ActiveSet* state, const double* base, int64_t j) no
 
 
 cdef void guess_signs(ActiveSet* state) noexcept nogil:
-    """Coordinate descent, until a sweep changes no sign or no slope by much."""
+    """Run coordinate descent, until a sweep changes no sign or no slope by much."""
     cdef double* slopes = state.slopes.hi
     cdef double* gradient = state.gradient.hi
     cdef double value, moved
@@ -72,7 +72,7 @@ cdef void guess_signs(ActiveSet* state) noexcept nogil:
 
 
 cdef void find_gradient(ActiveSet* state, bint precise) noexcept nogil:
-    """b − Aβ, which points downhill."""
+    """Find b − Aβ, which points downhill."""
     cdef int64_t j, n = state.n
     state.is_stale = False
     memcpy(state.gradient.hi, state.right.hi, n * sizeof(double))
@@ -86,10 +86,13 @@ cdef void find_gradient(ActiveSet* state, bint precise) noexcept nogil:
 
 
 cdef bint try_to_add(ActiveSet* state, int64_t j) noexcept nogil:
-    """If column j depends on the active ones, its coefficients on them are left in `spare`."""
+    """Try to make column j active.
+
+    If column j depends on the active ones, its coefficients on them are left in `spare`.
+    """
     cdef Pairs row = matrix_row(state, j)
     cdef int64_t i, size = state.factor.size
-    cdef double blur = state.rounding[j]
+    cdef double bound = state.rounding[j]
     for i in range(size):
         put(state.spare, i, get(row, state.active[i]))
     cdef dd pivot = reduce_row(&state.factor, state.spare,
@@ -98,11 +101,11 @@ cdef bint try_to_add(ActiveSet* state, int64_t j) noexcept nogil:
     if share > (PRECISE_PIVOT if state.factor.precise else FLOAT_PIVOT):
         append_row(&state.factor, state.spare, pivot)
         state.factor.size = size
-    if not (share > FLOAT_PIVOT and pivot.hi > blur * blur):
+    if not (share > FLOAT_PIVOT and pivot.hi > bound * bound):
         solve_upper(&state.factor, state.spare)
         for i in range(size):
-            blur += fabs(state.spare.hi[i]) * state.rounding[state.active[i]]
-        if not (state.factor.precise and share > PRECISE_PIVOT and pivot.hi > blur * blur):
+            bound += fabs(state.spare.hi[i]) * state.rounding[state.active[i]]
+        if not (state.factor.precise and share > PRECISE_PIVOT and pivot.hi > bound * bound):
             return False
     state.active[size] = j
     state.factor.size = size + 1
@@ -111,7 +114,7 @@ cdef bint try_to_add(ActiveSet* state, int64_t j) noexcept nogil:
 
 
 cdef void refactor(ActiveSet* state) noexcept nogil:
-    """For the slopes that are not zero. One whose column depends on the others becomes zero."""
+    """Factor the slopes that are not zero. One whose column depends on the others becomes zero."""
     cdef int64_t j
     state.factor.size = 0
     state.is_stale = True
@@ -159,7 +162,7 @@ cdef int64_t first_to_vanish(const ActiveSet* state, double direction,
 
 
 cdef double move(ActiveSet* state, double length) noexcept nogil:
-    """Along `spare`. Returns the size of the change."""
+    """Move along `spare`, and return the size of the change."""
     cdef int64_t i, j
     cdef double size = 0
     for i in range(state.factor.size):
@@ -170,7 +173,7 @@ cdef double move(ActiveSet* state, double length) noexcept nogil:
 
 
 cdef double descend_on_face(ActiveSet* state) noexcept nogil:
-    """To the minimum over the active slopes, dropping any that reach zero on the way."""
+    """Go to the minimum over the active slopes, dropping any that reach zero on the way."""
     cdef int64_t i, j, gone = 0
     cdef double length, moved = 0
     for i in range(state.factor.size):
@@ -293,7 +296,10 @@ cdef double finish(ActiveSet* state) noexcept nogil:
 
 def elastic_path(problem, const double[::1] strengths, const double[::1] start,
                  double[:, ::1] slopes_out, double[::1] least_out, int64_t[::1] steps_out):
-    """Each solution starts from the one before. The rows of the matrices are contiguous."""
+    """Solve along the path.
+
+    Each solution starts from the one before. The rows of the matrices are contiguous.
+    """
     cdef Call call = Call()
     cdef const double[:, :] hi = problem.matrix, lo = problem.matrix_low
     cdef const double[::1] l1 = problem.l1, l2 = problem.l2, rounding = problem.rounding

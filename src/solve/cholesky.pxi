@@ -25,7 +25,7 @@ cdef struct Factor:
 
 cdef void add_band_products(const Factor* factor, int64_t group, int64_t first, int64_t stop,
                             int64_t start, int64_t length, double* products) noexcept nogil:
-    """Rows `first` to `stop` against four rows from `group`, over some columns."""
+    """Multiply rows `first` to `stop` against four rows from `group`, over some columns."""
     cdef Fetch fetch = no_fetch(products)
     cdef const double* columns = factor.lower + start
     cdef int others
@@ -39,7 +39,7 @@ cdef void add_band_products(const Factor* factor, int64_t group, int64_t first, 
 
 cdef void finish_group(Factor* factor, int64_t row, int64_t group,
                        const double* products) noexcept nogil:
-    """Four entries of a row, given their dot products over the columns before `group`."""
+    """Finish four entries of a row, given their dot products over the columns before `group`."""
     cdef double* lower = factor.lower + row * factor.pitch
     cdef const double* cross = factor.sums.cross.hi + row * factor.size
     cdef double value
@@ -59,7 +59,7 @@ cdef void finish_group(Factor* factor, int64_t row, int64_t group,
 
 
 cdef void factor_band(void* context, int64_t task, int worker, int slot) noexcept nogil:
-    """A band of rows, from left to right, as the bands above it are finished."""
+    """Factor a band of rows, from left to right, as the bands above it are finished."""
     cdef Factor* factor = <Factor*>context
     cdef double products[BAND * BAND]
     cdef int64_t top = task * BAND, stop = min(top + BAND, factor.size)
@@ -109,7 +109,7 @@ cdef void substitute(const Factor* factor, double* values) noexcept nogil:
 
 
 cdef void substitute_many(const Factor* factor, double* values) noexcept nogil:
-    """The same for SIDES right-hand sides, which lie side by side."""
+    """Do the same for SIDES right-hand sides, which lie side by side."""
     cdef vec totals[GROUP]
     cdef const double* row
     cdef double* other
@@ -136,7 +136,7 @@ cdef void substitute_many(const Factor* factor, double* values) noexcept nogil:
 
 
 cdef double smallest_eigenvalue(const Factor* factor, double* vector) noexcept nogil:
-    """By inverse iteration. It errs on the high side, by a small factor."""
+    """Find it by inverse iteration, which errs on the high side by a small factor."""
     cdef int64_t i, n = factor.size
     cdef double estimate = 1, size
     for i in range(n):

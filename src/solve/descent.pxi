@@ -45,7 +45,7 @@ cdef int descend_on_rows(Descent* run, Call call, const Layout* block, int threa
 
 
 cdef double anchor_at(const Sums* sums, Pairs slopes, Pairs gradient_out) noexcept nogil:
-    """Q and its half gradient, from the sums in double-double."""
+    """Find Q and its half gradient, from the sums in double-double."""
     cdef int64_t j, n = sums.features
     cdef Pairs target = offset(sums.cross, n * n)
     for j in range(n):

@@ -68,7 +68,10 @@ cdef double size_columns(Normal* job, Factor* factor, double* roots, double* tol
 
 cdef bint factor_strong_columns(Normal* job, Factor* factor, Call call, double needed,
                                 int threads) except -1:
-    """A pivot can be far above the eigenvalue that it hides, so a second floor is higher."""
+    """Factor the strong columns.
+
+    A pivot can be far above the eigenvalue that it hides, so a second floor is higher.
+    """
     cdef double* vector = call.scratch(factor.size)
     cdef int attempt
     for attempt in range(3):
@@ -178,7 +181,9 @@ cdef int solve_normal(Normal* job, Call call, int threads) except -1:
 
 def solve(sums, const double[::1] ridge, int64_t max_rank, bint stops_at_weak, int threads,
           double[:, ::1] theta_out, double[::1] rss_out, uint8_t[:, ::1] marks_out):
-    """`marks_out` is for the weak columns, and then those whose slopes are not unique.
+    """Solve the normal equation.
+
+    `marks_out` is for the weak columns, and then those whose slopes are not unique.
 
     Returns the verdict, the rank, the least eigenvalue, the error, the sensitivity, and with
     HAS_WEAK_COLUMNS the regressions as bytes.

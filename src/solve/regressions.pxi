@@ -64,19 +64,20 @@ cdef int regress(Regressions* job, Call call, double precision, int threads) exc
     job.spare = call.scratch(min(threads, tasks) * SIDES * n)
     for i in range(job.count):
         memcpy(job.missed.hi + i * n, job.factor.sums.cross.hi + job.columns[i] * n, n * 8)
-    for step in range(MAX_REFINEMENTS if job.count else 0):
-        if step:
-            call.share(job, find_missed, ceil_div(n, MISSED_ROWS),
-                       TWOFOLD_EFFORT * MISSED_ROWS * job.count * n, threads)
-        call.share(job, correct_slopes, tasks, min(job.count, <int64_t>SIDES) * n * n, threads)
-        is_settled = step > 0 or precision >= 1
-        for i in range(job.count):
-            if not step:
-                first[i] = job.changes[i]
-            elif job.changes[i]:  # Each change shrinks by a like ratio, until it is rounding.
-                is_settled &= (job.changes[i] / last[i] * job.changes[i] <= precision * first[i]
-                               or job.changes[i] > last[i] / 8)
-            last[i] = job.changes[i]
-        if is_settled:
-            break
+    if job.count:
+        for step in range(MAX_REFINEMENTS):
+            if step:
+                call.share(job, find_missed, ceil_div(n, MISSED_ROWS),
+                           TWOFOLD_EFFORT * MISSED_ROWS * job.count * n, threads)
+            call.share(job, correct_slopes, tasks, min(job.count, <int64_t>SIDES) * n * n, threads)
+            is_settled = step > 0 or precision >= 1
+            for i in range(job.count):
+                if not step:
+                    first[i] = job.changes[i]
+                elif job.changes[i]:  # Each change shrinks by a like ratio, until it is rounding.
+                    is_settled &= (job.changes[i] / last[i] * job.changes[i] <= precision * first[i]
+                                   or job.changes[i] > last[i] / 8)
+                last[i] = job.changes[i]
+            if is_settled:
+                break
     return 0

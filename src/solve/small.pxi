@@ -19,7 +19,7 @@ cdef bint are_ordinary(const Sums* sums, const double* about_shift) noexcept:
 
 
 def fit_small(BlockView view, list epsilons, double[::1] out):
-    """For unweighted rows with an intercept. `out` gets theta, mean, squares, error and cross.
+    """Fit unweighted rows with an intercept. `out` gets theta, mean, squares, error and cross.
 
     Returns None, or the rank, the error and the columns whose slopes are not unique.
     """

@@ -65,7 +65,10 @@ cdef bint take_step(Descent* run) noexcept nogil:
 
 
 cdef inline double centred_level(const Descent* run) noexcept nogil:
-    """A sweep centres on the means' high parts, and its level makes up for the low ones."""
+    """Return the level for a sweep.
+
+    A sweep centres on the means' high parts, and its level makes up for the low ones.
+    """
     cdef double level = run.mean.lo[run.features]
     cdef int64_t j
     for j in range(run.features):

@@ -63,7 +63,7 @@ cdef void append_row(Triangle* factor, Pairs row, dd pivot) noexcept nogil:
 
 
 cdef void remove_row(Triangle* factor, int64_t gone, double* spare) noexcept nogil:
-    """Of a float64 factor, by Givens rotations. `spare` has room for two rows."""
+    """Remove a row from a float64 factor by Givens rotations. `spare` has room for two rows."""
     cdef double* cosines = spare
     cdef double* sines = spare + factor.pitch
     cdef double* rows[ROTATED_ROWS]
@@ -92,19 +92,20 @@ cdef void remove_row(Triangle* factor, int64_t gone, double* spare) noexcept nog
 
 cdef double least_eigenvalue(const Triangle* factor, const double* roots, const int64_t* places,
                              Pairs vector) noexcept nogil:
-    """Of the matrix with row and column i divided by roots[places[i]], by inverse iteration."""
+    """Return that of the matrix with row and column i divided by roots[places[i]]."""
     cdef int64_t i, n = factor.size
     cdef double estimate = 1
     for i in range(n):
         vector.hi[i] = patternless(i)
-    for _ in range(2 if n else 0):
-        for i in range(n):
-            put(vector, i, widen(vector.hi[i] * estimate * roots[places[i]]))
-        solve_lower(factor, vector)
-        solve_upper(factor, vector)
-        for i in range(n):
-            vector.hi[i] *= roots[places[i]]
-        estimate = 1 / sqrt(dot(vector.hi, vector.hi, n))
+    if n:
+        for _ in range(2):
+            for i in range(n):
+                put(vector, i, widen(vector.hi[i] * estimate * roots[places[i]]))
+            solve_lower(factor, vector)
+            solve_upper(factor, vector)
+            for i in range(n):
+                vector.hi[i] *= roots[places[i]]
+            estimate = 1 / sqrt(dot(vector.hi, vector.hi, n))
     for i in range(n):
         estimate = min(estimate, (factor.reciprocal.hi[i] * roots[places[i]]) ** -2)
     return estimate

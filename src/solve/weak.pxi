@@ -29,7 +29,10 @@ cdef inline Pairs combination_of(const Weak* weak, int64_t a) noexcept nogil:
 
 
 cdef void form_schur(Weak* weak, const int64_t* columns, const double* ridge) noexcept nogil:
-    """`combinations` holds the weak columns' regressions on entry."""
+    """Form the weak columns' Schur complement.
+
+    `combinations` holds the weak columns' regressions on entry.
+    """
     cdef int64_t a, b, j, n = weak.n
     cdef Pairs v
     for a in range(weak.count):
@@ -74,7 +77,7 @@ cdef void join_fit(Weak* weak, int64_t a) noexcept nogil:
 
 
 cdef void join_clear_columns(Weak* weak, int64_t most) noexcept nogil:
-    """The one that stands furthest above its rounding goes next."""
+    """Factor the weak columns. The one that stands furthest above its rounding goes next."""
     cdef int64_t i, a, best
     cdef double clearance, clearest
     while weak.joined < most and not weak.watch.stopped(0, weak.count * weak.n):

@@ -92,7 +92,7 @@ cdef void lines_commit(void* context, int64_t task, int worker, int slot) noexce
 
 
 cdef int run_lines(Lines job, Call owner, int threads) except -1:
-    """Adds to the job's `size` totals. Tasks are cut by the matrix alone, not by the threads."""
+    """Add to the job's `size` totals. Tasks are cut by the matrix alone, not by the threads."""
     cdef Call call = Call()
     cdef int64_t entries = stored_count(job.matrix)
     job.tasks = min(ceil_div(entries + 1, max(<int64_t>TASK_ENTRIES, ENTRIES_PER_SUM * job.size)),

@@ -33,7 +33,7 @@ cdef inline int64_t stored_count(const Sparse* matrix) noexcept nogil:
 
 
 cdef inline int64_t first_line(const Sparse* matrix, int64_t part, int64_t parts) noexcept nogil:
-    """Of one of some parts with about as many entries each."""
+    """Return the first line of one of some parts that have about as many entries each."""
     cdef int64_t* starts = <int64_t*>matrix.starts
     cdef int64_t entry = matrix.starts[0] + stored_count(matrix) // parts * part
     if part == parts:
@@ -42,7 +42,7 @@ cdef inline int64_t first_line(const Sparse* matrix, int64_t part, int64_t parts
 
 
 def has_repeats(block, int64_t length):
-    """Whether some line has an index twice. `length` is above every index."""
+    """Return whether some line has an index twice. `length` is above every index."""
     cdef Call call = Call()
     cdef Sparse matrix = view_sparse(block)
     cdef int64_t* seen_in = <int64_t*>call.scratch(length, True)

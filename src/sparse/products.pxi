@@ -156,7 +156,7 @@ cdef int64_t share_columns(Products* job, double* costs, int parts) noexcept:
 
 def add_sparse_products(block, BlockView dense, const double[::1] shift, bint may_be_exact,
                         int threads, double[:, :, ::1] cross, double[:, ::1] totals):
-    """Adds to the lower triangle and the targets' rows of `cross`. Returns whether it was exact."""
+    """Add to the lower triangle and the targets' rows of `cross`. Return whether it was exact."""
     cdef Call call = Call()
     cdef Products job
     job.matrix = view_sparse(block)

@@ -45,7 +45,7 @@ cdef int plan_sparse(SparseSweep* job, Call call, block, BlockView dense,
 
 
 cdef double weighted_sum(const double* weights, const double* values, int64_t count) noexcept nogil:
-    """In halves, which keeps the rounding small."""
+    """Sum in halves, which keeps the rounding small."""
     cdef int64_t i, half = count // 2
     cdef double total = 0
     if count > PANEL_ROWS:
@@ -138,7 +138,7 @@ def predict(block, const double[::1] centre, const double[:, ::1] theta, int thr
 
 def column_sums(block, BlockView dense, const double[::1] shift, int threads,
                 double[:, ::1] sums_out):
-    """Σw, Σwz and Σwz² over each column's stored entries, added to the rows of `sums_out`."""
+    """Add Σw, Σwz and Σwz² over each column's stored entries to the rows of `sums_out`."""
     cdef Call call = Call()
     cdef SparseSweep job
     plan_sparse(&job, call, block, dense, NULL)

@@ -19,7 +19,7 @@ cdef int plan_model(Sweep* sweep, Job* job, Call call, BlockView view, const dou
 
 def residual_sums(BlockView view, const double[::1] centre, const double[:, ::1] theta, int threads,
                   double[:, ::1] sums_out):
-    """Σ w r², Σ w r and Σ w r (x − centre) in each row of `sums_out`. Returns Σ w."""
+    """Write Σ w r², Σ w r and Σ w r (x − centre) in each row of `sums_out`, and return Σ w."""
     cdef Call call = Call()
     cdef Sweep sweep
     cdef Job job

@@ -42,7 +42,7 @@ cdef inline void add_tile(const double* slopes, const double* values, int64_t fe
 
 cdef void multiply_panel(const ManySweep* job, const double* panel, Visit* visit,
                          double* out) noexcept nogil:
-    """A tile may run a vector past the rows, into the spare line of each column."""
+    """Add a tile. A tile may run a vector past the rows, into the spare line of each column."""
     cdef int64_t start, row, target, n = job.read.block.features
     for start from 0 <= start < n by TILE_FEATURES:
         for row from 0 <= row < visit.length by 2 * LANES:

@@ -26,7 +26,7 @@ cdef struct Reader:
 
 
 cdef inline int64_t slot_of(int64_t j, int64_t features) noexcept nogil:
-    """Where feature j lies in a vector laid out for rows.
+    """Return where feature j lies in a vector laid out for rows.
 
     A row's last load ends at the row's end, overlapping the one before it, so that there is no
     scalar tail. The overlapped lanes have slopes of zero.
@@ -67,7 +67,7 @@ cdef struct Walk:
 
 cdef inline void walk_fixed_rows(int64_t last, bint is_wide, const real** starts,
                                  Walk walk) noexcept nogil:
-    """`last` is where the last vector of a row's slopes lies.
+    """Walk short rows. `last` is where the last vector of a row's slopes lies.
 
     The two walks along a long row each prefetch half of a later one, so memory is never idle.
     """
@@ -96,8 +96,9 @@ cdef inline void walk_fixed_rows(int64_t last, bint is_wide, const real** starts
                     totals[i] = totals[i] * splat(walk.weights[i])
                 walk.weights += GROUP
             for j from 0 <= j < last by LANES:
-                for i in range(GROUP if is_wide else 0):
-                    prefetch(rows[i] + lead + ((walk.features + j) >> 1))
+                if is_wide:
+                    for i in range(GROUP):
+                        prefetch(rows[i] + lead + ((walk.features + j) >> 1))
                 add_row_gradient(rows, j, load(walk.centre + j), totals, walk.gradient + j)
             add_row_gradient(rows, overlap, load(walk.centre + overlap), totals,
                              walk.gradient + last)
@@ -175,7 +176,7 @@ cdef void walk_columns(int64_t count, const Reader* readers, const double* slope
 
 cdef void walk_columns_back(int64_t count, const Reader* readers, const double* scores,
                             int64_t length, double* gradient) noexcept nogil:
-    """The gradient, from the last column first, since that is the freshest in cache."""
+    """Add the gradient, from the last column first, since that is the freshest in cache."""
     cdef int64_t j, whole = count - count % GROUP
     if count & 1:
         add_column_gradient(1, readers + count - 1, scores, length, gradient + count - 1)
@@ -225,7 +226,7 @@ cdef inline void walk_fixed_columns(int features, bint weighted, const Reader* r
 cdef inline void walk_few_columns(int64_t features, bint weighted, const Reader* readers,
                                   const Reader* weights, double level, const double* slopes,
                                   int64_t length, double* sums) noexcept nogil:
-    """All the sums in one pass, when the features and the target fit in one group."""
+    """Make all the sums in one pass, when the features and the target fit in one group."""
     if features == 1:
         walk_fixed_columns(1, weighted, readers, weights, level, slopes, length, sums)
     elif features == 2:

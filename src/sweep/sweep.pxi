@@ -86,17 +86,18 @@ cdef inline void sweep_streams(const real* data, const Sweep* sweep, Streams str
                              walk.residuals)
             pad(walk.residuals, size)
         walk_rows(starts, walk)
-        for stream in range(GROUP if sweep.predictions else 0):
-            row = streams.start + stream * streams.apart
-            for i in range(min(streams.count, streams.stop - row)):
-                sweep.predictions[(row + i) * sweep.targets + target] = (
-                    walk.residuals[GROUP * i + stream])
+        if sweep.predictions:
+            for stream in range(GROUP):
+                row = streams.start + stream * streams.apart
+                for i in range(min(streams.count, streams.stop - row)):
+                    sweep.predictions[(row + i) * sweep.targets + target] = (
+                        walk.residuals[GROUP * i + stream])
         add_totals(walk.residuals, walk.weights, round_up(size, LANES), sums)
 
 
 cdef void sweep_rows(const real* data, const Sweep* sweep, int64_t first, int64_t stop,
                      double* workspace, double* part) noexcept nogil:
-    """Four distant streams of rows, which memory serves faster than one."""
+    """Sweep four distant streams of rows, which memory serves faster than one."""
     cdef int64_t start, count, apart = (stop - first) // GROUP
     for start from first <= start < first + apart by STREAM_ROWS:
         count = min(first + apart - start, <int64_t>STREAM_ROWS)

@@ -8,7 +8,7 @@ from fastreg._base.types import Array, Floats
 
 
 def _solve(matrix: Twofold, right: Twofold) -> tuple[Twofold, Floats]:
-    """By Gauss-Jordan elimination. The pivots come too."""
+    """Solve by Gauss-Jordan elimination, and return the pivots too."""
     table = Twofold(np.concatenate([matrix.parts, right.parts[:, :, None]], axis=2))
     pivots = np.zeros(len(right.hi))
     for i in range(len(pivots)):
@@ -20,7 +20,7 @@ def _solve(matrix: Twofold, right: Twofold) -> tuple[Twofold, Floats]:
 
 
 def _step(slopes: Twofold, signs: Floats, direction: Twofold, longest: float) -> bool:
-    """As far as the signs allow. Returns whether a slope reached zero, and so left."""
+    """Step as far as the signs allow, and return whether a slope reached zero."""
     shrinking = np.flatnonzero(direction.hi * signs < 0)
     lengths = abs(slopes.hi[shrinking] / direction.hi[shrinking])
     slopes[:] = slopes + direction * np.float64(lengths.min(initial=longest))

@@ -164,7 +164,7 @@ class Reference(ReferenceGroups, ReferenceEffects):
             centred_out[rows] = ((values.hi[:, :n] - mean[0]) + values.lo[:, :n]) - mean[1]
 
     def fit_small(self, block: Block) -> SmallFit | None:
-        """The general path is this kernel's reference."""
+        """Decline, since the general path is this kernel's reference."""
         return None
 
     def combination_sums(self, block: Block, shift: Floats, factors: Floats) -> Floats:

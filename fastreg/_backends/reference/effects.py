@@ -27,7 +27,7 @@ def _dummies(codes: Array, size: int) -> Any:
 
 
 def _matrices(cells: SortedCells) -> tuple[Any, Any, Floats]:
-    """The dummies of the groups and of the other effects, and a column of weights."""
+    """Return the dummies of the groups and of the other effects, and a column of weights."""
     count = len(cells.starts) - 1
     groups = _dummies(np.repeat(np.arange(count), np.diff(cells.starts)), count)
     others = sum(_dummies(codes, cells.bounds[-1]) for codes in cells.codes)
@@ -85,7 +85,7 @@ class ReferenceEffects:
         return others.T @ (w * (others @ values + groups @ own))
 
     def graph_solver(self, cells: SortedCells, effect: int) -> Callable[[Floats], None]:
-        """Exactly, whatever fills in. The groups stay in the graph, as nodes of their own."""
+        """Factor the graph exactly. The groups stay in it, as nodes of their own."""
         from scipy import sparse
         from scipy.sparse.csgraph import connected_components
         from scipy.sparse.linalg import splu

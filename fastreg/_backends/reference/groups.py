@@ -26,7 +26,7 @@ def _sum_fits(
     out: GroupResults,
     sums_out: Floats,
 ) -> bool:
-    """Each fit is its place, its rows and the factors of their weights."""
+    """Sum each fit's rows. Each fit is its place, its rows and the factors of their weights."""
     values, w = read(block, slice(None))
     if block.weighted:
         w = np.where(block.arrays[-1][:, -1].astype(float) < 0, np.inf, w)
@@ -88,7 +88,7 @@ class ReferenceGroups:
 
     @np.errstate(all="ignore")
     def solve_groups(self, sums: Floats, options: GroupOptions, out: GroupResults) -> None:
-        """By Gram-Schmidt: vⱼ is column j less its fit on the independent columns before it."""
+        """Solve by Gram-Schmidt: vⱼ is column j less its fit on the kept columns before it."""
         count = out.n_obs
         k = sums.shape[-1]
         shift = Twofold(sums[:, :, 0])

@@ -18,7 +18,7 @@ BAND_VALUES = 1 << 16
 
 
 def _widen(array: Array) -> Floats:
-    """Exactly, as high and low parts."""
+    """Return the values exactly, as high and low parts."""
     if array.dtype == SPLIT:
         return np.array((array["hi"], array["lo"]))
     if array.dtype.kind in "iu" and array.itemsize == 8:
@@ -27,7 +27,7 @@ def _widen(array: Array) -> Floats:
 
 
 def read(block: Block, rows: slice | Array) -> tuple[Twofold, Floats]:
-    """Some rows' values and weights. A negative weight becomes NaN."""
+    """Return some rows' values and weights. A negative weight becomes NaN."""
     values = Twofold(np.concatenate([_widen(array[rows]) for array in block.arrays], axis=2))
     if not block.weighted:
         return values, np.ones(len(values.hi))
@@ -41,7 +41,7 @@ def slabs(block: Block) -> Iterator[tuple[slice, Twofold, Floats]]:
 
 
 def _slices(matrix: Twofold) -> list[Floats]:
-    """Matrices that add up to `matrix`, each holding few bits on a grid set for each column."""
+    """Return matrices that add up to `matrix`, each with few bits on each column's grid."""
     exponents = np.frexp(abs(matrix.hi).max(axis=0))[1]
     slices = []
     for _ in range(SLICES):
@@ -52,7 +52,7 @@ def _slices(matrix: Twofold) -> list[Floats]:
 
 
 def precise_product(a: Twofold, b: Twofold) -> Twofold:
-    """AᵀB in double-double, from float64 products that are each exact (Ozaki's scheme)."""
+    """Return AᵀB in double-double, from float64 products that are each exact (Ozaki's scheme)."""
     left = _slices(a)
     right = _slices(b)
     total = Twofold.zeros(a.hi.shape[1], b.hi.shape[1])

@@ -12,7 +12,7 @@ from fastreg._base.types import Array, Floats
 
 
 def _scored(block: Block, model: ScoreModel) -> Iterator[tuple[slice, Twofold, Floats, Array]]:
-    """For each slab: Tz, the rows' w, h, e and s, and which rows are full."""
+    """Yield each slab's Tz, its rows' w, h, e and s, and which rows are full."""
     for rows, values, w in slabs(block):
         v = Twofold.of(np.ones((len(w), len(model.shift) + 1)))
         v[:, 1:] = values - model.shift

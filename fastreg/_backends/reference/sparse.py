@@ -17,7 +17,7 @@ from fastreg._base.units import Units
 def _centred_entries(
     block: SparseBlock, centre: Floats | None
 ) -> tuple[Array, Array, Floats, Floats]:
-    """With the full columns shifted, and the rest of the centre, which is implied."""
+    """Return the entries with the full columns shifted, and the centre that is left implied."""
     rows, columns, values = block.entries()
     implied, shift = np.zeros((2, block.features))
     if centre is not None:

@@ -47,7 +47,7 @@ class NotADate(Exception):
 
 
 def days_of(instants: Any) -> Floats:
-    """Of Arrow's dates or timestamps, with NaN for a null."""
+    """Return the days of Arrow's dates or timestamps, with NaN for a null."""
     ticks = pc.cast(
         pc.cast(instants, pa.timestamp("us", getattr(instants.type, "tz", None)), safe=False),
         pa.int64(),
@@ -56,7 +56,7 @@ def days_of(instants: Any) -> Floats:
 
 
 def iso_days(text: Any) -> Floats | None:
-    """If every cell is in the one spelling that Arrow reads."""
+    """Return the days, if every cell is in the one spelling that Arrow reads."""
     for zone in (None, "UTC"):
         with suppress(pa.ArrowInvalid):
             return days_of(pc.cast(text, pa.timestamp("us", zone)))
@@ -77,7 +77,7 @@ def _zone(text: str | None) -> tzinfo:
 
 
 def _days(found: re.Match[str], day: str | None, month: str) -> float:
-    """NaN for a date that does not exist."""
+    """Return the days since 1970, or NaN for a date that does not exist."""
     hour = int(found["hour"] or 0)
     half = (found["half"] or "").upper()
     if half:
@@ -129,14 +129,14 @@ def by_format(text: str, date_format: str) -> float | None:
 
 
 def follows_format(text: str, date_format: str) -> bool:
-    """Bare digits must match it exactly, since a format can make a date of almost any number."""
+    """Return whether text is such a date. Bare digits must match the format exactly."""
     if by_format(text, date_format) is None:
         return False
     return not is_number(text) or datetime.strptime(text, date_format).strftime(date_format) == text
 
 
 def read_date(text: str, date_format: str, order: Callable[[], str | None]) -> float:
-    """`order` is asked only about a date that could have its day or its month first."""
+    """Return a date's days. `order` is asked only if its day or its month could be first."""
     if date_format and (days := by_format(text, date_format)) is not None:
         return days
     days = math.nan

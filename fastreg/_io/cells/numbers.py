@@ -37,12 +37,12 @@ class Style(NamedTuple):
 
 def given_style(reading: ReadOptions) -> Style | None:
     if decimal := reading.decimal or OTHER_MARK.get(reading.thousands or ""):
-        return Style(decimal, OTHER_MARK[decimal] * (reading.thousands not in (" ", "'")))
+        return Style(decimal, "" if reading.thousands in (" ", "'") else OTHER_MARK[decimal])
     return None
 
 
 def _evidence(cells: list[str]) -> Style | None:
-    """From the cells that can be read in only one way."""
+    """Return the style of the cells that can be read in only one way."""
     found = (_PARTS.fullmatch(cell) for cell in cells if "." in cell or "," in cell)
     digits = [parts[2] for parts in found if parts and not re.fullmatch(AMBIGUOUS, parts[2])]
     text = "\n".join(digits)
@@ -55,11 +55,13 @@ def _evidence(cells: list[str]) -> Style | None:
             re.findall(rf"(?m)^[\d{SPACES}]*[{mark}]\d+(?:[eE][-+]?\d+)?$", text)
         )
     decimal = max(votes, key=votes.__getitem__)
-    return Style(decimal, OTHER_MARK[decimal] * bool(grouped[decimal])) if votes[decimal] else None
+    if not votes[decimal]:
+        return None
+    return Style(decimal, OTHER_MARK[decimal] if grouped[decimal] else "")
 
 
 def style_shown(plain: list[list[str]], others: list[list[str]]) -> Style | None:
-    """By samples of the columns whose numbers are plain, and of the others."""
+    """Return the style that samples of the plain columns, and of the others, show."""
     if not others and any(_DECIMAL_POINT.search("\n".join(cells)) for cells in plain):
         return Style(".")
     return _evidence([cell for cells in others + plain for cell in cells])
@@ -76,7 +78,7 @@ class Affix(NamedTuple):
 
 
 def read_affix(text: str) -> Affix:
-    """Of what surrounds the digits, which are written as #."""
+    """Read what surrounds the digits, which are written as #."""
     if not (found := _AFFIXES.fullmatch(re.sub(r"\s", "", text))):
         return Affix(np.nan)
     opens = bool(found["open"] or found["inner"])
@@ -93,7 +95,7 @@ def read_affix(text: str) -> Affix:
 
 
 def commonest_unit(cells: list[str]) -> str | None:
-    """None if no cell is a number."""
+    """Return the unit of most cells, or None if no cell is a number."""
     parts = filter(None, (_PARTS.fullmatch(cell.strip(PADDING)) for cell in cells))
     units: Counter[str] = Counter()
     for text, count in Counter(f"{found[1]}#{found[3]}" for found in parts).items():
@@ -107,7 +109,7 @@ def missing_cells(trimmed: Any, words: frozenset[str]) -> Any:
 
 
 def trimmed(cells: Any, missing: frozenset[str]) -> Any:
-    """With nulls for those that are missing."""
+    """Return the cells without padding, and with nulls for those that are missing."""
     text = pc.utf8_trim(cells, PADDING)
     return pc.if_else(missing_cells(text, missing), pa.scalar(None, text.type), text)
 
@@ -174,5 +176,5 @@ def describe_stray(text: str, unit: str, is_feature: bool) -> str:
         if re.fullmatch(AMBIGUOUS, parts[2]):
             return "which could be read in two ways; give --decimal or --thousands"
         return "which is not spelled as the other numbers are; mend it, or give --decimal"
-    remedy = ", or take the column as --categorical" * is_feature
+    remedy = ", or take the column as --categorical" if is_feature else ""
     return f"which is not a number; mend it, or give it to --na if it means missing{remedy}"

@@ -31,10 +31,10 @@ def is_number(text: str) -> bool:
 
 
 def is_quantity(text: str) -> bool:
-    """A number with a word, such as 1 kg."""
+    """Return whether this is a number with a word, such as 1 kg."""
     return bool(_QUANTITY.fullmatch(text))
 
 
 def are_plain(cells: list[str]) -> bool:
-    """Whether there are numbers, all in the ordinary spelling, and nothing else but gaps."""
+    """Return whether there are numbers, all in the ordinary spelling, and nothing else but gaps."""
     return any(cells) and bool(_PLAIN.fullmatch("\n".join(cells) + "\n"))

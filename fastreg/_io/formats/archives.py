@@ -78,17 +78,15 @@ def refuse_size(label: str, size: float, limit: float, resource: str) -> None:
 
 
 def _rank(name: str) -> int:
-    """Tables first; then what may be one, or may be notes; and then the rest."""
+    """Rank an entry: tables first, then what may be a table or notes, and then the rest."""
     path = PurePosixPath(name.lower())
     if path.name.startswith((".", "readme", "license", "licence")) or "__macosx" in path.parts:
         return 3
-    return (
-        1
-        if path.suffix == ".txt"
-        else 0
-        if path.suffix in TEXT + PARQUET + WORKBOOKS
-        else 2 + bool(path.suffix)
-    )
+    if path.suffix == ".txt":
+        return 1
+    if path.suffix in TEXT + PARQUET + WORKBOOKS:
+        return 0
+    return 3 if path.suffix else 2
 
 
 def table_in_zip(file: File, scratch: Scratch) -> File:

@@ -21,7 +21,10 @@ class _Patterns(NamedTuple):
 
 @cache
 def _patterns(separator: str, quote: str) -> _Patterns:
-    """A quote opens a cell only at its start. Elsewhere it is a character, as in 12"."""
+    """Return the patterns of a dialect.
+
+    A quote opens a cell only at its start. Elsewhere it is a character, as in 12".
+    """
     s = re.escape(" \t" if separator == ALIGNED else separator)
     q = quote
     inside = f"(?<=[^{s}\r\n]){q}"
@@ -38,14 +41,10 @@ class Dialect(NamedTuple):
 
     @property
     def delimiter(self) -> str:
-        """Of the text that `delimited` gives. Arrow takes only one byte."""
-        return (
-            "\t"
-            if self.separator == ALIGNED
-            else self.separator
-            if self.separator.isascii()
-            else "\x1f"
-        )
+        """The separator of the text that `delimited` gives. Arrow takes only one byte."""
+        if self.separator == ALIGNED:
+            return "\t"
+        return self.separator if self.separator.isascii() else "\x1f"
 
     def delimited(self, text: bytes) -> bytes:
         if self.separator != ALIGNED:
@@ -55,7 +54,7 @@ class Dialect(NamedTuple):
         return b"\n".join([*(b"\t".join(split(line)) for line in text.splitlines()), b""])
 
     def whole_rows(self, text: bytes) -> tuple[int, int | None]:
-        """Where the last whole row ends, and where the first cell that spans lines begins."""
+        """Return where the last whole row ends, and where any cell that spans lines begins."""
         end = max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1) if b"\n" not in text else -1) + 1
         if not self.quote or self.quote.encode() not in text:
             return end, None
@@ -67,7 +66,7 @@ class Dialect(NamedTuple):
         return end, stop if stop < end else None
 
     def rows(self, text: str) -> Iterator[list[str]]:
-        """Of text that is `delimited`. A blank line is a row of no cells."""
+        """Yield the rows of text that is `delimited`. A blank line is a row of no cells."""
         if len(text) > csv.field_size_limit():
             csv.field_size_limit(max(MAX_ROW_BYTES, csv.field_size_limit()))
         is_padded = (

@@ -77,7 +77,7 @@ def _file(name: str, scratch: Scratch) -> File:
 
 
 def list_sources(source: Any, scratch: Scratch) -> list[Any]:
-    """Each file as a File, and each frame as it is. A pipe is copied, once."""
+    """Return each file as a File, and each frame as it is. A pipe is copied, once."""
     if isinstance(source, File):
         return [source]
     if isinstance(source, list | tuple):
@@ -94,13 +94,13 @@ def list_sources(source: Any, scratch: Scratch) -> list[Any]:
     # A name such as g[1].csv means that very file, if there is one.
     names = [name] if os.path.exists(name) else sorted(glob.glob(name, recursive=True))
     if not names:
-        hint = "; only local files are read" * ("://" in name)
+        hint = "; only local files are read" if "://" in name else ""
         raise FileNotFoundError(f"no file matches {name}{hint}")
     return [_file(name, scratch) for name in names]
 
 
 def without_repeats(sources: list[Any], notes: list[str]) -> list[Any]:
-    """Each file once, by whatever paths or links it is named."""
+    """Return each file once, by whatever paths or links it is named."""
     distinct: dict[Any, Any] = {}
     for place, source in enumerate(sources):
         status = source.path.stat() if isinstance(source, File) else None

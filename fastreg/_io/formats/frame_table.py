@@ -37,7 +37,7 @@ class FrameTable(Table):
         self.is_empty = not (self.frame.frame.n_rows if self.frame.frame else self.stored_names)
 
     def find(self, key: Key) -> int:
-        """A frame's own label comes before a position."""
+        """Find a column. A frame's own label comes before a position."""
         place = self.frame.places.get(str(key))
         if not isinstance(key, int) or place is None or self.frame.keys[place] != key:
             return super().find(key)
@@ -46,8 +46,7 @@ class FrameTable(Table):
             self.doubted.add(key)
             warn(
                 f"{key} is taken as the label of a column, but as a position from 1 it would be "
-                "the "
-                f"column {self.names[by_position]!r}; give {str(key)!r} to mean the label",
+                f"the column {self.names[by_position]!r}; give {str(key)!r} to mean the label",
                 UserWarning,
             )
         return super().find(str(key))

@@ -33,14 +33,14 @@ def _filled_width(row: Row) -> int:
 
 
 def _could_be_header(row: Row, missing: frozenset[str]) -> bool:
-    """A row of numbers is data, unless they are all years."""
+    """Return whether a row could be a header. A row of numbers is data, unless all are years."""
     cells = [tidy(cell) for cell in row if tidy(cell)]
     are_years = all(re.fullmatch(r"(19|20)\d\d", cell) for cell in cells)
     return are_years or not all(map(is_number, cells))
 
 
 def _first_table_row(rows: Sequence[Row], width: int, missing: frozenset[str]) -> int:
-    """A title has fewer cells than the table, or is a lone word above a column of numbers."""
+    """Skip any title, which has fewer cells than the table or is a lone word above numbers."""
     full = [i for i, row in enumerate(rows) if len(row) >= width and _filled_width(row)]
     if width > 1 and not _is_word(rows[full[-1]][0], missing):
         return next(
@@ -50,17 +50,20 @@ def _first_table_row(rows: Sequence[Row], width: int, missing: frozenset[str]) -
 
 
 def counts_its_columns(row: Row) -> bool:
-    """As the header does that pandas writes for columns with no names."""
+    """Return whether a row is 0, 1, 2…, which pandas writes for columns with no names."""
     return len(row) > 1 and list(map(tidy, row)) == list(map(str, range(len(row))))
 
 
 def _is_plain_header(row: Row, names: list[str], missing: frozenset[str]) -> bool:
-    """No other row could be fuller, so there is no need to look at any."""
+    """Return whether a row is so plainly the header that no other needs a look."""
     return set(names) <= set(map(fold, row)) and all(_is_word(cell, missing) for cell in row)
 
 
 def find_header(rows: Sequence[Row], wanted: Wanted, missing: frozenset[str]) -> Header | None:
-    """The fullest row that has the wanted names. Failing that, the columns go by position."""
+    """Return the fullest row that has the wanted names.
+
+    Failing that, the columns go by position.
+    """
     rows = rows[:MAX_ROWS_ABOVE]
     width = max(map(_filled_width, rows), default=0)
     names = [fold(str(key)) for key in wanted.keys if position(key, width) is None]

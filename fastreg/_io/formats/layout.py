@@ -43,15 +43,15 @@ class _Candidate:
                 break
 
     def regularity(self) -> int:
-        """How many rows have the commonest width, if that is more than one cell."""
+        """Return how many rows have the commonest width, if that is more than one cell."""
         width, count = Counter(map(len, self.rows)).most_common(1)[0] if self.rows else (0, 0)
-        return count * (width > 1)
+        return count if width > 1 else 0
 
 
 def _dialects(
     head: bytes, wanted: Wanted, reading: ReadOptions
 ) -> tuple[list[Dialect], list[Dialect]]:
-    """Those to rank by how regular their rows are, and those to try after them."""
+    """Return the dialects to rank by how regular their rows are, and those to try after."""
     quote = '"' if reading.quote is None else reading.quote
     aligned = Dialect(ALIGNED, quote)
     given = reading.separator
@@ -69,13 +69,13 @@ def _dialects(
 
 
 def _hides_separator(rows: list[list[str]], header: Header) -> bool:
-    """As in 1,5;2,5 when it is split at the commas."""
+    """Return whether the cells hold another separator, as 1,5;2,5 does when split at commas."""
     lines = ["".join(row) for row in rows[header.first_data_row :] if any(map(tidy, row))]
     return any(all(other in line for line in lines) for other in ";\t|")
 
 
 def _lacks_row_names(dialect: Dialect, header: Header, rows: list[list[str]], head: bytes) -> bool:
-    """As R's header does. Between commas, a decimal comma could look the same."""
+    """Return whether the header is a cell short, as R's is. A decimal comma can look the same."""
     if not (header.present and rows) or any(len(row) != len(header.names) + 1 for row in rows):
         return False
     firsts = [row[0] for row in rows]

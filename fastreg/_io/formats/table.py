@@ -43,11 +43,11 @@ class Table:
         return self.index.find(key)
 
     def stored_kind(self, j: int) -> str | None:
-        """None for text, which could be anything."""
+        """Return a column's kind, or None for text, which could be anything."""
         return None
 
     def is_index(self, j: int) -> bool:
-        """Whether the format marks it as the rows' labels."""
+        """Return whether the format marks it as the rows' labels."""
         return False
 
     def order(self, j: int) -> Order | None:
@@ -55,7 +55,7 @@ class Table:
         return None
 
     def sample(self, j: int) -> list[str]:
-        """The first cells of a column of text."""
+        """Return the first cells of a column of text."""
         raise NotImplementedError
 
     def chunks(

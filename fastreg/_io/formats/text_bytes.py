@@ -19,7 +19,7 @@ def _unpacked(file: File, size: int) -> Iterator[bytes]:
 
 
 def _as_utf8(blocks: Iterable[bytes], label: str, reading: ReadOptions) -> Iterator[bytes]:
-    """A separator of several bytes becomes one that Arrow can take."""
+    """Yield UTF-8, in which a separator of several bytes has become one that Arrow takes."""
     encoding = reading.encoding or "utf-8"
     separator = reading.separator or ","
     try:
@@ -34,7 +34,7 @@ def too_long(label: str) -> ValueError:
 
 
 def text_blocks(file: File, reading: ReadOptions, size: int) -> Iterator[bytes]:
-    """Without any BOM and the lines that are to be skipped. The last ends in a line end."""
+    """Yield the text without any BOM or skipped lines. The last block ends in a line end."""
 
     def ended() -> Iterator[bytes]:
         blocks = _unpacked(file, size)
@@ -50,8 +50,11 @@ def text_blocks(file: File, reading: ReadOptions, size: int) -> Iterator[bytes]:
 
 
 def after_lines(blocks: Iterator[bytes], count: int, label: str) -> Iterator[bytes]:
+    if not count:
+        yield from blocks
+        return
     text = b""
-    for block in blocks if count else ():
+    for block in blocks:
         text = text + block
         at = 0
         # A carriage return at the very end may be half of a line end.

@@ -79,7 +79,7 @@ class TextFile(Table):
         return [row[j] for row in self.rows if j < len(row)]
 
     def _pieces(self) -> Iterator[tuple[bytes, bool]]:
-        """Runs of whole rows, and whether a cell in each spans lines."""
+        """Yield runs of whole rows, and whether a cell in each spans lines."""
         rest = b""
         is_noted = self.is_sheet
         for block in after_lines(self._blocks(CHUNK_BYTES), self.lines_above, self.label):
@@ -149,10 +149,8 @@ class TextFile(Table):
                 if (is_long := any(map(str.strip, row[width:]))) or 0 < len(row) < needed:
                     raise ValueError(
                         f"{self.place(first_row + len(rows))}: it does not have the "
-                        f"table's {width} "
-                        f"cells, but {'more' if is_long else 'fewer'} cells than the "
-                        "header; mend or "
-                        "remove it, or check its quotes, --sep and --skip"
+                        f"table's {width} cells, but {'more' if is_long else 'fewer'} cells than "
+                        "the header; mend or remove it, or check its quotes, --sep and --skip"
                     )
                 row += [""] * (width - len(row))
             rows.append(row)
@@ -164,7 +162,7 @@ class TextFile(Table):
             raise not_utf8(self.label) from None
 
     def _footer(self, text: bytes) -> tuple[bytes, list[str] | None]:
-        """The text before its last line, and that line's cells, if one of them says Total."""
+        """Return the text before its last line, and that line's cells if one says Total."""
         lines = text[-(1 << 16) :].rstrip(b"\r\n")
         line = lines[max(lines.rfind(b"\n"), lines.rfind(b"\r")) + 1 :]
         if (

@@ -29,7 +29,7 @@ def memory_limit() -> float:
 
 
 def _area(references: list[tuple[bytes, bytes]]) -> int:
-    """Of the rectangle that holds cells such as (AB, 12)."""
+    """Return the area of the rectangle that holds cells such as (AB, 12)."""
     columns = {
         sum((c - 64) * 26**k for k, c in enumerate(letters[::-1]))
         for letters in {r[0] for r in references}
@@ -39,7 +39,7 @@ def _area(references: list[tuple[bytes, bytes]]) -> int:
 
 
 def _refuse_huge(file: File) -> None:
-    """One stray cell, far from the rest, can make a small file's rectangle vast."""
+    """Refuse a sheet whose rectangle is vast, as one stray cell can make it."""
     entries = entries_of(file)
     limit = memory_limit()
     refuse_size(file.label, sum(entry.file_size for entry in entries), limit, _SHARE)
@@ -102,7 +102,7 @@ def _spelled(value: Any, decimal: str) -> Any:
 
 
 def _lines(rows: list[list[Any]], decimal: str) -> Iterator[list[Any]]:
-    """Without the columns that are blank throughout, and with no cells in a blank row."""
+    """Yield the rows without the blank columns. A blank row has no cells."""
     used = [j for j, column in enumerate(zip(*rows, strict=True)) if column.count("") < len(rows)]
     for row in rows:
         is_blank = len(used) > 1 and row.count("") == len(row)
@@ -112,11 +112,11 @@ def _lines(rows: list[list[Any]], decimal: str) -> Iterator[list[Any]]:
 def sheet_as_text(
     file: File, sheet: str | int | None, decimal: str, skip: int, scratch: Scratch
 ) -> File:
-    """`skip` counts from the sheet's first row."""
+    """Write a sheet as text. `skip` counts from the sheet's first row."""
     try:
         from python_calamine import CalamineError, CalamineWorkbook
     except ImportError as error:
-        raise missing_extra("tables", "ReadOptions workbooks") from error
+        raise missing_extra("tables", "Reading workbooks") from error
     if file.suffix != ".xls" or zipfile.is_zipfile(file.path):
         _refuse_huge(file)
     try:

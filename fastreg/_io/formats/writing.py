@@ -39,7 +39,7 @@ def _spelled(column: Any) -> Any:
 
 
 def write_rows(columns: list[Any], file: IO[bytes]) -> None:
-    """NumPy or Arrow columns. A NaN is an empty cell."""
+    """Write NumPy or Arrow columns. A NaN is an empty cell."""
     lines = pc.binary_join_element_wise(*map(_spelled, columns), _text(","))
     # Readers skip a blank line, which would shift the rows below it.
     lines = pc.if_else(pc.equal(lines, _text("")), _text('""'), lines)

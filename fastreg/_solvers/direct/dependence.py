@@ -28,7 +28,7 @@ class Analysis(NamedTuple):
     fits: Twofold  # each target in terms of the basis
 
     def non_unique(self) -> Array:
-        """The features whose slopes are not unique."""
+        """Return the features whose slopes are not unique."""
         return np.sort(np.r_[self.dependent, self.basis[self.relations.hi.any(axis=0)]])
 
 
@@ -81,7 +81,7 @@ def _drop_rounding_terms(analysis: Analysis, cross: Twofold, backend: Backend) -
 
 
 def least_norm_slopes(analysis: Analysis, sizes: Array, backend: Backend) -> Twofold:
-    """Slopes in the analysis's units. A feature's values are 2^sizes times those."""
+    """Return slopes in the analysis's units. A feature's values are 2^sizes times those."""
     slopes = Twofold.zeros(len(analysis.fits.hi), len(sizes))
     slopes[:, analysis.basis] = analysis.fits
     tied = analysis.relations.hi.any(axis=0)

@@ -12,7 +12,7 @@ from fastreg._solvers.direct.dependence import analyse, least_norm_slopes
 
 
 def solve(sums: Sums, fit_intercept: bool, backend: Backend) -> Solution:
-    """Its theta is in the caller's units."""
+    """Solve least squares, with theta in the caller's units."""
     if not fit_intercept:
         sums = about_origin(sums)
     max_rank = sums.n_rows - fit_intercept
@@ -70,12 +70,12 @@ def _solve_carefully(sums: Sums, max_rank: int, backend: Backend) -> Solution:
 
 
 def term_squares(sums: Sums, solution: Solution) -> Floats:
-    """For each target, the squares of all that cancels in its residuals."""
+    """Return for each target, the squares of all that cancels in its residuals."""
     n = sums.features
     squares = abs(sums.squares[0])
     return squares[n:] + sums.units.theta_in(solution.theta)[:, 1:] ** 2 @ squares[:n]
 
 
 def residual_squares(sums: Sums, solution: Solution) -> Floats:
-    """The residual sums, with those that double-double cannot tell from zero set to zero."""
+    """Return the residual sums, with those that double-double cannot tell from zero set to zero."""
     return np.where(solution.rss > ROUNDOFF**2 * term_squares(sums, solution), solution.rss, 0.0)

@@ -20,7 +20,7 @@ class PivotedFactor(NamedTuple):
     inverse: Floats  # of the basis's rows of L, in float64
 
     def regressions(self, backend: Backend) -> Twofold:
-        """The coefficients on the basis, for each row that is not in it."""
+        """Return the coefficients on the basis, for each row that is not in it."""
         upper = Twofold(np.ascontiguousarray(self.lower[: self.rank].T.parts))
         solved = self.lower[self.rank :].copy()
         for i in reversed(range(self.rank - 1)):
@@ -28,7 +28,7 @@ class PivotedFactor(NamedTuple):
         return solved
 
     def whitener(self) -> Floats:
-        """W, such that WᵀW is the inverse of the basis's matrix."""
+        """Return W, such that WᵀW is the inverse of the basis's matrix."""
         return self.inverse / np.sqrt(self.remainder[: self.rank, None])
 
 
@@ -39,7 +39,7 @@ def factorise(
     max_rank: int,
     backend: Backend,
 ) -> PivotedFactor:
-    """PivotedFactor the first len(tolerance) columns. Further rows are targets, to regress on them.
+    """Factor the first len(tolerance) columns. Further rows are targets, to regress on them.
 
     A column stays out of the basis if, with v the combination of it and the basis that comes
     nearest to zero, ‖Xv‖ ≤ Σ|vⱼ|·toleranceⱼ. The column that stands furthest above its own
@@ -82,7 +82,7 @@ def factorise(
 
 
 def solve_definite(matrix: Twofold, right: Twofold, backend: Backend) -> Twofold:
-    """Each row of `right` times the inverse of a positive definite matrix."""
+    """Return each row of `right` times the inverse of a positive definite matrix."""
     size = len(matrix.hi)
     stacked = Twofold(np.concatenate([matrix.parts, right.parts], axis=1))
     diagonal = Twofold.zeros(len(stacked.hi))

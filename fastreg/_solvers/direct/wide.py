@@ -58,7 +58,7 @@ def column_chunks(rows: Rows) -> Iterator[tuple[slice, Argument]]:
 
 
 def row_products(operator: Operator) -> Floats:
-    """ZZᵀ in float64."""
+    """Return ZZᵀ in float64."""
     rows = operator.rows
     m = operator.rows.count
     if rows.sparse and not is_far(operator):
@@ -75,13 +75,13 @@ def row_products(operator: Operator) -> Floats:
 
 
 def is_far(operator: Operator) -> bool:
-    """Whether centring after a product would cost it more than a digit."""
+    """Return whether centring after a product would cost it more than a digit."""
     mean, squares = (values[: operator.features] for values in (operator.mean[0], operator.squares))
     return bool(operator.weight * (mean @ mean) > 10 * squares.sum())
 
 
 def as_sums(matrix: Twofold, right: Twofold, error: Floats) -> Sums:
-    """A system of equations in the form that the normal equation's solvers take."""
+    """Return a system of equations in the form that the normal equation's solvers take."""
     m = len(matrix.hi)
     targets = len(right.hi)
     squares = Twofold.zeros(m + targets)
@@ -95,8 +95,8 @@ def as_sums(matrix: Twofold, right: Twofold, error: Floats) -> Sums:
 
 
 def deflated(operator: Operator, products: Floats) -> tuple[Floats, Array]:
-    """The products of the rows that have weight, with the redundant direction given a typical
-    size. y has nothing along it, so the solution is the same. The rows' mask comes too."""
+    """Return the products of the rows that have weight, with the redundant direction given a
+    typical size. y has nothing along it, so the solution is the same. The rows' mask comes too."""
     weights = operator.rows.weight_vector()
     present = weights > 0
     products = products if present.all() else products[np.ix_(present, present)]
@@ -107,7 +107,7 @@ def deflated(operator: Operator, products: Floats) -> tuple[Floats, Array]:
 
 
 def solve_wide(operator: Operator, alphas: Floats) -> Solution | None:
-    """In float64, with an alpha for each target. None if that cannot keep the promise."""
+    """Solve in float64, with an alpha for each target, or return None if that falls short."""
     backend = operator.backend
     n = operator.features
     rows = operator.rows

@@ -21,7 +21,7 @@ from fastreg._solvers.iterative.operator import Operator
 
 
 def _centred(operator: Operator, argument: Argument, columns: slice) -> Twofold:
-    """A row for each of the argument's columns, with no weights."""
+    """Return a row for each of the argument's columns, with no weights."""
     copy = Rows(argument, selection=operator.rows.selection).copy()
     values = copy.X.parts[0][0 : copy.count]
     values = values if values.dtype == SPLIT else to_split(values)
@@ -39,7 +39,7 @@ def _chunks(operator: Operator) -> Iterator[tuple[slice, Twofold]]:
 
 
 def row_products(operator: Operator, scale: Floats) -> Twofold:
-    """Of the centred rows without their weights, with each column times its scale."""
+    """Return the products of the centred rows, without weights and with scaled columns."""
     backend = operator.backend
     m = operator.rows.count
     parts: list[Sums] = []
@@ -55,14 +55,14 @@ def row_products(operator: Operator, scale: Floats) -> Twofold:
 def _analyse_rows(
     operator: Operator, products: Twofold, rounding_bound: float, max_rank: int
 ) -> Analysis:
-    """Which rows depend on which, if each may have been moved by `rounding_bound`."""
+    """Return which rows depend on which, if each may have been moved by `rounding_bound`."""
     error = PRECISE_ERROR * abs(products.hi.diagonal()) + rounding_bound**2
     system = as_sums(products, Twofold.zeros(0, len(error)), error)
     return analyse(system, max_rank, operator.backend)
 
 
 def _solve(operator: Operator, matrix: Twofold, right: Twofold) -> tuple[Twofold, float]:
-    """With an estimate of the relative error."""
+    """Solve, with an estimate of the relative error."""
     size = len(matrix.hi)
     roots = np.sqrt(abs(matrix.hi.diagonal()))
     probe = Twofold.of(np.cos(np.arange(size) ** 2)[None] * roots)
@@ -75,7 +75,7 @@ def _solve(operator: Operator, matrix: Twofold, right: Twofold) -> tuple[Twofold
 
 
 def _independent_rows(operator: Operator, Y: Twofold) -> tuple[Array, Twofold, list[int]]:
-    """Rows that span the others, their fitted values, and the columns that are not unique.
+    """Return rows that span the others, their fitted values, and the columns that are not unique.
 
     The rank is judged on standardized columns, so that units cannot change it.
     """
@@ -146,7 +146,7 @@ def solve_wide_precisely(operator: Operator, alphas: Floats) -> Solution:
 
 
 def equivalent_features(operator: Operator) -> Floats:
-    """At most m columns with the same products between rows, and so the same ridge fits."""
+    """Return at most m columns with the same products between rows, and so the same ridge fits."""
     products = row_products(operator, np.ones(operator.features))
     analysis = _analyse_rows(operator, products, 0, len(products.hi))
     factor = analysis.factor

@@ -64,7 +64,7 @@ def conjugate_gradients(
 def solve_iteratively(
     operator: Operator, alphas: Floats, tol: float = PROMISE, start: Floats | None = None
 ) -> Solution:
-    """With an alpha for each target. Dependent columns get the least norm in standardized units,
+    """Solve with an alpha for each target. Dependent columns get the least standardized norm,
     and then the rank is unknown, and is given as −1."""
     n = operator.features
     errors = []

@@ -14,7 +14,7 @@ FEW_STEPS = 100
 def eigenvalue_range(
     multiply: Callable[[Floats], Floats], size: int, steps: int
 ) -> tuple[float, float]:
-    """Estimates from within the true range, and exact if `steps` reaches `size`."""
+    """Return estimates from within the true range, and exact if `steps` reaches `size`."""
     # A fixed start with no pattern that a design could share, so that a fit is repeatable.
     vector = np.arange(2, size + 2) ** 2 * 0.6180339887498949 % 1 - 0.4
     if not (steps := min(steps, size)):

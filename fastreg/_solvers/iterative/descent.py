@@ -53,7 +53,10 @@ class Run(NamedTuple):
 
 
 def sums_are_cheaper(rows: Rows, steps: int) -> bool:
-    """With k entries in a row the sums cost about k/16 reads, and a step on them n²/mk of one."""
+    """Return whether the sums cost less than sweeps.
+
+    With k entries in a row the sums cost about k/16 reads, and a step on them n²/mk of one.
+    """
     m = rows.count
     n = rows.features
     if n > MAX_FEATURES or not rows.sparse:
@@ -70,7 +73,6 @@ class Descent:
         self.rows = rows
         self.settings = settings
         self.backend = backend
-        sums = sums
         self.mean = sums.mean[0, :-1]
         self.spread = sums.spread()
         self.centred = settings.fit_intercept and settings.scale is not None
@@ -83,7 +85,7 @@ class Descent:
         self.minimum: Minimum | None = None
 
     def _per_scale(self) -> Floats:
-        """1 / scale for each feature. It is zero for a column that has nothing to move."""
+        """Return 1 / scale for each feature. It is zero for a column that has nothing to move."""
         with np.errstate(over="ignore"):
             unit = self.sums.units.features_out(1.0)
         if self.settings.scale is None:
@@ -112,7 +114,7 @@ class Descent:
 
     @np.errstate(over="ignore", invalid="ignore")
     def curvature(self, steps: int) -> tuple[float, float]:
-        """The extreme eigenvalues of the cost's Hessian, in the scaled units."""
+        """Return the extreme eigenvalues of the cost's Hessian, in the scaled units."""
         uncentred_mean = 0 * self.mean if self.centred else self.mean
         first = int(self.settings.fit_intercept)
 
@@ -165,7 +167,7 @@ class Descent:
         )
 
     def _distance(self, position: Position, steps: int) -> float:
-        """From the true minimum, or zero if finding that would cost far more than the descent."""
+        """Return the distance to the true minimum, or zero if it is too costly to find."""
         if self.minimum is None:
             self.minimum = Minimum.if_cheap(
                 self.sums, self.rows, self.settings.fit_intercept, steps, self.backend
@@ -173,7 +175,7 @@ class Descent:
         return self.minimum.distance(position.slopes) if self.minimum else 0.0
 
     def run(self, report: Callable[[int, float], None] | None = None) -> Run:
-        """`report` is given the count of steps and the cost, a few times a second."""
+        """Descend. `report` is given the count of steps and the cost, a few times a second."""
         settings = self.settings
         n = len(self.mean)
         position = self._start()

@@ -23,7 +23,10 @@ PRECISE_SLOWDOWN = 16
 
 
 def allowed_distance(tol: float) -> float:
-    """A tolerance on the gradient leaves about the condition number times as much in the slopes."""
+    """Return how far the slopes may be from the minimum.
+
+    A tolerance on the gradient leaves about the condition number times as much in the slopes.
+    """
     return max(min(1000 * tol, math.sqrt(tol)), 2 * PROMISE)
 
 
@@ -38,7 +41,7 @@ class Minimum:
     def if_cheap(
         sums: Sums, rows: Rows | None, fit_intercept: bool, steps: int, backend: Backend
     ) -> Minimum | None:
-        """If the cross-products are at hand, or cost no more than a few such descents."""
+        """Return the minimum, if the sums are at hand or cost no more than a few such descents."""
         if not sums.features and rows is not None:
             m = rows.count
             n = rows.features
@@ -53,7 +56,7 @@ class Minimum:
         return Minimum(sums, fit_intercept, backend)
 
     def distance(self, slopes: Floats) -> float:
-        """On the scale of the accuracy promise. Slopes that are not unique go by their effect."""
+        """Return the distance on the promise's scale. Slopes that are not unique go by effect."""
         n = self.sums.features
         gap = slopes - self.slopes
         sizes = np.sqrt(abs(self.sums.squares[0]))

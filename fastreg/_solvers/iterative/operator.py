@@ -22,7 +22,9 @@ class Operator:
         self.features = rows.features
         self.weight = sums.weight[0]
         self.mean = sums.mean if centred else np.zeros_like(sums.mean)
-        self.squares = abs(sums.squares[0]) + (not centred) * self.weight * sums.mean[0] ** 2
+        self.squares = abs(sums.squares[0])
+        if not centred:
+            self.squares += self.weight * sums.mean[0] ** 2
         zeros = Argument("y", [np.broadcast_to(0.0, (rows.X.parts[0].shape[0], 1))], [0.0], 1)
         units = rows.units.of_target(0)
         self._untargeted = Rows(rows.X, zeros, rows.weights, selection=rows.selection, units=units)
@@ -33,12 +35,12 @@ class Operator:
         return sweep(rows, mean[0] if self.centred else None, theta, self.backend)[1][:, 2:]
 
     def gram_times(self, slopes: Floats) -> Floats:
-        """ZᵀWZ β."""
+        """Return ZᵀWZ β."""
         mean = np.column_stack([self.mean[:, : self.features], [0, 0]])
         return self._sweep(self._untargeted, mean, slopes[None])[0]
 
     def negative_gradient(self, slopes: Floats, target: int) -> Floats:
-        """ZᵀW (y − Zβ)."""
+        """Return ZᵀW (y − Zβ)."""
         n = self.features
         rows = self.rows
         if rows.targets > 1:
@@ -55,7 +57,7 @@ class Operator:
         return -self._sweep(rows, mean, slopes[None])[0]
 
     def transposed_times(self, values: Floats) -> Floats:
-        """Zᵀu, without weights, for each row u of `values`."""
+        """Return Zᵀu, without weights, for each row u of `values`."""
         rows = self.rows
         n = self.features
         products = []
@@ -68,7 +70,7 @@ class Operator:
         return np.array(products) - np.outer(values.sum(axis=1), self.mean[1, :n])
 
     def theta(self, slopes: Floats, targets: int | slice) -> Floats:
-        """Rows of slopes, each with its intercept in front."""
+        """Return rows of slopes, each with its intercept in front."""
         mean = Twofold(self.mean)
         n = self.features
         used = np.flatnonzero(slopes.any(axis=0))

@@ -26,7 +26,7 @@ SCORE_TOLERANCE = PROMISE**0.5
 
 
 def contiguous_folds(count: int, folds: int, least: int) -> list[range]:
-    """As scikit-learn's KFold: the first folds take the odd rows."""
+    """Cut the rows as scikit-learn's KFold does: the first folds take the odd rows."""
     if count < least * folds:
         raise ValueError(
             f"cv={folds} needs {least} row(s) in each fold to score it, but X has n_samples={count}"
@@ -38,7 +38,7 @@ def contiguous_folds(count: int, folds: int, least: int) -> list[range]:
 def leave_each_out(
     folds: Sequence[Sums], backend: Backend, outside: Sums | None = None
 ) -> Iterator[tuple[Sums, Sums]]:
-    """Training and test sums. It only ever adds sums, since subtracting would cancel."""
+    """Yield training and test sums. It only ever adds sums, since subtracting would cancel."""
     if len(folds) == 1:
         assert outside is not None
         yield outside, folds[0]
@@ -51,7 +51,7 @@ def leave_each_out(
 
 
 def default_grid(sums: Sums) -> Floats:
-    """From far below the smallest column's squares to far above the largest's."""
+    """Return alphas from far below the smallest column's squares to far above the largest's."""
     n = len(sums.units.features)
     varies = sums.differs()[:n]
     if not varies.any():
@@ -64,7 +64,9 @@ def default_grid(sums: Sums) -> Floats:
 def _spectral_scores(
     train: Sums, test: Sums, alphas: Floats, fit_intercept: bool
 ) -> tuple[Floats, Array]:
-    """R² for each alpha and target from one eigendecomposition, and the alphas it is good for."""
+    """Return R² for each alpha and target from one eigendecomposition, and the alphas it is good
+    for.
+    """
     n = train.features
     inside = train if fit_intercept else about_origin(train)
     values, vectors = np.linalg.eigh(inside.cross[0, :n])
@@ -91,7 +93,7 @@ def _spectral_scores(
 def ridge_scores(
     train: Sums, test: Sums, alphas: Floats, fit_intercept: bool, backend: Backend
 ) -> Floats:
-    """R² on the test rows, for each alpha and target."""
+    """Return R² on the test rows, for each alpha and target."""
     scores = np.empty((len(alphas), len(train.error) - train.features))
     is_good = np.zeros(len(alphas), bool)
     if train.units.are_plain and test.units.are_plain and len(alphas) > 1:
@@ -120,7 +122,9 @@ def weighted_splits(splits: Iterable[tuple[Sums, Sums]]) -> Iterator[tuple[Sums,
 
 
 def iterated_scores(whole: Operator, splits: list[tuple[Array, Array]], alphas: Floats) -> Floats:
-    """Mean R² for each alpha and target. Each solve starts from that of the next larger alpha.
+    """Return mean R² for each alpha and target.
+
+    Each solve starts from that of the next larger alpha.
 
     Once one does not converge, it and the smaller ones score −∞.
     """

@@ -44,7 +44,7 @@ def elastic_problem(sums: Sums, target: int, penalty: Penalty) -> ElasticProblem
         right_size=math.sqrt(max(sums.squares[0, n + target], 0)),
         l1=np.where((sums.differs() if is_penalised else sums.varies())[:n], l1, 1e300),
         l2=l2,
-        rounding=sums.rounding()[:n] * (not is_penalised),
+        rounding=np.zeros(n) if is_penalised else sums.rounding()[:n],
         positive=penalty.positive,
         max_steps=penalty.max_steps,
         tol=penalty.tol,
@@ -59,7 +59,7 @@ def solve_elastic(
     backend: Backend,
     start: Floats | None = None,
 ) -> PathSolution:
-    """At each of some falling alphas. For no intercept, pass sums about the origin."""
+    """Solve at each of some falling alphas. For no intercept, pass sums about the origin."""
     n = sums.features
     largest = float(alphas[0]) or 1.0
     # Strengths of at most 1 cannot make a penalty overflow.

@@ -22,7 +22,7 @@ LEAST_GAP = 1e-4
 def _spectral_part(
     sums: Sums, vectors: Floats, shrink: Floats, floor: float, backend: Backend, rows: Rows
 ) -> Floats:
-    """Σw(e / (1 − h))² for each alpha and target, and NaN for an alpha that needs more care."""
+    """Return Σw(e / (1 − h))² for each alpha and target, or NaN where that needs more care."""
     n = sums.features
     right = sums.cross[0, sums.features :] @ vectors
     squares = np.zeros((len(shrink), len(right)))
@@ -49,7 +49,7 @@ def _spectral_part(
 def tall_errors(
     source: Source, sums: Sums, alphas: Floats, fit_intercept: bool, backend: Backend
 ) -> Floats:
-    """The mean of w e², for each alpha and target. NaN where float64 does not reach."""
+    """Return the mean of w e², for each alpha and target. NaN where float64 does not reach."""
     errors = np.full((len(alphas), len(sums.units.targets)), np.nan)
     if sums.units.are_plain:
         inside = sums if fit_intercept else about_origin(sums)
@@ -64,7 +64,7 @@ def tall_errors(
 
 
 def wide_errors(operator: Operator, alphas: Floats) -> Floats:
-    """The same from the rows' products, where 1 − h is a sum of positive terms."""
+    """Return the same from the rows' products, where 1 − h is a sum of positive terms."""
     products, present = deflated(operator, row_products(operator))
     values, vectors = np.linalg.eigh(products)
     along = np.sqrt(operator.rows.weight_vector()[present] / operator.weight) * operator.centred

@@ -17,7 +17,7 @@ MARGIN = 1.1
 def solve_proximally(
     operator: Operator, target: int, penalty: Penalty, alpha: float, start: Floats
 ) -> tuple[Floats, int, bool]:
-    """The slopes, the count of steps, and whether the standardized subgradient met `tol`."""
+    """Return the slopes, the count of steps, and whether the standardized subgradient met `tol`."""
     n = operator.features
     strength = alpha * operator.weight
     roots = np.sqrt(operator.squares[:n] + strength * penalty.l2)

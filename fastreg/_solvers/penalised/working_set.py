@@ -46,7 +46,7 @@ class _Columns:
         return Z, Y[:, self.target]
 
     def sums(self, chosen: Array, precise: bool) -> tuple[Sums, int]:
-        """With the target's place in them."""
+        """Return the sums of the chosen columns, and the target's place in them."""
         operator = self.operator
         k = len(chosen)
         if precise or not self.is_copied:
@@ -122,7 +122,8 @@ def solve_on_working_set(
         good = int(np.argmax(np.r_[doubtful.any(axis=1), True]))
         slopes[done : done + good, chosen] = solved[:good]
         steps[done : done + len(batch)] += found.steps
-        errors += [found.error] * bool(good)
+        if good:
+            errors.append(found.error)
         latest = min(good, len(batch) - 1)
         start = np.zeros(n)
         start[chosen] = solved[latest]
