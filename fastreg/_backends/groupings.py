@@ -27,6 +27,7 @@ class GroupOptions(NamedTuple):
     precise: bool  # double-double from the start
     scales: Floats  # powers of two that multiply the features, the target and the weights
     epsilon: Floats
+    ridge: Floats | None = None  # what is added to each scaled feature's squares
 
 
 class GroupResults(NamedTuple):

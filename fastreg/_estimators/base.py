@@ -12,20 +12,31 @@ import numpy as np
 from fastreg._backends.protocol import Backend
 from fastreg._backends.selection import select_backend
 from fastreg._backends.sums import Sums
+from fastreg._backends.threads import thread_count
+from fastreg._base import options
 from fastreg._base.types import Array, Floats
 from fastreg._estimators.conventions import SklearnConventions
 from fastreg._estimators.fitted import Fit
 from fastreg._estimators.moments import read_moments, unpack
-from fastreg._estimators.saved_sums import restore_schema, restore_sums, schema_state, sums_state
+from fastreg._estimators.saved_sums import (
+    check_attributes,
+    restore_coefficients,
+    restore_schema,
+    restore_sums,
+    schema_state,
+    sums_state,
+)
 from fastreg._exceptions import NotFittedError, sklearn_class
 from fastreg._inputs.opening import to_feature_source, to_source
 from fastreg._inputs.rows import NumberedSource, Rows
 from fastreg._inputs.schema import Schema
 from fastreg._solvers.predictions import NO_WEIGHT, Predictor, predictions
 from fastreg._solvers.r_squared import r2_from_rows, r2_from_sums
-from fastreg._storage.state import State, check_stamp, shaped, stamped
+from fastreg._storage.state import State, check_stamp, shaped, stamped, typed
 
 Attributes = dict[str, Any]
+# The format version in which an option was first stored, if that was not the first.
+OPTIONS_SINCE = {"positive": 2, "alpha_per_target": 2}
 
 
 # Held only while an estimator's state is swapped, so one serves them all and none is pickled.
@@ -196,37 +207,61 @@ class Estimator(SklearnConventions):
 
     def __getstate__(self) -> State:
         state = vars(self).copy()
-        options = self.get_params()
-        fit = state.get("_fit")
-        rest = {name: value for name, value in state.items() if name not in options}
-        attributes = {name: rest.pop(name) for name in self._solved if fit and name in rest}
-        for derived in ("_fit", "n_features_in_", "feature_names_in_") if fit else ():
-            rest.pop(derived, None)
-        fit_state = fit and {
-            "options": dict(fit.options),
-            "columns": schema_state(fit.schema),
-            "moments": fit.sums and sums_state(fit.sums),
-            "mean": fit.far_mean,
-            "attributes": attributes,
-        }
-        kind = type(self).__name__
-        return stamped(kind, options=options, fit=fit_state, python_attributes=rest)
+        current = self._options()
+        rest = {name: value for name, value in state.items() if name not in current}
+        fit_state = None
+        if fit := state.get("_fit"):
+            for derived in ("_fit", "n_features_in_", "feature_names_in_"):
+                rest.pop(derived, None)
+            fit_state = {
+                "options": dict(fit.options),
+                "columns": schema_state(fit.schema),
+                "moments": fit.sums and sums_state(fit.sums),
+                "mean": fit.far_mean,
+                "attributes": {name: rest.pop(name) for name in self._solved if name in rest},
+            }
+        return stamped(type(self).__name__, options=current, fit=fit_state, python_attributes=rest)
+
+    def _with_defaults(self, stored: State, version: int) -> Attributes:
+        """Return stored options, with the defaults of any that their version lacked."""
+        added = {name for name, since in OPTIONS_SINCE.items() if since > version}
+        stored = typed("options", stored, dict)
+        own = {name: stored[name] for name in self._parameters() if name in stored}
+        defaults = type(self)(**own)._options()
+        if unknown := stored.keys() - defaults.keys():
+            raise ValueError(f"its options are damaged: {min(unknown)!r} is not one")
+        if type(self).__module__ == "fastreg" and defaults.keys() - stored.keys() - added:
+            raise ValueError("its options are damaged: some are absent")
+        return defaults | stored
 
     def __setstate__(self, state: State) -> None:
         check_stamp(state)
-        vars(self).update(type(self)(**state["options"]).get_params())
-        if fit := state["fit"]:
+        vars(self).update(self._with_defaults(state["options"], state["version"]))
+        if (fit := state["fit"]) is not None:
             schema = restore_schema(fit["columns"])
-            sums = fit["moments"] and restore_sums(fit["moments"], schema)
-            attributes = {k: v for k, v in fit["attributes"].items() if k in self._solved}
-            if attributes or not sums:
-                lead = () if schema.flat_target else (schema.targets,)
-                shaped("coef_", attributes["coef_"], (*lead, schema.features))
-                shaped("intercept_", attributes["intercept_"], lead)
-            options = type(self)(**fit["options"]).get_params()
-            restored = Fit(options, schema, sums)
+            sums = None if fit["moments"] is None else restore_sums(fit["moments"], schema)
+            stored = typed("attributes", fit["attributes"], dict)
+            attributes = {name: value for name, value in stored.items() if name in self._solved}
+            if attributes or not (sums and hasattr(self, "partial_fit")):
+                attributes |= restore_coefficients(attributes, schema)
+            restored = Fit(self._with_defaults(fit["options"], state["version"]), schema, sums)
             if fit.get("mean") is not None:
                 shape = 2, schema.features + schema.targets
                 restored.far_mean = shaped("mean", fit["mean"], shape)
             self._commit(restored, attributes)
         vars(self).update(state.get("python_attributes", {}))
+
+    def _check_options(self) -> None:
+        """Refuse any option that is wrong whatever the data."""
+        options.flag("fit_intercept", self.fit_intercept)
+
+    def _check_loaded(self) -> None:
+        """Refuse a file that holds no fit, or whose options or attributes are damaged."""
+        if self._fit is None:
+            raise ValueError("it is damaged: it holds no fit")
+        for model in (self, type(self)(**self._fit.options)):
+            model._check_options()
+            options.choice("backend", model.backend, ("auto", "native", "numpy"))
+            thread_count(model.n_jobs)
+        if "coef_" in vars(self):
+            check_attributes(self._solved, vars(self))

@@ -44,7 +44,7 @@ class ChunkedEstimator(Estimator):
     positive = False
 
     def _check_options(self) -> None:
-        options.flag("fit_intercept", self.fit_intercept)
+        super()._check_options()
         options.flag("positive", self.positive)
 
     def _objective(self, targets: int) -> Objective:

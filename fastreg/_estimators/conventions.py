@@ -23,6 +23,9 @@ class SklearnConventions:
         """Return the options, by name."""
         return {name: getattr(self, name) for name in _defaults(type(self).__init__)}
 
+    def _parameters(self) -> list[str]:
+        return list(_defaults(type(self).__init__))
+
     def _options(self) -> dict[str, Any]:
         """Return every option, with those that a subclass's constructor leaves to its bases."""
         if type(self).__module__ == "fastreg":

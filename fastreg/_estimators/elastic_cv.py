@@ -1,6 +1,7 @@
 """The lasso and the elastic net, with their penalties chosen by cross-validation."""
 
 from collections.abc import Iterator
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -78,9 +79,18 @@ class _ElasticCV(CrossValidated):
     alphas_: Floats
     mse_path_: Floats
 
+    def _check_options(self) -> None:
+        super()._check_options()
+        options.flag("positive", self.positive)
+        options.flag("progress", self.progress)
+        options.numbers("l1_ratio", self.l1_ratio, most=1)
+        options.number("eps", self.eps, most=1, strict=True)
+        if not isinstance(self.alphas, Integral):
+            options.numbers("alphas", self.alphas)
+
     def _fit_splits(self, source: NumberedSource, splits: list[RowSplit] | None) -> None:
-        options.flag("fit_intercept", self.fit_intercept)
-        positive = options.flag("positive", self.positive)
+        self._check_options()
+        positive = bool(self.positive)
         ratios = options.numbers("l1_ratio", self.l1_ratio, most=1)
         penalties = [Penalty(ratio, 1 - ratio, positive) for ratio in ratios.tolist()]
         problem, folded = self._open_with_folds(source, splits)

@@ -24,7 +24,7 @@ from fastreg._solvers.penalised.cross_validation import (
     leave_each_out,
     weighted_splits,
 )
-from fastreg._storage.state import State
+from fastreg._storage.state import State, typed
 
 # A splitter is code, and a list of splits is as long as X, so a saved file has this in their place.
 UNSAVED = "not saved"
@@ -177,3 +177,9 @@ class CrossValidated(Estimator):
         if state["version"] == 1 and self._fit and self._fit.options["cv"] is None:
             self._fit.options["cv"] = UNSAVED
             self.cv = UNSAVED if self.cv is None else self.cv
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        for cv in (self.cv, self._fitted().options["cv"]):
+            if not (isinstance(cv, str) and cv == UNSAVED):
+                typed("cv", cv, int, None)

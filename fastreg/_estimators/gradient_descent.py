@@ -97,6 +97,9 @@ class GradientDescent(Estimator):
             options.flag("fit_intercept", self.fit_intercept),
         )
 
+    def _check_options(self) -> None:
+        self._settings()
+
     def _with_start(self, settings: Settings, schema: Schema) -> Settings:
         if schema.targets != 1:
             raise ValueError(

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastreg._backends.sums import Sums
 from fastreg._base import options
+from fastreg._base.text import correct_digits
 from fastreg._base.types import Floats
 from fastreg._estimators.base import coefficients
 from fastreg._estimators.folds import CrossValidated, RowSplit
@@ -16,11 +17,16 @@ from fastreg._estimators.solving import (
     open_problem,
     read_precisely,
 )
-from fastreg._exceptions import warn
+from fastreg._exceptions import AccuracyWarning, warn
 from fastreg._inputs.argument import Argument
 from fastreg._inputs.rows import NumberedSource, Rows
 from fastreg._solvers.iterative.operator import Operator
-from fastreg._solvers.penalised.cross_validation import default_grid, iterated_scores, ridge_scores
+from fastreg._solvers.penalised.cross_validation import (
+    SCORE_TOLERANCE,
+    default_grid,
+    iterated_scores,
+    ridge_scores,
+)
 
 
 class RidgeCV(CrossValidated):
@@ -62,11 +68,16 @@ class RidgeCV(CrossValidated):
             raise ValueError(f"cv=None needs two rows, but X has n_samples={sums.n_rows}")
         return default_grid(sums) if self.alphas is None else options.numbers("alphas", self.alphas)
 
+    def _check_options(self) -> None:
+        super()._check_options()
+        options.flag("alpha_per_target", self.alpha_per_target)
+        if self.alphas is not None:
+            options.numbers("alphas", self.alphas)
+
     def _fit_splits(self, source: NumberedSource, splits: list[RowSplit] | None) -> None:
-        intercept = options.flag("fit_intercept", self.fit_intercept)
+        self._check_options()
+        intercept = bool(self.fit_intercept)
         backend = self._backend()
-        per_target = options.flag("alpha_per_target", self.alpha_per_target)
-        options.numbers("alphas", 1 if self.alphas is None else self.alphas)
         if self.cv is None:
             problem = open_problem(source, self._options())
             folded = None
@@ -77,12 +88,12 @@ class RidgeCV(CrossValidated):
         if isinstance(problem, OperatorProblem):
             scores = self._wide_scores(problem.operator, splits, alphas)
         elif folded is None:
-            scores = -self._leave_one_out(source, problem.sums, alphas, None)
+            scores = -self._leave_one_out(source, problem.sums, alphas)
         else:
             scores = np.mean(
                 [ridge_scores(*pair, alphas, intercept, backend) for pair in folded.splits], 0
             )
-        is_plural = per_target and not fit.schema.flat_target
+        is_plural = self.alpha_per_target and not fit.schema.flat_target
         scores = scores if is_plural else scores.mean(axis=1)
         best = alphas[scores.argmax(axis=0)]
         _warn_at_the_edge(alphas, np.ravel(best).tolist())
@@ -95,18 +106,14 @@ class RidgeCV(CrossValidated):
             attributes[name] = value if is_plural else float(value)
         self._commit(fit.without_sums(), attributes)
 
-    def _leave_one_out(
-        self, source: NumberedSource, sums: Sums | None, alphas: Floats, errors: Floats | None
-    ) -> Floats:
-        """Return the leave-one-out errors, filling in whatever `errors` lacks."""
+    def _leave_one_out(self, source: NumberedSource, sums: Sums, alphas: Floats) -> Floats:
+        """Return the mean squared errors, in double-double where float64 does not reach."""
         from fastreg._inference.deletion import precise_errors
         from fastreg._solvers.penalised.leave_one_out import tall_errors
 
         intercept = bool(self.fit_intercept)
         reader = source.backend(self.backend, self.n_jobs)
-        if errors is None:
-            assert sums is not None
-            errors = tall_errors(source, sums, alphas, intercept, reader)
+        errors = tall_errors(source, sums, alphas, intercept, reader)
         if len(unknown := np.flatnonzero(np.isnan(errors).any(axis=1))):
             sums = read_precisely(source, reader)
             errors[unknown] = [
@@ -118,10 +125,8 @@ class RidgeCV(CrossValidated):
         self, operator: Operator, splits: list[RowSplit] | None, alphas: Floats
     ) -> Floats:
         from fastreg._solvers.direct.wide_precise import equivalent_features
-        from fastreg._solvers.penalised.leave_one_out import wide_errors
 
         rows = operator.rows
-        errors = None
         if needs_iterating(rows):
             if self.cv is None:
                 raise ValueError(
@@ -129,13 +134,9 @@ class RidgeCV(CrossValidated):
                 )
             return iterated_scores(operator, self._row_splits(rows, splits), alphas)
         if self.cv is None:
-            errors = wide_errors(operator, alphas)
-            if not np.isnan(errors).any():
-                return -errors
+            return -_wide_leave_one_out(operator, alphas)
         features = equivalent_features(operator)
         rows = Rows(Argument("X", [features], [0.0] * features.shape[1], 2), rows.y, rows.weights)
-        if self.cv is None:
-            return -self._leave_one_out(rows, None, alphas, errors)
         pairs = self._fold(rows, splits).splits
         return np.mean(
             [ridge_scores(*p, alphas, operator.centred, operator.backend) for p in pairs], 0
@@ -153,3 +154,19 @@ def _warn_at_the_edge(alphas: Floats, chosen: list[float]) -> None:
             f"the best alpha, {best:g}, is at the edge of the grid; a {side} one may do better",
             UserWarning,
         )
+
+
+def _wide_leave_one_out(operator: Operator, alphas: Floats) -> Floats:
+    from fastreg._solvers.direct.wide_precise import precise_wide_errors
+    from fastreg._solvers.penalised.leave_one_out import wide_errors
+
+    errors = wide_errors(operator, alphas)
+    if len(unknown := np.flatnonzero(np.isnan(errors).any(axis=1))):
+        errors[unknown], bound = precise_wide_errors(operator, alphas[unknown])
+        if bound > SCORE_TOLERANCE:
+            warn(
+                f"the scores of the smallest alphas may have only {correct_digits(bound)} correct "
+                "digits, since they are so small beside the columns' squares; scale the columns",
+                AccuracyWarning,
+            )
+    return errors

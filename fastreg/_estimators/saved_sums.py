@@ -5,7 +5,9 @@ import numpy as np
 from fastreg._backends.sums import Sums
 from fastreg._base.units import Units
 from fastreg._inputs.schema import Schema
-from fastreg._storage.state import State, shaped
+from fastreg._storage.state import State, listed, shaped, typed
+
+MAX_EXPONENT = 1100
 
 
 def schema_state(schema: Schema) -> State:
@@ -21,11 +23,17 @@ def schema_state(schema: Schema) -> State:
 
 def restore_schema(state: State) -> Schema:
     counts = state["features"], state["targets"]
-    labels = [None if n is None else tuple(n) for n in (state["labels"], state["target_labels"])]
+    labels = [
+        None if names is None else tuple(listed("columns", names, str, int))
+        for names in (state["labels"], state["target_labels"])
+    ]
+    is_flat = [typed("columns", state[key], bool) for key in ("flat_features", "flat_target")]
     for least, count, names in zip((0, 1), counts, labels, strict=True):
-        if not isinstance(count, int) or count < least or (names and len(names) != count):
+        if typed("columns", count, int) < least or (names is not None and len(names) != count):
             raise ValueError("its list of columns is damaged")
-    return Schema(*counts, labels[0], labels[1], state["flat_features"], state["flat_target"])
+    if any(flat and count != 1 for flat, count in zip(is_flat, counts, strict=True)):
+        raise ValueError("its list of columns is damaged")
+    return Schema(*counts, labels[0], labels[1], is_flat[0], is_flat[1])
 
 
 def sums_state(sums: Sums) -> State:
@@ -45,13 +53,15 @@ def restore_sums(state: State, schema: Schema) -> Sums:
     n = schema.features
     p = schema.features + schema.targets
     weight = tuple(shaped("weight", state["weight"], (2,)).tolist())
-    if not (state["n_rows"] > 0 and weight[0] > 0):
+    if not (typed("count of rows", state["n_rows"], int) > 0 and weight[0] > 0):
         raise ValueError("its moments are damaged: they have no rows")
     units = Units.plain(n, schema.targets)
     if state["exponents"] is not None:
         exponents = shaped("exponents", state["exponents"], (p + 1,), np.int64)
+        if abs(exponents).max() > MAX_EXPONENT:
+            raise ValueError("its exponents are damaged")
         units = Units(exponents[:n], exponents[n:p], int(exponents[p]))
-    return Sums(
+    sums = Sums(
         n_rows=int(state["n_rows"]),
         weight=weight,
         mean=shaped("mean", state["mean"], (2, p)),
@@ -61,3 +71,47 @@ def restore_sums(state: State, schema: Schema) -> Sums:
         epsilon=shaped("epsilon", state["epsilon"], (p,)),
         units=units,
     )
+
+    if min(sums.error.min(), sums.epsilon.min()) < 0 or not _are_consistent(sums):
+        raise ValueError("its moments are damaged: no rows could have given them")
+    return sums
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _are_consistent(sums: Sums) -> bool:
+    """Return whether the products are symmetric, match the squares, and are no larger."""
+    n = sums.features
+    cross = sums.cross[0]
+    roots = np.sqrt(abs(sums.squares[0]) + sums.error)
+    slack = 1e-6 * roots + 4 * np.sqrt(sums.error)
+    if (abs(cross.diagonal() - sums.squares[0, :n]) > (slack * (roots + slack))[:n]).any():
+        return False
+    largest = np.outer(roots + slack, (roots + slack)[:n])
+    is_symmetric = not (abs(cross[:n] - cross[:n].T) > 1e-6 * largest[:n]).any()
+    return is_symmetric and not (abs(cross) > largest).any()
+
+
+def restore_coefficients(attributes: State, schema: Schema) -> State:
+    if schema.flat_target:
+        coef = shaped("coef_", attributes["coef_"], (schema.features,))
+        return {
+            "coef_": coef,
+            "intercept_": float(shaped("intercept_", attributes["intercept_"], ())),
+        }
+    return {
+        "coef_": shaped("coef_", attributes["coef_"], (schema.targets, schema.features)),
+        "intercept_": shaped("intercept_", attributes["intercept_"], (schema.targets,)),
+    }
+
+
+def check_attributes(names: tuple[str, ...], stored: State) -> None:
+    """Refuse fitted attributes that are absent, or that are not numbers."""
+    for name in names:
+        if name == "theta_history_" and name not in stored:
+            continue
+        if name == "rank_":
+            typed(name, stored[name], int, None)
+            continue
+        values = np.asarray(stored[name])
+        if values.dtype.kind not in "biuf" or not (values.size or name == "coef_"):
+            raise ValueError(f"its {name} is damaged")

@@ -60,4 +60,6 @@ def restore_variable(state: State) -> Variable:
     array = restore_array(state["values"]) if "values" in state else names
     if len(array) != len(names) or len(set(names)) < len(names):
         raise ValueError(f"the levels of its column {name!r} are damaged")
+    if len(names) and state["kind"] != CATEGORY:
+        raise ValueError(f"its column {name!r} is damaged: it has levels, but is no category")
     return Variable(name, state["kind"], Values(array, names) if len(names) else None)

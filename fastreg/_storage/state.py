@@ -19,6 +19,8 @@ def stamped(kind: str, **contents: Any) -> State:
 def check_stamp(state: Any) -> None:
     if not isinstance(state, dict) or state.get("format") != FORMAT:
         raise ValueError("it is not a fastreg model")
+    if typed("version", state["version"], int) < 1:
+        raise ValueError("its version is damaged")
     if state["version"] > VERSION:
         raise ValueError(
             f"it has format version {state['version']}, from a newer fastreg; this one reads "
@@ -65,4 +67,6 @@ def restore(state: State, cls: type[Any]) -> Any:
         raise ValueError(f"it holds a {state['kind']!r} where a {cls.__name__} should be")
     stored = object.__new__(cls)
     stored.__setstate__(state | {"python_attributes": {}})
+    if hasattr(stored, "_check_loaded"):
+        stored._check_loaded()
     return stored

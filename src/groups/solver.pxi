@@ -23,6 +23,7 @@ cdef struct ManyFits:
     bint has_intercept, drops_missing, starts_precise
     const double* scales  # of the k − 1 columns, and then of the weights
     const double* epsilon
+    const double* ridge  # what is added to each feature's squares; NULL for nothing
     # Results by fit. `errors` (θ's, then R² and the residual sd) and `centres` may be NULL.
     double* theta
     double* errors
@@ -40,7 +41,37 @@ cdef struct Batch:
 
 
 cdef inline int64_t batch_numbers(int64_t k) noexcept nogil:
-    return 2 * k * k + 12 * k + 1
+    return 2 * k * k + 14 * k + 1
+
+
+cdef inline vec centre_if_spanned(const number* _type, int64_t k, Batch* batch, number* totals,
+                                  vec unit) noexcept nogil:
+    """With no intercept, centre y's squares if the features add up to a constant.
+
+    `totals` are the sums of 1 and each column, and then y's squares. Returns 1 where it did so.
+    """
+    cdef const number* lower = <number*>batch.space
+    cdef const number* v = lower + k * k
+    cdef const number* inverse = v + k * k + k
+    cdef vec* raw = <vec*>(inverse + 2 * k)
+    cdef vec* centred = raw + k
+    cdef const vec* rounding = centred + k
+    cdef number left = totals[0]
+    cdef vec bound = unit * high(totals[0]), slope, is_spanned
+    cdef int64_t i, j
+    for j in range(1, k - 1):
+        for i in range(1, j):
+            totals[j] = less_product(totals[j], lower[j * k + i], totals[i])
+        left = less_product(left, totals[j] * totals[j], inverse[j])
+    for i in range(1, k - 1):
+        slope = high(totals[i]) * high(inverse[i])
+        for j in range(i + 1, k - 1):
+            slope = muladd(high(totals[j]) * high(inverse[j]), high(v[j * k + i]), slope)
+        bound = muladd(slope * slope, muladd(unit, raw[i], rounding[i]), bound)
+    is_spanned = is_positive(splat(k) * bound - high(left))
+    centred[k - 1] = high(
+        totals[k] - where_above_zero(is_spanned, totals[k - 1] * totals[k - 1] / totals[0]))
+    return is_spanned
 
 
 cdef inline void solve_batch(const number* _type, int64_t k, const ManyFits* job,
@@ -60,8 +91,19 @@ cdef inline void solve_batch(const number* _type, int64_t k, const ManyFits* job
     cdef vec terms, bound, kept, unit = splat(DBL_EPSILON / 8) * (
         count - where_positive(count - splat(FLUSH_ROWS), (count - splat(FLUSH_ROWS))
                                * splat(1 - 1.0 / FLUSH_ROWS)) + splat(16))
+    cdef number* totals = sums + 2 * k * k + 12 * k
     cdef number value, pivot
+    cdef vec about_zero, has_rows, most_rank = count
+    cdef bint may_span = job.errors != NULL and not job.has_intercept
     cdef int64_t i, j, m
+    if job.ridge:
+        most_rank = splat(k)
+        for j in range(1, k - 1):
+            sums[j * k + j] = sums[j * k + j] + lifted(_type, splat(job.ridge[j - 1]))
+    if may_span:
+        for j in range(k):
+            totals[j] = sums[j * k]
+        totals[k] = sums[k * k - 1]
     if number is ddvec:
         unit = unit * splat(8 * DBL_EPSILON)
     inverse[0] = where_above_zero(weight * rank, lifted(_type, one) / sums[0])
@@ -71,7 +113,9 @@ cdef inline void solve_batch(const number* _type, int64_t k, const ManyFits* job
         pivot = sums[j * k + j]
         raw[j] = high(pivot)
         centred[j] = raw[j] - square(sums[j * k]) * high(inverse[0])
-        rounding[j] = splat(2 * job.epsilon[j - 1] ** 2) * muladd(weight, square(shift[j]), raw[j])
+        about_zero = muladd(weight, high(shift[j]), splat(2) * high(sums[j * k]))
+        about_zero = muladd(about_zero, high(shift[j]), raw[j])
+        rounding[j] = splat(job.epsilon[j - 1] ** 2) * about_zero
         for i in range(j):
             value = sums[j * k + i]
             for m in range(i):
@@ -91,12 +135,14 @@ cdef inline void solve_batch(const number* _type, int64_t k, const ManyFits* job
                 bound = muladd(square(value), rounding[i], bound)
         if j == k - 1:
             break
-        bound = splat(j) * muladd(unit, terms, bound)
-        kept = is_positive(high(pivot) - bound) * is_positive(count - rank)
+        # Once the rows have run out a relation is exact, however the values were rounded.
+        has_rows = is_positive(most_rank - rank)
+        bound = splat(j) * muladd(unit, terms, bound * has_rows)
+        kept = is_positive(high(pivot) - bound) * has_rows
         inverse[j] = where_above_zero(kept, lifted(_type, one) / pivot)
         error = muladd(unit * terms, high(inverse[j]), error)
         # A constant column, and one that is left over when the rows run out, are not in doubt.
-        doubt = doubt + (one - kept) * is_positive(raw[j]) * is_positive(count - rank)
+        doubt = doubt + (one - kept) * is_positive(raw[j]) * has_rows
         rank = rank + kept
         skipped = skipped + (one - kept)
         rounding_bounds[j] = bound * (one - kept) - kept
@@ -110,6 +156,8 @@ cdef inline void solve_batch(const number* _type, int64_t k, const ManyFits* job
     for i in range(1, k):
         error = error + one - is_positive(splat(1e300) - raw[i]) + where_positive(
             raw[i], is_positive(splat(1e-280) - raw[i]))
+    if may_span:
+        doubt = doubt + centre_if_spanned(_type, k, batch, totals, unit)
     if number is vec:
         error = error + doubt
         if job.errors:

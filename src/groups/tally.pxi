@@ -137,6 +137,7 @@ cdef class ManyRequest:
 
     def __cinit__(self, BlockView view, options, results):
         cdef const double[::1] scales = options.scales, epsilon = options.epsilon
+        cdef const double[::1] ridge = options.ridge
         cdef double[:, ::1] theta = results.theta, errors = results.errors
         cdef double[:, ::1] centres = results.centres
         cdef int64_t[::1] counts = results.n_obs
@@ -158,6 +159,8 @@ cdef class ManyRequest:
         self.job.theta = &theta[0, 0]
         self.job.counts = &counts[0]
         self.job.status = &status[0]
+        if ridge is not None:
+            self.job.ridge = &ridge[0]
         if errors is not None:
             self.job.errors = &errors[0, 0]
         if centres is not None:

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from fastreg._backends.blocks import SPLIT
 from fastreg._backends.groupings import SortedCells
 from fastreg._backends.selection import select_backend
 from fastreg._inputs.checks import to_rows
+from oracle import exact
 from samples import LAYOUTS
 
 WIDTHS = [1, 2, 3, 4, 5, 7, 8, 11, 12, 13, 23, 24, 25, 50]
@@ -110,3 +112,20 @@ def test_singletons_and_components_equal_their_references(seed):
     found, expected = (kernels(b).components(codes[:2], sizes[:2]) for b in ("native", "numpy"))
     assert found[0] == expected[0]
     assert_array_equal(found[1], expected[1])
+
+
+@pytest.mark.parametrize("rows", [1, 300, 5000])
+def test_precise_sums_and_subtraction_are_exact(backend, rng, rows):
+    X = 2**60 + rng.integers(0, 999, (rows, 3))
+    w = rng.integers(0, 9, rows)
+    codes = rng.integers(0, 7, rows, "i4")
+    block = to_rows(X[:, :2], X[:, 2], w).whole()
+    sums = np.zeros((2, 7, 4))
+    kernels(backend).precise_level_sums(block, codes, sums)
+    terms = np.c_[np.ones(rows, int), X].astype(object) * w[:, None].astype(object)
+    assert_array_equal(exact(sums).sum(axis=0), [terms[codes == k].sum(axis=0) for k in range(7)])
+    tables = [np.full((7, 3), 2.0**60), rng.normal(size=(7, 3))]
+    within = np.empty((rows, 3), SPLIT)
+    kernels(backend).subtract_levels_precisely(block, [codes, codes], tables, within)
+    expected = exact(X) - exact(tables[0][codes]) - exact(tables[1][codes])
+    assert abs(exact(within["hi"]) + exact(within["lo"]) - expected).max() < 1e-28

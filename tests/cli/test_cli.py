@@ -5,7 +5,10 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
+import matplotlib.image
+import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -74,12 +77,24 @@ def test_predict_writes_a_row_for_each_row(command, tmp_path):
     assert_allclose([written.low, written.high], model.predict_interval(new, level=0.9))
 
 
-@pytest.mark.parametrize("features", ["area", "area,town", "town"])
-def test_plot(command, features):
+@pytest.mark.parametrize(
+    ("features", "labels"),
+    [
+        ("area", {"area", "$_$^", "fit", "95% prediction interval"}),
+        ("area,town", {"fitted $_$^", "residual"}),
+        ("town", {"fitted $_$^", "residual"}),
+    ],
+)
+def test_plot(command, features, labels):
     houses().rename(columns={"price": "$_$^"}).to_csv("odd.csv", index=False)
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        assert command(f"fit odd.csv --target $_$^ --features {features} --plot fit.svg")[0] == 0
+    picture = ElementTree.parse("fit.svg")
+    assert {text.text for text in picture.iterfind(".//{*}text")} >= labels
+    points = picture.find(".//{*}g[@id='PathCollection_1']")
+    assert len(points.findall(".//{*}use")) == len(houses())
     assert command(f"fit odd.csv --target $_$^ --features {features} --plot fit.png")[0] == 0
-    with open("fit.png", "rb") as picture:
-        assert picture.read(4) == b"\x89PNG"
+    assert matplotlib.image.imread("fit.png").std() > 0.01
 
 
 @pytest.mark.parametrize(
@@ -159,9 +174,19 @@ def test_a_formula_and_its_errors_are_fitted_saved_and_shown(command, flags, opt
 
 def test_show_takes_every_saved_kind(command):
     for path in (Path(__file__).parents[1] / "compat/saved").glob("v*/*.json"):
-        if path.stem not in ("interface", "expected"):
-            assert command(["show", str(path)])[0] == 0
-            assert json.loads(command(["show", str(path), "--json"])[1])
+        if path.stem in ("interface", "expected"):
+            continue
+        model = fastreg.load(path)
+        status, text, _ = command(["show", str(path)])
+        shown = json.loads(command(["show", str(path), "--json"])[1])
+        assert status == 0
+        if "coef" in shown:
+            assert shown == model.summary().to_dict()
+            assert text.startswith(str(model.summary()))
+        else:
+            assert shown["kind"] == type(model).__name__
+            assert_allclose(np.array(shown["theta"], float), model.theta_, 0)
+            assert text == f"{model!r}\ntheta: {model.theta_}\n"
 
 
 @pytest.mark.parametrize("model", ["--target price", "--formula price~area+rooms"])

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -62,6 +63,8 @@ def test_a_new_fit_has_the_names_of_the_last_release(tmp_path, kind):
     sources = {source: as_source(table_of(TYPES[kind]), source, tmp_path) for source in SOURCES}
     for record in records_of(2, kind):
         _, source, call = record["case"]
+        if (kind, source) == ("duration", "csv") and pd.__version__ < "3":
+            continue  # It writes other text.
         if record["case"] not in CORRECTED:
             model = CALLS[call](sources[source])
             assert names_of(model) == record["names"], record["case"]

@@ -15,7 +15,8 @@ from fastreg._storage.atomic import replacing
 from kinds import ESTIMATORS, makers, saved_rows
 from samples import X0, Y0, problem
 
-VERSION_1, VERSION_2 = (Path(__file__).parent / f"saved/v{k}" for k in (1, 2))
+SAVED = Path(__file__).parent / "saved"
+VERSION_1 = SAVED / "v1"
 
 
 def unpickle(name):
@@ -122,11 +123,13 @@ def test_version_1_pickles_of_functions_open():
 
 
 @pytest.mark.parametrize("name", makers())
-def test_version_2_opens(name):
+@pytest.mark.parametrize("version", [2, 3])
+def test_each_later_version_opens(name, version):
     make, numbers = makers()[name]
-    fresh, loaded = make(), [pickle.loads((VERSION_2 / f"{name}.pickle").read_bytes())]
+    folder = SAVED / f"v{version}"
+    fresh, loaded = make(), [pickle.loads((folder / f"{name}.pickle").read_bytes())]
     if hasattr(fresh, "save"):
-        loaded.append(fastreg.load(VERSION_2 / f"{name}.json"))
+        loaded.append(fastreg.load(folder / f"{name}.json"))
     for each in loaded:
         assert type(each) is type(fresh)
         assert {*dir(each)} >= {name for name in dir(fresh) if not name.startswith("_")}
@@ -197,3 +200,15 @@ def test_the_draft_of_a_private_file_is_private(tmp_path):
         draft.write_text("secret")
         assert draft.stat().st_mode & 0o077 == 0
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+class PlainRidge(fastreg.Ridge):
+    def __init__(self, alpha=1.0):
+        super().__init__(alpha, fit_intercept=False)
+
+
+def test_a_subclass_with_fewer_options_fits_and_pickles():
+    expected = fastreg.Ridge(3, fit_intercept=False).fit(X0, Y0).theta_
+    model = PlainRidge(3).fit(X0[:2], Y0[:2])
+    for each in (pickle.loads(pickle.dumps(model)), model):
+        assert_allclose(each.partial_fit(X0[2:], Y0[2:]).theta_, expected)

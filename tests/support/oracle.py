@@ -129,3 +129,41 @@ def digits(values, truth):
     values, truth = np.atleast_1d(values), np.atleast_1d(np.asarray(truth, float))
     errors = abs(values - truth) / np.where(truth == 0, 1, abs(truth))
     return -math.log10(max(errors.max(), 1e-16)) if np.isfinite(errors).all() else 0.0
+
+
+def _left_by(A, B, w):
+    """What is left of each column of B after its weighted fit on those of A."""
+    gram = (A.T * w) @ A
+    return B - A @ np.column_stack([_eliminate(gram, (A.T * w) @ b)[0] for b in B.T])
+
+
+class ExactPanel:
+    """The fit of y on X beside the dummies D, by two stages if there are instruments Z."""
+
+    def __init__(self, X, y, D, weights=None, Z=None):
+        w = exact(np.ones(len(y)) if weights is None else weights)
+        X, y, D = exact(X), exact(y), exact(D)
+        n = X.shape[1]
+        columns = [X, y[:, None]] if Z is None else [X, y[:, None], exact(Z)]
+        within = _left_by(D, np.hstack(columns), w)
+        X, y = within[:, :n], within[:, n]
+        self.x_sd = np.array([_root(v) for v in w @ X**2 / w.sum()])
+        self.y_sd = _root(w @ y**2 / w.sum())
+        used = X if Z is None else X - _left_by(within[:, n + 1 :], X, w)
+        gram = (used.T * w) @ used
+        self.slopes, self.rank = _eliminate(gram, (used.T * w) @ y)
+        self.df = len(y) - self.rank - _eliminate(D.T @ D, D[0] * 0)[1]
+        if self.rank == n:
+            e = y - X @ self.slopes
+            bread = inverse(gram)
+            classical = bread.diagonal() * (w @ e**2) / self.df
+            robust = (w * e) ** 2 @ (used @ bread) ** 2 * Fraction(len(y), self.df)
+            self.errors = {
+                cov: np.array([_root(v) for v in variances], float)
+                for cov, variances in (("classical", classical), ("HC1", robust))
+            }
+
+    def error(self, slopes):
+        """On the scale of the promise for effects, which allows 1e-8."""
+        scale = max(self.y_sd, *abs(self.slopes * self.x_sd))
+        return float(max(abs((exact(slopes) - self.slopes) * self.x_sd)) / scale)

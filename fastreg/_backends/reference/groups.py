@@ -6,14 +6,12 @@ import numpy as np
 
 from fastreg._backends.blocks import Block
 from fastreg._backends.groupings import (
-    INACCURATE,
-    UNDETERMINED,
     GroupOptions,
     GroupResults,
     Windows,
 )
+from fastreg._backends.reference.group_solver import solve_each
 from fastreg._backends.reference.products import inner, read
-from fastreg._backends.sums import PRECISE_ERROR, PROMISE
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
 
@@ -86,66 +84,8 @@ class ReferenceGroups:
         self.solve_groups(sums, options, out)
         return has_bad_value
 
-    @np.errstate(all="ignore")
     def solve_groups(self, sums: Floats, options: GroupOptions, out: GroupResults) -> None:
-        """Solve by Gram-Schmidt: vⱼ is column j less its fit on the kept columns before it."""
-        count = out.n_obs
-        k = sums.shape[-1]
-        shift = Twofold(sums[:, :, 0])
-        lower = np.tril(sums[:, :, 1:])
-        matrix = Twofold(lower + np.tril(lower, -1).swapaxes(2, 3))
-        raw = matrix.hi.diagonal(axis1=1, axis2=2)
-        rounding = 2 * np.r_[0, options.epsilon] ** 2 * (raw + raw[:, :1] * shift.hi**2)
-        V = Twofold.of(np.tile(np.eye(k), (len(count), 1, 1)))
-        inverse = np.zeros((len(count), k))
-        rounding_bounds = np.zeros((len(count), k))
-        rank = 0 * count
-        error = np.zeros(len(count))
-        for j in range(k):
-            products = (V * (matrix * V[:, j : j + 1]).sum()[:, None]).sum()
-            pivot = products[:, j : j + 1]
-            terms = PRECISE_ERROR * (V.hi[:, j] ** 2 * raw).sum(axis=1)
-            rounding_bounds[:, j] = j * (terms + (V.hi[:, j] ** 2 * rounding).sum(axis=1))
-            kept = (
-                (pivot.hi[:, 0] > rounding_bounds[:, j])
-                & (count > rank)
-                & (j + options.fit_intercept > 0)
-                & (j < k - 1)
-            )
-            inverse[kept, j] = 1 / pivot.hi[kept, 0]
-            rank = rank + kept
-            error += terms * inverse[:, j]
-            V[kept, j + 1 :] -= (products[kept, j + 1 :] / pivot[kept])[:, :, None] * V[
-                kept, j : j + 1
-            ]
-        at_shift = shift[:, -1] - V[:, -1, 0] + (V[:, -1, 1:-1] * shift.lo[:, 1:-1]).sum()
-        V[:, :, 0] -= (V * shift[:, None]).sum()
-        variances = (V.hi**2 * inverse[:, :, None]).sum(axis=1)
-        involved = (V.hi**2 > rounding_bounds[:, :, None] * variances[:, None]) & (inverse == 0)[
-            :, :, None
-        ]
-        is_short = (count < options.min_rows)[:, None]
-        is_empty = (count == 0)[:, None]
-        unknown = (involved[:, 1:-1].any(axis=1) | (inverse == 0) & (np.arange(k) > 0))[
-            :, :-1
-        ] | is_empty
-        blank = np.where(unknown | is_short, np.nan, 0)
-        out.theta[:] = blank - V.hi[:, -1, :-1]
-        is_lost = ~(error <= PROMISE) | ((raw > 0) & (raw < 1e-280) | (raw > 1e300)).any(axis=1)
-        out.status[:] = (UNDETERMINED * unknown.any(axis=1) + INACCURATE * is_lost) * ~is_short[
-            :, 0
-        ]
-        if out.centres is not None:
-            out.centres[:] = np.column_stack([at_shift.hi, shift.hi[:, 1:-1]])
-        if out.errors is not None:
-            rss = (
-                np.where(pivot.hi[:, 0] > terms, pivot.hi[:, 0], 0)
-                + np.where(is_short | is_empty, np.nan, 0)[:, 0]
-            )
-            variance = rss / np.where(count > rank, count - rank, np.nan)
-            total = raw[:, -1] - matrix.hi[:, -1, 0] ** 2 * inverse[:, 0]
-            errors = np.sqrt(variances[:, :-1] * variance[:, None]) + blank
-            out.errors[:] = np.column_stack([errors, 1 - rss / total, np.sqrt(variance)])
+        solve_each(sums, options, out)
 
     def group_integers(self, keys: Array) -> tuple[Array, Array | None, Array | None]:
         distinct, codes = np.unique(keys, return_inverse=True)

@@ -155,3 +155,33 @@ def equivalent_features(operator: Operator) -> Floats:
         factor.remainder[: factor.rank]
     )
     return np.ldexp(features, analysis.scale[:, None])
+
+
+def precise_wide_errors(operator: Operator, alphas: Floats) -> tuple[Floats, float]:
+    """Return the mean of w e² for each alpha and target, and a bound on its relative error.
+
+    With P the inverse of ZZᵀ + alpha/w, less its part along the intercept, e = (Py)ᵢ / Pᵢᵢ.
+    """
+    assert operator.rows.y is not None
+    weights = operator.rows.weight_vector()
+    used = np.flatnonzero(weights)
+    m = len(used)
+    diagonal = np.diag_indices(m)
+    products = row_products(operator, np.ones(operator.features))[np.ix_(used, used)]
+    if operator.centred:  # A constant changes no P, and lifts the direction that centring removed.
+        products = products + np.full((m, m), products.hi.diagonal().mean() / m)
+    Y = _centred(operator, operator.rows.y, slice(operator.features, None))[:, used]
+    errors = np.empty((len(alphas), len(Y.hi)))
+    worst = 0.0
+    for k, alpha in enumerate(alphas.tolist()):
+        matrix = products.copy()
+        matrix[diagonal] += Twofold.of(np.full(m, alpha)) / weights[used]
+        inverse, error = _solve(operator, matrix, Twofold.of(np.eye(m)))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            if operator.centred:
+                totals = inverse.sum()
+                inverse = inverse - totals[:, None] * (totals / totals.sum())[None]
+            left_out = operator.backend.inner(Y, inverse).hi / inverse[diagonal].hi
+        errors[k] = np.nan_to_num(left_out**2 @ weights[used] / m, nan=np.inf, posinf=np.inf)
+        worst = max(worst, error)
+    return errors, worst

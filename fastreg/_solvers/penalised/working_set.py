@@ -96,13 +96,11 @@ def solve_on_working_set(
         active = np.flatnonzero(start)
         batch = alphas[done : done + BATCH_ALPHAS]
         if len(active) > MAX_ACTIVE or len(extra) > 2 * MAX_ACTIVE:
-            start, steps[done], converged = solve_proximally(
-                operator, target, penalty, batch[0], start
-            )
+            start, steps[done], error = solve_proximally(operator, target, penalty, batch[0], start)
             slopes[done] = start
             done = done + 1
             extra = np.arange(0)
-            errors.append(0.0 if converged else np.nan)
+            errors.append(error)
             continue
         count = min(len(active) + max(len(active), CANDIDATES), n)
         chosen = np.unique(np.r_[active, extra, np.argpartition(-scores, count - 1)[:count]])

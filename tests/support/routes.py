@@ -1,0 +1,99 @@
+"""Every way to compute a coefficient or a standard error, and how to send small data along it.
+
+docs/accuracy.md lists the same routes.
+"""
+
+import warnings
+from contextlib import ExitStack, contextmanager
+from pkgutil import resolve_name
+from typing import NamedTuple
+from unittest import mock
+
+import fastreg
+
+
+class Route(NamedTuple):
+    witness: str  # A function that only this route calls, by where it is looked up.
+    thresholds: dict = {}  # noqa: RUF012
+
+
+NOT_SMALL = {"_moments.summing.FREE_PRECISION": 0}
+WIDE = {"_estimators.solving.MAX_FEATURES": 0}
+NO_MATRIX = {**WIDE, "_estimators.solving.MAX_SPARSE_DUAL": 0}
+
+ROUTES = {
+    "small": Route("_estimators.linear.PackedFit"),
+    "float64 sums": Route("_moments.summing.has_rough_residuals", NOT_SMALL),
+    "weak columns": Route("_moments.summing.restore_weak_columns", NOT_SMALL),
+    "restored residuals": Route("_moments.summing.restore_residuals", NOT_SMALL),
+    "precise sums": Route("_moments.summing.read_sums", NOT_SMALL),
+    "pivoted": Route(
+        "_solvers.direct.normal._solve_carefully",
+        {
+            f"_backends.native.Native.{name}": lambda *_, **__: None
+            for name in ("solve", "fit_small")
+        },
+    ),
+    "sparse sums": Route("_moments.passes.sum_sparse"),
+    "sums by level": Route("_models.plain.sum_coded", {"_formula.design.MAX_WRITTEN_OUT": 0}),
+    "wide": Route("_solvers.direct.wide.solve_wide", {"_estimators.solving.CHEAP_FEATURES": 0}),
+    "precise wide": Route(
+        "_solvers.direct.wide_precise.solve_wide_precisely",
+        {"_estimators.solving.CHEAP_FEATURES": 0},
+    ),
+    "conjugate gradients": Route("_solvers.iterative.conjugate.conjugate_gradients", NO_MATRIX),
+    "active set": Route("_estimators.solving.solve_elastic"),
+    "working set": Route("_solvers.penalised.working_set.solve_elastic", WIDE),
+    "proximal steps": Route(
+        "_solvers.penalised.working_set.solve_proximally",
+        {**WIDE, "_solvers.penalised.working_set.MAX_ACTIVE": -1},
+    ),
+    "descent": Route("_estimators.gradient_descent.Descent"),
+    "groups": Route("_groups.by_group.fit_each_group"),
+    "streamed groups": Route("_groups.by_group.merge_groups"),
+    "windows": Route("_groups.rolling.run_in_range"),
+    "effects": Route("_effects.within._read_totals"),
+    "effects with a factor": Route(
+        "_effects.absorbing._is_slow",
+        {
+            "_effects.absorbing.FEW_LEVELS": 0,
+            "_effects.absorbing._is_slow": lambda *_: True,
+        },
+    ),
+    "precise effects": Route("_effects.within._sum_levels_precisely"),
+    "two stages": Route("_models.estimate.two_stage"),
+    "classical errors": Route("_inference.system.errors_of"),
+    "float64 sandwich": Route("_inference.sandwich._in_float64"),
+    "precise sandwich": Route(
+        "_inference.sandwich._precisely", {"_inference.sandwich.MAX_FLOAT_INFLATION": 0}
+    ),
+    "Wald test": Route("_report.summary.wald_test"),
+}
+
+
+def _place(name):
+    module, _, attribute = name.rpartition(".")
+    return resolve_name(f"fastreg.{module}"), attribute
+
+
+@contextmanager
+def taking(name):
+    """Lower a route's thresholds, and require that something in the block takes it."""
+    witness, thresholds = ROUTES[name]
+    with ExitStack() as stack:
+        for threshold, value in thresholds.items():
+            stack.enter_context(mock.patch.object(*_place(threshold), value))
+        spy = mock.Mock(wraps=getattr(*_place(witness)))
+        stack.enter_context(mock.patch.object(*_place(witness), spy))
+        yield
+    assert spy.called, f"no example took the route {name!r}"
+
+
+def unless_flagged(call):
+    """Return the result of a call, or None if it warns that it is not sure."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        result = call()
+    kinds = {each.category for each in caught}
+    assert kinds <= {fastreg.AccuracyWarning, fastreg.ConvergenceWarning, fastreg.RankWarning}
+    return None if kinds else result
