@@ -66,6 +66,7 @@ if(TARGET_IS_X86_64 AND MSVC)
   add_kernels(avx512 kernels /arch:AVX512)
 elseif(TARGET_IS_X86_64)
   # Generic tuning in older GCCs splits each unaligned 256-bit access in two.
-  add_kernels(avx2 kernels -mavx2 -mfma -mtune=skylake)
-  add_kernels(avx512 kernels -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma -mtune=skylake-avx512)
+  add_kernels(avx2 kernels -mavx2 -mfma -mf16c -mtune=skylake)
+  add_kernels(avx512 kernels -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma -mf16c
+              -mtune=skylake-avx512)
 endif()

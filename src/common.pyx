@@ -5,6 +5,7 @@
 include "runtime/imports.pxi"
 include "runtime/call.pxi"
 include "simd/twofold.pxi"
+include "rows/column.pxi"
 include "rows/block.pxi"
 include "solve/steps.pxi"
 # Compressed sparse rows and columns.
@@ -14,6 +15,7 @@ include "sparse/sweep.pxi"
 include "sparse/products.pxi"
 # Keys of groups and levels.
 include "groups/keys.pxi"
+include "groups/codes.pxi"
 include "groups/text.pxi"
 # The graph of absorbed effects.
 include "effects/connections.pxi"

@@ -1,5 +1,5 @@
 # The C++ headers, as Cython sees them.
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint16_t
 from libcpp cimport bool
 
 
@@ -27,10 +27,16 @@ cdef extern from "simd/vec.h" nogil:
     vec where_positive(vec test, vec value)
     double lane_sum "sum"(vec a)
     void load_columns(const void* row, Py_ssize_t pitch, vec* first_out, vec* second_out)
+    void gather_columns(const double** rows, Py_ssize_t j, vec* first_out, vec* second_out)
     void add_sums(double* totals, vec a, vec b, vec c, vec d)
     void prefetch(const void* address)
     void prefetch_soon(const void* address)
 
+
+cdef extern from "simd/halves.h" nogil:
+    float from_float16(uint16_t bits)
+    float from_bfloat16(uint16_t bits)
+    void widen_halves(const void* source, Py_ssize_t count, bool is_brain, float* out)
 
 cdef extern from "simd/twofold.h" nogil:
     cppclass dd:

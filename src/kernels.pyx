@@ -30,11 +30,13 @@ include "simd/vectors.pxi"
 include "simd/twofold.pxi"
 include "simd/inner.pxi"
 # Reading the caller's rows.
+include "rows/column.pxi"
 include "rows/block.pxi"
 include "rows/lookahead.pxi"
 include "rows/panel.pxi"
 include "rows/passes.pxi"
 include "rows/centring.pxi"
+include "rows/missing.pxi"
 # From rows to their sums of products.
 include "gram/tiles.pxi"
 include "gram/products.pxi"
@@ -71,5 +73,7 @@ include "groups/lockstep.pxi"
 include "groups/windows.pxi"
 # Sums by level, and absorbed effects.
 include "effects/level_sums.pxi"
-include "effects/within.pxi"
+include "effects/tables.pxi"
 include "effects/cells.pxi"
+
+

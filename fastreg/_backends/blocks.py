@@ -1,7 +1,7 @@
 """Rows in the forms that a backend reads: dense blocks, and compressed sparse ones."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,21 +12,26 @@ from fastreg._base.units import Units
 SPLIT = np.dtype([("hi", np.float64), ("lo", np.float64)])
 
 
-# The dtypes that backends read in place, in the order of Kind in src/rows/block.pxi.
+# The dtypes that backends read in place, in the order of Kind in src/rows/column.pxi.
 READABLE = {
     np.dtype(name): kind
     for kind, name in enumerate(["f8", "f4", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"])
-} | {SPLIT: 11}
+} | {SPLIT: 11, np.dtype("f2"): 12}
+BFLOAT16 = 13  # NumPy has no such dtype of its own.
 
 
 # Cross-products need rows, so a CSC matrix is turned into CSR a band at a time.
 MOST_BANDS = 8
 
 
-class Block(NamedTuple):
-    """2-D arrays that stand side by side: features, then targets, then any weights."""
+def is_readable(dtype: np.dtype[Any]) -> bool:
+    return dtype in READABLE or dtype.name == "bfloat16"
 
-    arrays: list[Array]
+
+class Block(NamedTuple):
+    """2-D arrays and lazy columns, side by side: features, then targets, then any weights."""
+
+    arrays: list[Any]
     features: int
     targets: int
     weighted: bool

@@ -3,13 +3,17 @@
 from importlib import import_module
 from typing import Any
 
-from fastreg._backends.blocks import READABLE, Block
+from fastreg._backends.blocks import BFLOAT16, READABLE, Block
+from fastreg._backends.lazy_columns import LazyColumn, Part
+
+
+def _kind_of(part: Part) -> int:
+    return part.kind if isinstance(part, LazyColumn) else READABLE.get(part.dtype, BFLOAT16)
 
 
 def view_of(kernels: Any, block: Block) -> Any:
     """Return a view of the block for one module, each of which has a class of its own."""
-    kinds = [READABLE[array.dtype] for array in block.arrays]
-    return kernels.BlockView(block.arrays, kinds, block.features, block.weighted)
+    return kernels.BlockView(block.arrays, _kind_of, block.features, block.weighted)
 
 
 class KernelModules:

@@ -25,6 +25,8 @@ from fastreg._backends.sums import FAST_ERROR, PRECISE_ERROR, SmallFit, Sums
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
 
+HALF_EPSILON = 2.0**-10
+
 
 def _blank_arrays(width: int, crossed: int) -> tuple[Floats, Floats, Floats]:
     """Return zeros for the means, the squares and the cross-products."""
@@ -104,9 +106,24 @@ class Native(NativeGroups, NativeEffects):
     def centre(self, block: Block, mean: Floats, centred_out: Floats) -> None:
         self._kernels.centre_block(self._view(block), mean, self.threads, centred_out)
 
+    def _solve_coarse(self, sums: Sums, max_rank: int) -> Solution | None:
+        """Solve for 16-bit columns, which the kernel takes for weak, if they are far from
+        dependent.
+        """
+        n = sums.features
+        if sums.epsilon[:n].max(initial=0) < HALF_EPSILON or not sums.varies()[:n].all():
+            return None
+        found = self.solve(sums._replace(epsilon=np.zeros_like(sums.epsilon)), None, max_rank, True)
+        coarseness = (sums.rounding()[:n] ** 2 / sums.squares[0, :n]).sum()
+        if isinstance(found, Solution) and found.rank == n and found.smallest >= 4 * coarseness:
+            return found
+        return None
+
     def solve(
         self, sums: Sums, ridge: Floats | None, max_rank: int, stop_at_weak: bool = False
     ) -> Solution | WeakColumns | None:
+        if ridge is None and (found := self._solve_coarse(sums, max_rank)):
+            return found
         _, width, n = sums.cross.shape
         theta = np.empty((width - n, n + 1))
         rss = np.empty(width - n)

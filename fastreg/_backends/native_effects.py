@@ -11,19 +11,77 @@ from fastreg._base.types import Array, Floats
 
 
 class NativeEffects(KernelModules):
+    def _sum_by_level(
+        self,
+        block: Block,
+        codes: Array,
+        size: int,
+        shift: Floats,
+        *,
+        factors: Floats | None = None,
+        combination: Floats | None = None,
+        moments_out: Floats | None = None,
+        factors_out: Floats | None = None,
+    ) -> tuple[Floats, float]:
+        sums = np.empty((size, len(shift) + 1))
+        padded = np.append(shift, 0.0)  # A view of nothing has no address.
+        squares = self._kernels.level_sums(
+            self._view(block),
+            codes,
+            factors,
+            padded,
+            combination,
+            self.threads,
+            sums,
+            moments_out,
+            factors_out,
+        )
+        return sums, squares
+
     def level_sums(
         self, block: Block, codes: Array, size: int, shift: Floats, factors: Floats | None
     ) -> Floats:
-        sums = np.empty((size, len(shift) + 1))
-        view = self._view(block)
-        self._kernels.level_sums(view, codes, factors, np.append(shift, 0.0), self.threads, sums)
-        return sums
+        return self._sum_by_level(block, codes, size, shift, factors=factors)[0]
 
-    def subtract_levels(
-        self, block: Block, codes: list[Array], tables: list[Floats], within_out: Floats
+    def level_scores(
+        self,
+        block: Block,
+        codes: Array,
+        size: int,
+        shift: Floats,
+        combination: Floats,
+        scores_out: Floats | None = None,
+    ) -> tuple[Floats, float]:
+        return self._sum_by_level(
+            block, codes, size, shift, combination=combination, factors_out=scores_out
+        )
+
+    def level_sums_and_moments(
+        self, block: Block, codes: Array, size: int
+    ) -> tuple[Floats, Floats]:
+        moments = np.zeros((3, len(block.epsilon)))
+        no_shift = np.zeros(len(block.epsilon))
+        return self._sum_by_level(block, codes, size, no_shift, moments_out=moments)[0], moments
+
+    def combine_tables(
+        self,
+        first: Floats,
+        first_factors: Floats,
+        second: Floats,
+        second_factors: Floats,
+        out: Floats,
     ) -> None:
-        view = self._view(block)
-        self._kernels.subtract_levels(view, codes, tables, self.threads, within_out)
+        self._kernels.combine_tables(
+            first, first_factors, second, second_factors, self.threads, out
+        )
+
+    def divide_rows(self, table: Floats, divisors: Floats, out: Floats) -> None:
+        self._kernels.divide_rows(table, divisors, self.threads, out)
+
+    def column_dots(self, first: Floats, second: Floats) -> Floats:
+        dots = np.zeros(first.shape[1])
+        self._kernels.column_dots(first, second, self.threads, dots)
+        return dots
 
     def subtract_levels_precisely(
         self, block: Block, codes: list[Array], tables: list[Floats], within_out: Array

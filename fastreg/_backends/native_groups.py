@@ -70,8 +70,32 @@ class NativeGroups(KernelModules):
     def code_text(self, column: Any, count: int) -> tuple[Array, Array] | None:
         codes = np.empty(count, np.int32)
         firsts = np.empty(count, np.int64)
-        distinct = self._common.hash_text(column.__arrow_c_stream__(), codes, firsts)
+        distinct = self._common.hash_text(column.__arrow_c_stream__(), self.threads, codes, firsts)
         return None if distinct is None else (codes, firsts[:distinct])
+
+    def expand_runs(self, starts: Array) -> Array:
+        codes = np.empty(starts[-1], np.int32)
+        self._common.expand_runs(starts, self.threads, codes)
+        return codes
+
+    def count_codes(self, codes: Array, size: int) -> Array:
+        counts = np.zeros(size, np.int64)
+        if len(codes):
+            self._common.count_codes(codes, self.threads, counts)
+        return counts
+
+    def mark_missing(self, block: Block, is_missing: Array) -> Array:
+        counts = np.zeros((block.features, 2), np.int64)
+        self._kernels.mark_missing(
+            self._view(block), self.threads, is_missing.view(np.uint8), counts
+        )
+        return counts
+
+    def unmasked_rows(self, mask: Array) -> Array:
+        if not 0 < len(mask) < 2**31:
+            return np.flatnonzero(~mask)
+        rows = np.empty(len(mask), np.int32)
+        return rows[: self._common.unmasked_rows(mask.view(np.uint8), self.threads, rows)]
 
     def recode(self, codes: Array, table: Array) -> Array:
         self._common.recode(codes, table.astype(np.int32, copy=False), self.threads)

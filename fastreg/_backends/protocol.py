@@ -149,6 +149,21 @@ class Backend(Protocol):
         """Code an Arrow stream of text. Return codes by first appearance, with −1 for a null,
         and each one's first row. None leaves it to the caller, which matches Python strings."""
 
+    def expand_runs(self, starts: Array) -> Array:
+        """Return the int32 code of each row, from the runs' starts and the last one's end."""
+
+    def count_codes(self, codes: Array, size: int) -> Array:
+        """Return the count of each level's rows. A code of −1 is in none."""
+
+    def mark_missing(self, block: Block, is_missing: Array) -> Array:
+        """Set a mask where a row has a NaN.
+
+        Return each column's count of those, and of infinities.
+        """
+
+    def unmasked_rows(self, mask: Array) -> Array:
+        """Return the rows at which a mask is False."""
+
     def recode(self, codes: Array, table: Array) -> Array:
         """Return table[codes], perhaps in place, with −1 kept."""
 
@@ -167,15 +182,45 @@ class Backend(Protocol):
     ) -> Floats:
         """Return Σ f·[1, row − shift] for each level, where f is `factors`, or else the weight."""
 
-    def subtract_levels(
-        self, block: Block, codes: list[Array], tables: list[Floats], within_out: Floats
+    def level_scores(
+        self,
+        block: Block,
+        codes: Array,
+        size: int,
+        shift: Floats,
+        combination: Floats,
+        scores_out: Floats | None = None,
+    ) -> tuple[Floats, float]:
+        """Return Σwez by level, and Σwe², with z = [1, row − shift] and e = combination·z."""
+
+    def level_sums_and_moments(
+        self, block: Block, codes: Array, size: int
+    ) -> tuple[Floats, Floats]:
+        """Return Σ w·[1, row] for each level, and each column's moments in float64.
+
+        Those are a centre c that is chosen from the data, Σw(x − c) and Σw(x − c)².
+        """
+
+    def combine_tables(
+        self,
+        first: Floats,
+        first_factors: Floats,
+        second: Floats,
+        second_factors: Floats,
+        out: Floats,
     ) -> None:
-        """Write the rows, less their level's row of each table in turn."""
+        """Write first × first_factors + second × second_factors, with a factor for each column."""
+
+    def divide_rows(self, table: Floats, divisors: Floats, out: Floats) -> None:
+        """Write table / divisors, where those are one column."""
+
+    def column_dots(self, first: Floats, second: Floats) -> Floats:
+        """Return the dot product of each column with the same column of the other table."""
 
     def subtract_levels_precisely(
         self, block: Block, codes: list[Array], tables: list[Floats], within_out: Array
     ) -> None:
-        """Do the same in double-double. `within_out` has the dtype SPLIT."""
+        """Write the rows less their level's row of each table in turn, with the dtype SPLIT."""
 
     def precise_level_sums(self, block: Block, codes: Array, sums_out: Floats) -> None:
         """Add Σ w·[1, row] for each level to `sums_out`, which is (2, levels, 1 + columns)."""

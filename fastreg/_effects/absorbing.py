@@ -6,6 +6,7 @@ gets an approximate factor of its graph.
 """
 
 from collections.abc import Callable
+from functools import reduce
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -13,9 +14,11 @@ import numpy as np
 
 from fastreg._backends.groupings import SortedCells
 from fastreg._backends.protocol import Backend
+from fastreg._backends.side_by_side import in_slices
 from fastreg._base.twofold import EPSILON
 from fastreg._base.types import Array, Floats
-from fastreg._levels.levels import Levels
+from fastreg._levels.levels import Levels, first_rows, gathered, levels_of, recoded
+from fastreg._levels.values import Values
 from fastreg._solvers.iterative.curvature import least_ritz_value
 
 # Of the residual's first norm. A slope's error is of the order of its square.
@@ -27,7 +30,9 @@ LOOSE_FLOOR = 1e-11
 MAX_STEPS = 2000
 # Building the factors costs about as much as this many steps, with those that follow it.
 STEPS_WORTH_A_FACTOR = 30
-TRIAL_STEPS = 6
+TRIAL_STEPS = 4
+# Groups that repeat are joined if no more than this share of them is then left.
+LEAST_SAVING = 0.8
 # So few levels converge in as few steps.
 FEW_LEVELS = 32
 # A few steps may not show the least eigenvalue, so it is never taken to be above this.
@@ -41,26 +46,52 @@ class Absorbed(NamedTuple):
     converged: bool
 
 
-def _dots(a: Floats, b: Floats) -> Floats:
-    return np.einsum("ij,ij->j", a, b)
-
-
 def _ratios(top: Floats, bottom: Floats, where: Array) -> Floats:
     return np.divide(top, bottom, out=np.zeros_like(top), where=where)
+
+
+def _distinct_groups(cells: SortedCells, backend: Backend) -> SortedCells:
+    """Return one of each set of groups with the same cells, such as those who stay at one firm.
+
+    Their count is its weight. Groups are compared by a hash of 64 bits.
+    """
+    if cells.weights is not None:
+        return cells
+    keys = np.random.default_rng(0).integers(0, 2**63, cells.bounds[-1]) * 2 + 1
+    hashes = np.empty(cells.starts[-1], np.int64)
+
+    def hash_cells(rows: slice) -> None:
+        hashes[rows] = reduce(np.multiply, (keys[codes[rows]] for codes in cells.codes))
+
+    in_slices(hash_cells, len(hashes), backend.threads)
+    alike = levels_of(Values(np.add.reduceat(hashes, cells.starts[:-1])), backend)
+    if alike.size > LEAST_SAVING * len(alike):
+        return cells
+    copies = np.zeros(len(alike))
+    copies[first_rows(alike)] = alike.counts()
+    kept = np.flatnonzero(copies)
+    lengths = np.diff(cells.starts)[kept]
+    starts = np.append(0, np.cumsum(lengths))
+    rows = np.repeat(cells.starts[kept] - starts[:-1], lengths) + np.arange(starts[-1])
+    codes = [own[rows] for own in cells.codes]
+    return SortedCells(starts, codes, cells.bounds, np.repeat(copies[kept], lengths))
 
 
 class Absorber:
     """The first effect is the largest. Cells are combinations of levels, and may repeat."""
 
-    def __init__(self, levels: list[Levels], weights: Floats | None, backend: Backend) -> None:
-        self.kernels = backend
+    def __init__(
+        self, levels: list[Levels], weights: Floats | None, measures_moves: bool, backend: Backend
+    ) -> None:
+        self.backend = backend
+        self.measures_moves = measures_moves
         self.solvers: list[tuple[slice, Callable[[Floats], None]]] | None = None
         largest, *rest = levels
         if not rest:
             return
         bounds = [0, *accumulate(each.size for each in rest)]
         others = [
-            each.codes + np.int32(low) if low else each.codes
+            recoded(each.codes, low + np.arange(each.size), backend) if low else each.codes
             for each, low in zip(rest, bounds, strict=False)
         ]
         starts = largest.starts
@@ -68,45 +99,54 @@ class Absorber:
             starts = np.searchsorted(largest.codes, np.arange(largest.size + 1, dtype=np.int32))
         if starts is None:
             order, starts = backend.order_by_code(largest.codes, largest.size, None)
-            others = [own[order] for own in others]
+            others = [gathered(own, order, backend.threads) for own in others]
             weights = None if weights is None else weights[order]
         self.cells = SortedCells(starts, others, bounds, weights)
+        self.distinct_cells = self.cells  # They have the same matrix, and may be fewer.
 
     def solve(self, sums: list[Floats], spread: Floats, on_step: Callable[[int], None]) -> Absorbed:
-        """Find the effects from Σw·[1, z] by level, and each column's root mean square."""
-        means = sums[0][:, 1:] / sums[0][:, :1]
+        """Find the effects from Σw·[1, z] by level, and each column's root mean square.
+
+        It overwrites the sums.
+        """
+        backend = self.backend
+        weights = sums[0][:, :1]
+        means = sums[0][:, 1:]
+        backend.divide_rows(means, weights, means)
         if len(sums) == 1:
             return Absorbed([means], FLOOR * spread, spread, True)
         others = np.vstack(sums[1:])
         scale = np.where(spread > 0, spread, 1)
-        nothing = np.zeros((len(others), len(scale)))
-        weight = sums[0][:, 0].sum()
-        right = (others[:, 1:] - self.kernels.sweep_cells(self.cells, nothing, means)) / scale
+        weight = sums[-1][:, 0].sum()
+        right = backend.sweep_cells(self.cells, np.zeros((len(others), len(scale))), means)
+        backend.combine_tables(others[:, 1:], 1 / scale, right, -1 / scale, right)
+        first = right.copy() if self.measures_moves else None
         values, left, converged = self._iterate(right, others[:, :1], weight, on_step)
-        values *= scale
-        tables = [self.kernels.group_effects(self.cells, values, means)]
+        moved = spread
+        if first is not None:
+            # The fitted values' squares are those of the means, and those that the others add.
+            explained = weights[:, 0] @ (means / scale) ** 2 + abs(
+                backend.column_dots(values, first)
+            )
+            moved = spread * np.sqrt(explained / weight)
+        backend.combine_tables(values, scale, values, np.zeros_like(scale), values)
+        tables = [backend.group_effects(self.cells, values, means)]
         tables += [values[low:high] for low, high in pairwise(self.cells.bounds)]
-        # The fitted values' squares are their products with the column itself.
-        explained = sum(
-            abs(_dots(table / scale, each[:, 1:] / scale))
-            for table, each in zip(tables, sums, strict=True)
-        )
-        error = spread * (FLOOR + np.sqrt(left / weight))
-        return Absorbed(tables, error, spread * np.sqrt(explained / weight), converged)
+        return Absorbed(tables, spread * (FLOOR + np.sqrt(left / weight)), moved, converged)
 
     def _escalate(self) -> None:
+        cells = self.distinct_cells = _distinct_groups(self.cells, self.backend)
         self.solvers = [
-            (slice(low, high), self.kernels.graph_solver(self.cells, effect))
-            for effect, (low, high) in enumerate(pairwise(self.cells.bounds))
+            (slice(low, high), self.backend.graph_solver(cells, effect))
+            for effect, (low, high) in enumerate(pairwise(cells.bounds))
             if high - low > FEW_LEVELS
         ]
 
-    def _preconditioned(self, residual: Floats, diagonal: Floats) -> Floats:
-        scaled = residual / diagonal
+    def _precondition(self, residual: Floats, diagonal: Floats, scaled_out: Floats) -> None:
+        self.backend.divide_rows(residual, diagonal, scaled_out)
         for levels, solve in self.solvers or ():
-            scaled[levels] = residual[levels]
-            solve(scaled[levels])
-        return scaled
+            scaled_out[levels] = residual[levels]
+            solve(scaled_out[levels])
 
     def _iterate(
         self, residual: Floats, diagonal: Floats, weight: float, on_step: Callable[[int], None]
@@ -116,28 +156,31 @@ class Absorber:
         Returns the values, a bound on the squared error of each column's fit, and whether all
         converged.
         """
-        values = np.zeros_like(residual)
-        direction = self._preconditioned(residual, diagonal)
-        energy = _dots(residual, direction)
+        backend = self.backend
+        ones = np.ones(residual.shape[1])
+        values = np.zeros(residual.shape)
+        direction = np.empty_like(residual)
+        self._precondition(residual, diagonal, direction)
+        energy = backend.column_dots(residual, direction)
         goal = np.maximum(TOLERANCE**2 * energy, FLOOR**2 * weight)
         history = [energy]
         lengths: list[Floats] = []
         ratios: list[Floats] = []
         is_active = energy > goal
         while is_active.any() and len(history) <= MAX_STEPS:
-            product = self.kernels.sweep_cells(self.cells, direction, None)
-            curvature = _dots(direction, product)
+            product = backend.sweep_cells(self.distinct_cells, direction, None)
+            curvature = backend.column_dots(direction, product)
             is_active &= curvature > 0
             lengths.append(_ratios(energy, curvature, is_active))
-            values += lengths[-1] * direction
-            product *= lengths[-1]
-            residual -= product
+            backend.combine_tables(values, ones, direction, lengths[-1], values)
+            backend.combine_tables(residual, ones, product, -lengths[-1], residual)
             escalates = self.solvers is None and _is_slow(history, goal, is_active)
             if escalates:
                 self._escalate()
-            scaled = self._preconditioned(residual, diagonal)
+            scaled = product  # Its memory is free again.
+            self._precondition(residual, diagonal, scaled)
             before = energy
-            energy = _dots(residual, scaled)
+            energy = backend.column_dots(residual, scaled)
             is_active &= energy > goal
             if not escalates:
                 is_active &= (energy <= before) | (before >= LOOSE_FLOOR**2 * weight)
@@ -147,8 +190,7 @@ class Absorber:
                 lengths = []
                 ratios = []
             else:
-                direction *= ratios[-1]
-                direction += scaled
+                backend.combine_tables(direction, ratios[-1], scaled, ones, direction)
             history.append(energy)
             on_step(1)
         enough = np.maximum(goal, (1e3 * LOOSE_FLOOR) ** 2 * weight)

@@ -160,12 +160,16 @@ class Effects(NamedTuple):
         return Effects(each, divisions, typed("flag", state["keys_are_names"], bool), centre)
 
 
+def _one_after_another(first: Values, second: Values) -> Values:
+    if not len(second):
+        return Values(first.array, first.spellings)
+    return concatenated([first, second])
+
+
 def _followed_by(known: list[Values], singletons: list[Values]) -> Lookup:
     columns = []
     for first, second in zip(known, singletons, strict=True):
-        columns.append(
-            concatenated([first, second]) if len(second) else Values(first.array, first.spellings)
-        )
+        columns.append(_one_after_another(first, second))
     return Lookup(columns)
 
 

@@ -1,14 +1,16 @@
 """What the pattern of the effects' levels settles: singletons, components and rank."""
 
+from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from fastreg._backends.protocol import Backend
+from fastreg._backends.side_by_side import SLICE_ROWS, side_by_side
 from fastreg._base.types import Array, Floats
 from fastreg._inputs.batch import Batch, Grouped
-from fastreg._levels.levels import Levels
+from fastreg._levels.levels import Levels, gathered
 from fastreg._levels.lookup import Lookup
 from fastreg._levels.values import Values
 
@@ -37,25 +39,22 @@ class Singletons(NamedTuple):
 
 def find_singletons(cells: Cells, backend: Backend) -> list[Singletons]:
     """Drop the rows that are alone in some level, again and again, and say which levels go."""
-    if len(cells.levels) == 1 and cells.levels[0].starts is not None and cells.counts is None:
-        rows = [np.diff(cells.levels[0].starts) - 1]
-    else:
-        rows = backend.peel_singletons(
-            [each.codes for each in cells.levels], cells.sizes, cells.counts
-        )
-    return [
-        Singletons(Lookup(each.columns), left == 0)
-        for each, left in zip(cells.levels, rows, strict=True)
-    ]
+    dropped = [each.counts() == 1 for each in cells.levels]
+    if any(each.any() for each in dropped) and (len(dropped) > 1 or cells.counts is not None):
+        codes = [each.codes for each in cells.levels]
+        dropped = [left == 0 for left in backend.peel_singletons(codes, cells.sizes, cells.counts)]
+    pairs = zip(cells.levels, dropped, strict=True)
+    return [Singletons(Lookup(each.columns), is_dropped) for each, is_dropped in pairs]
 
 
 def without_singletons(effects: list[Grouped], singletons: list[Singletons], batch: Batch) -> Batch:
-    is_kept = np.ones(batch.n_rows, bool)
+    is_alone = np.zeros(batch.n_rows, bool)
     for names, (lookup, is_dropped) in zip(effects, singletons, strict=True):
         if is_dropped.any():
             levels = batch.levels[names]
-            is_kept &= ~is_dropped[lookup.find(levels.columns)][levels.codes]
-    return batch.where(is_kept)
+            own = is_dropped[lookup.find(levels.columns)]
+            is_alone |= gathered(own, levels.codes, batch.backend.threads)
+    return batch.without(is_alone)
 
 
 class Components(NamedTuple):
@@ -67,13 +66,14 @@ class Components(NamedTuple):
 
 
 def components_of(cells: Cells, backend: Backend) -> list[Components]:
-    found = []
-    for a, b in combinations(range(len(cells.levels)), 2):
-        first = cells.levels[a]
-        second = cells.levels[b]
-        number, roots = backend.components([first.codes, second.codes], [first.size, second.size])
-        found.append(Components((a, b), number, roots))
-    return found
+    codes = [each.codes for each in cells.levels]
+    sizes = cells.sizes
+
+    def of_pair(a: int, b: int) -> Components:
+        return Components((a, b), *backend.components([codes[a], codes[b]], [sizes[a], sizes[b]]))
+
+    calls = [partial(of_pair, *pair) for pair in combinations(range(len(codes)), 2)]
+    return side_by_side(calls, backend.threads if len(codes[0]) > SLICE_ROWS else 1)
 
 
 def rank_of(effects: list[int], sizes: list[int], components: list[Components]) -> int:

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._backends.blocks import SPLIT
+from fastreg._backends.blocks import SPLIT, Block
+from fastreg._backends.lazy_columns import LessLevels, LevelTable, Part, single_columns
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
 from fastreg._base.twofold import EPSILON, Twofold
@@ -28,6 +29,7 @@ from fastreg._levels.lookup import Lookup
 from fastreg._levels.tally import LevelTotals, Tally, add_each, settled
 from fastreg._levels.values import Values
 from fastreg._moments.algebra import merge_any, of_features
+from fastreg._moments.passes import sums_of_moments
 from fastreg._moments.summing import sum_columns, sum_source
 from fastreg._solvers.direct.normal import solve
 
@@ -42,22 +44,45 @@ MAX_ROUNDS = 7
 PRECISE_FLOOR = 1e-27
 # With weights further apart than this, a small residual proves nothing, so a round must confirm it.
 TRUSTED_WEIGHT_RATIO = 1e6
+# Double-double rows are written out in slices of this many values, and kept if they make only a
+# few.
+SLICE_VALUES = 1 << 23
+HELD_SLICES = 8
 
 
 class Within(NamedTuple):
     rows: Source
     sums: Sums
     before: Sums  # Those of the columns as they were given, without cross-products.
-    tables: list[Twofold]  # For each effect, each level's value for each column.
+    tables: list[list[Floats]]  # For each effect and round, each level's value for each column.
+    largest: int  # The first table of this effect holds any offset.
     absorbed: Array  # Whether nothing is left of each feature.
+
+    def effects_on(self, factors: Floats, centre: Floats | None, backend: Backend) -> list[Floats]:
+        """Return each effect's values for factors·(columns − centre)."""
+        theta = np.append(0, factors)[None]
+        found = []
+        for k, tables in enumerate(self.tables):
+            values = np.empty((len(tables), len(tables[0]), 1))
+            for turn, table in enumerate(tables):
+                own_centre = centre if (k, turn) == (self.largest, 0) else None
+                backend.predict(Block.of_matrix(table), own_centre, theta, values[turn])
+            found.append(reduce(np.add, values[:, :, 0]))
+        return found
+
+
+def _known_codes(levels: Levels, lookup: Lookup, backend: Backend) -> Array:
+    """Return each row's place among all of an effect's levels."""
+    if levels.columns is lookup.columns:
+        return levels.codes
+    return recoded(levels.codes, lookup.find(levels.columns), backend)
 
 
 class _Subtraction(NamedTuple):
     """All that a part needs to take the effects out of its rows."""
 
-    effects: list[
-        tuple[int, Lookup]
-    ]  # Each one's place among the labels and its levels, largest first.
+    # Each effect's place among the labels and its levels, largest first.
+    effects: list[tuple[int, Lookup]]
     backend: Backend
     rounds: tuple[list[Floats], ...] = ()
     precise: bool = False
@@ -66,37 +91,53 @@ class _Subtraction(NamedTuple):
 
     def applied(self, rows: Rows) -> Rows:
         n = rows.features
-        within = np.empty((rows.count, n + 1), SPLIT if self.precise else np.float64)
-        if rows.count:
-            self._subtract(rows, within)
+        columns = self._left_of(rows)
         epsilon = np.full(n + 1, 0.0 if self.precise else EPSILON)
         if self.epsilon is not None:
             is_zero = np.isinf(self.epsilon)
-            within[:, is_zero] = 0
+            for j in np.flatnonzero(is_zero):
+                columns[j] = np.broadcast_to(False, (rows.count, 1))
             epsilon = np.where(is_zero, 0, self.epsilon)
         assert rows.y is not None
-        X = rows.X._replace(parts=[within[:, :n]], epsilon=epsilon[:n].tolist())
-        y = rows.y._replace(parts=[within[:, n:]], epsilon=epsilon[n:].tolist())
+        X = rows.X._replace(parts=[*columns[:n]] or rows.X.parts, epsilon=epsilon[:n].tolist())
+        y = rows.y._replace(parts=[columns[n]], epsilon=epsilon[n:].tolist())
         return Rows(X, y, rows.weights, labels=rows.labels)
 
-    def _subtract(self, rows: Rows, within_out: Array) -> None:
+    def left_of(self, source: Source) -> Source:
+        """Return what is left of the rows. Only in double-double is that written out."""
+        if self.precise:
+            step = max(SLICE_VALUES // self.rounds[0][0].shape[1], 1)
+            if source.only_part is None or source.only_part.count > HELD_SLICES * step:
+                source = source.split(partial(Rows.slices, step=step))
+        return source.map(self.applied)
+
+    def _left_of(self, rows: Rows) -> list[Part]:
+        assert rows.y is not None
+        columns = single_columns([*rows.X.parts, *rows.y.parts])
+        if not rows.count:
+            return columns
+        codes = [
+            _known_codes(rows.labels.effects[place], lookup, self.backend)
+            for place, lookup in self.effects
+        ]
+        # Each round's tables are far smaller than those before, and must come after them.
+        tables = [
+            LevelTable(*pair) for each in self.rounds for pair in zip(codes, each, strict=True)
+        ]
+        if not self.precise:
+            return [LessLevels(column, tables, j) for j, column in enumerate(columns)]
         block = rows.whole()
         assert block is not None
-        codes = []
-        tables = []
-        for k, (place, lookup) in enumerate(self.effects):
-            levels = rows.labels.effects[place]
-            found = slice(None) if levels.columns is lookup.columns else lookup.find(levels.columns)
-            codes += [levels.codes] * len(self.rounds)
-            tables += [each[k][found] for each in self.rounds]
-        if self.precise:
-            self.backend.subtract_levels_precisely(block, codes, tables, within_out)
-        else:
-            # Each round's tables are far smaller than those before, and must come after them.
-            order = np.arange(len(codes)).reshape(len(self.effects), -1).T.ravel()
-            self.backend.subtract_levels(
-                block, [codes[k] for k in order], [tables[k] for k in order], within_out
-            )
+        left = np.empty((rows.count, len(columns)), SPLIT)
+        values = [np.ascontiguousarray(table.values) for table in tables]
+        self.backend.subtract_levels_precisely(block, codes * len(self.rounds), values, left)
+        return single_columns([left])
+
+
+def less_means(rows: Rows, means: Floats, epsilon: Floats, backend: Backend) -> Source:
+    """Return the rows less the means of their only effect."""
+    lookup = Lookup(rows.labels.effects[0].columns)
+    return _Subtraction([(0, lookup)], backend, ([means],), epsilon=epsilon).left_of(rows)
 
 
 class _LevelSums(NamedTuple):
@@ -111,14 +152,18 @@ def _sum_levels(subtraction: _Subtraction, rows: Rows) -> _LevelSums:
     block = rows.whole()
     assert block is not None
     tallies: list[Tally] = []
+    no_shift = np.zeros(len(block.epsilon))
     for place, lookup in subtraction.effects:
         levels = rows.labels.effects[place]
-        sums = backend.level_sums(
-            block, levels.codes, levels.size, np.zeros(len(block.epsilon)), None
-        )
+        if tallies:
+            sums = backend.level_sums(block, levels.codes, levels.size, no_shift, None)
+        else:
+            sums, moments = backend.level_sums_and_moments(block, levels.codes, levels.size)
+            weight = float(sums[:, 0].sum()) if rows.weights else rows.count
+            columns = sums_of_moments(block, weight, moments) or sum_columns(rows, backend)
         known = Levels.one_row_each([Values(lookup.find(levels.columns))])
         tallies.append((LevelTotals([known], sums),))
-    return _LevelSums(sum_columns(rows, backend), tallies)
+    return _LevelSums(columns, tallies)
 
 
 def _add_level_sums(backend: Backend, a: _LevelSums, b: _LevelSums) -> _LevelSums:
@@ -132,7 +177,7 @@ def _sum_levels_precisely(subtraction: _Subtraction, rows: Rows) -> list[Twofold
     if block := rows.whole() if rows.count else None:
         for (place, lookup), total in zip(subtraction.effects, totals, strict=True):
             levels = rows.labels.effects[place]
-            codes = recoded(levels.codes, lookup.find(levels.columns))
+            codes = _known_codes(levels, lookup, subtraction.backend)
             subtraction.backend.precise_level_sums(block, codes, total.parts)
     return totals
 
@@ -148,9 +193,9 @@ def _read_totals(source: Source, subtraction: _Subtraction) -> tuple[list[Floats
         partial(_sum_levels, subtraction), partial(_add_level_sums, backend)
     )
     totals = [settled(tally, backend).sums for tally in tallies]
-    if not all(np.isfinite(each).all() for each in totals):
-        raise ValueError("the weighted sums of some column overflow float64; rescale it")
     assert columns is not None
+    if not (columns.units.are_plain or all(np.isfinite(each).all() for each in totals)):
+        raise ValueError("the weighted sums of some column overflow float64; rescale it")
     return totals, columns
 
 
@@ -183,7 +228,9 @@ class _Errors(NamedTuple):
 
 def _rounding_bound(subtraction: _Subtraction, before: Sums, left: Floats) -> Floats:
     size = before.root_mean_squares()
-    later_tables = sum((abs(table).mean(axis=0) for table in subtraction.rounds[0][1:]), left)
+    # Some thousands of the levels show how large a table's values are.
+    samples = (table[:: len(table) // 4096 + 1] for table in subtraction.rounds[0][1:])
+    later_tables = sum((abs(sample).mean(axis=0) for sample in samples), left)
     if subtraction.precise:
         return 16 * EPSILON**2 * (size + later_tables)
     # The first subtraction is exact beside an offset, unless the values were rounded to be read.
@@ -217,9 +264,9 @@ def absorb(
 ) -> Within:
     """Take the effects out of the features and the target. Each row carries its effects' levels."""
     order = sorted(range(len(cells.levels)), key=lambda k: -cells.sizes[k])
-    absorber = Absorber([cells.levels[k] for k in order], cells.weights, backend)
-    subtraction = _Subtraction([(k, Lookup(cells.levels[k].columns)) for k in order], backend)
     must_confirm = _has_extreme_weights(cells)
+    absorber = Absorber([cells.levels[k] for k in order], cells.weights, must_confirm, backend)
+    subtraction = _Subtraction([(k, Lookup(cells.levels[k].columns)) for k in order], backend)
     totals, before = _read_totals(source, subtraction)
     size = scale = before.root_mean_squares()
     stored = before.epsilon * size
@@ -227,7 +274,7 @@ def absorb(
     while True:
         found = absorber.solve(totals, scale, on_step)
         subtraction = subtraction._replace(rounds=(*subtraction.rounds, found.tables))
-        rows = source.map(subtraction.applied)
+        rows = subtraction.left_of(source)
         sums = sum_source(rows, backend)
         assert sums is not None
         left = sums.root_mean_squares()
@@ -254,7 +301,7 @@ def absorb(
         if is_solved or is_long or must_confirm or len(subtraction.rounds) >= FLOAT_ROUNDS:
             if not subtraction.precise:
                 subtraction = subtraction._replace(precise=True)
-                rows = source.map(subtraction.applied)
+                rows = subtraction.left_of(source)
             precise = rows.reduce(partial(_sum_levels_precisely, subtraction), _add_precise_sums)
             totals = [each.hi for each in precise]
             scale = np.maximum(_size_of_means(totals), EPSILON * left)
@@ -276,13 +323,10 @@ def absorb(
         or subtraction.precise
         or rows.only_part is None
     ):
-        rows = source.map(subtraction._replace(epsilon=epsilon).applied)
+        rows = subtraction._replace(epsilon=epsilon).left_of(source)
     if is_zero.any():
         sums = sum_source(rows, backend)
         assert sums is not None
     sums = sums._replace(epsilon=np.where(is_zero, 0, epsilon), solved=None)
-    tables = [
-        reduce(operator.add, map(Twofold.of, each))
-        for each in zip(*subtraction.rounds, strict=True)
-    ]
-    return Within(rows, sums, before, [tables[k] for k in np.argsort(order)], is_zero[:-1])
+    tables = [[each[k] for each in subtraction.rounds] for k in np.argsort(order)]
+    return Within(rows, sums, before, tables, order[0], is_zero[:-1])

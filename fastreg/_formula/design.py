@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg._backends.lazy_columns import Indicator, Part, Product
+from fastreg._backends.side_by_side import in_slices
 from fastreg._base.text import list_names
-from fastreg._base.types import Array
-from fastreg._formula.arithmetic import evaluate
+from fastreg._base.types import Array, Floats
+from fastreg._formula.arithmetic import columns_in, evaluate
 from fastreg._formula.terms import (
     CONTRASTS,
     VALUES,
@@ -23,10 +25,11 @@ from fastreg._formula.terms import (
 )
 from fastreg._formula.variables import Variable, restore_variable, variable_state
 from fastreg._inputs.argument import Argument
-from fastreg._inputs.arrays import from_array
-from fastreg._inputs.batch import Batch
+from fastreg._inputs.arrays import from_column
+from fastreg._inputs.batch import LAZY_ROWS, Batch
 from fastreg._inputs.columns import CATEGORY
 from fastreg._inputs.conversion import fits_float64
+from fastreg._levels.levels import recoded
 from fastreg._levels.lookalikes import find_lookalikes
 from fastreg._levels.lookup import UNSEEN, ColumnLookup
 from fastreg._levels.values import Values
@@ -39,30 +42,42 @@ MAX_WRITTEN_OUT = 24
 MAX_SMALL_TERM = 3
 
 
-def _checked(label: str, values: Array, batch: Batch) -> Array:
-    with np.errstate(over="ignore", invalid="ignore"):
-        if not np.isfinite(values.sum()) and not (is_finite := np.isfinite(values)).all():
-            row = int(is_finite.argmin())
-            raise batch.refusal(
-                row, f"{label} is {values[row]}; drop such rows, or change the term"
-            )
-    return values
+def _evaluated(factors: list[Factor], batch: Batch) -> Floats:
+    product = np.empty(batch.n_rows)
+    names = {name for factor in factors for name in columns_in(factor.program)}
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def fill(rows: slice) -> bool:
+        numbers = {name: batch.values(name, rows) for name in names}
+        values = (np.asarray(evaluate(factor.program, numbers), np.float64) for factor in factors)
+        product[rows] = reduce(np.multiply, values)
+        return bool(np.isfinite(product[rows]).all())
+
+    if not all(in_slices(fill, batch.n_rows, batch.backend.threads)):
+        row = int(np.isfinite(product).argmin())
+        label = ":".join(factor.label for factor in factors)
+        raise batch.refusal(row, f"{label} is {product[row]}; drop such rows, or change the term")
+    return product
+
+
+def column_of(factors: list[Factor], batch: Batch) -> Part:
+    """Return the product of numeric factors. That of many rows of bare columns is lazy."""
+    if all(len(factor.program) == 1 for factor in factors):
+        columns = [batch.column(*columns_in(factor.program)) for factor in factors]
+        if len(columns) == 1:
+            return columns[0]
+        if batch.n_rows >= LAZY_ROWS:
+            return Product(columns)
+    return _evaluated(factors, batch)[:, None]
 
 
 def values_of(factors: list[Factor], batch: Batch) -> Array:
-    """Return the product of numeric factors."""
-    values = [evaluate(factor.program, batch.numbers) for factor in factors]
-    if len(factors) == len(factors[0].program) == 1:
-        return values[0]
-    with np.errstate(over="ignore", invalid="ignore"):
-        total = reduce(np.multiply, (np.asarray(each, np.float64) for each in values))
-    return _checked(":".join(factor.label for factor in factors), total, batch)
+    return np.asarray(column_of(factors, batch))[:, 0]
 
 
-def _side_by_side(columns: list[Array], count: int) -> Argument:
-    parts = [from_array("X", column) for column in columns]
-    matrices = [part.parts[0] for part in parts] or [np.empty((count, 0))]
-    return Argument("X", matrices, [part.epsilon[0] for part in parts], 2)
+def _side_by_side(columns: list[Part], count: int) -> Argument:
+    epsilon = [from_column("X", column).epsilon[0] for column in columns]
+    return Argument("X", [*columns] or [np.empty((count, 0))], epsilon, 2)
 
 
 class TermValues(NamedTuple):
@@ -70,26 +85,30 @@ class TermValues(NamedTuple):
 
     width: int
     codes: Array | None  # Each row's column within the term counts from 1, and 0 is none.
-    values: Array | None
+    values: Part | None
 
     def epsilon(self) -> list[float]:
         return [
-            0.0 if self.values is None else from_array("X", self.values).epsilon[0]
+            0.0 if self.values is None else from_column("X", self.values).epsilon[0]
         ] * self.width
 
-    def written_out(self) -> list[Array]:
+    def written_out(self) -> list[Part]:
         if self.codes is None:
             assert self.values is not None
             return [self.values]
-        indicators = np.arange(1, self.width + 1, dtype=np.int32)[:, None] == self.codes
-        return list(indicators if self.values is None else indicators * self.values)
+        indicators: list[Part] = [Indicator(self.codes, k + 1) for k in range(self.width)]
+        if self.values is None:
+            return indicators
+        if fits_float64(self.values):
+            return [Product([each, self.values]) for each in indicators]
+        return [np.asarray(each) * np.asarray(self.values) for each in indicators]
 
 
 def _with_codes(terms: list[TermValues], count: int) -> Argument:
     """Return a design in which the wide terms stay codes."""
     from fastreg._inputs.coded_matrix import CodedPart, Indicators
 
-    columns: list[Array] = []
+    columns: list[Part] = []
     places: list[int] = []
     blocks = []
     for start, term in zip(
@@ -100,7 +119,9 @@ def _with_codes(terms: list[TermValues], count: int) -> Argument:
             columns += term.written_out()
         else:
             assert term.codes is not None
-            values = None if term.values is None else np.ascontiguousarray(term.values, np.float64)
+            values = (
+                None if term.values is None else np.ascontiguousarray(term.values, np.float64)[:, 0]
+            )
             blocks.append(Indicators(start, term.width, term.codes, values))
     numbers = _side_by_side(columns, count)
     return numbers._replace(parts=[CodedPart(numbers, places, blocks)])
@@ -188,7 +209,7 @@ class Design:
             )
         if np.array_equal(table, np.arange(len(table))):
             return levels.codes
-        return table.astype(np.int32)[levels.codes]
+        return recoded(levels.codes, table, batch.backend)
 
     def _term_codes(self, categories: list[Factor], level_codes: dict[str, Array]) -> Array:
         """Return each row's column within the term, counting from 1, or 0 for a row in none."""
@@ -212,7 +233,7 @@ class Design:
             numbers = [factor for factor in term if factor.coding == VALUES]
             categories = [factor for factor in term if factor.coding != VALUES]
             codes = self._term_codes(categories, level_codes) if categories else None
-            terms.append(TermValues(width, codes, values_of(numbers, batch) if numbers else None))
+            terms.append(TermValues(width, codes, column_of(numbers, batch) if numbers else None))
         stays_coded = (
             self.has_many_levels
             and batch.n_rows > 0

@@ -13,6 +13,7 @@ from fastreg._base.types import Array, Floats
 from fastreg._moments.algebra import about_origin
 from fastreg._solvers.direct.dependence import analyse
 from fastreg._solvers.direct.normal import residual_squares, solve
+from fastreg._solvers.direct.symmetric import inverse_root, largest_eigenvalue
 
 # Above this eigenvalue of the correlation matrix, its float64 inverse has twelve digits.
 FLOAT_INVERSE_EIGENVALUE = 1e-4
@@ -51,8 +52,7 @@ class Bread:
         self.slack = np.zeros(0)
         if self.solution.smallest >= FLOAT_INVERSE_EIGENVALUE and self.solution.rank == n:
             scale = 1 / np.sqrt(sums.squares[0, :n])
-            root = np.linalg.cholesky(sums.cross[0, :n] * scale * scale[:, None])
-            self.whitener = np.tril(np.linalg.inv(root)) * scale
+            self.whitener = inverse_root(sums.cross[0, :n] * scale * scale[:, None]) * scale
             self.white_mean = self.whitener @ self.mean.hi[:n]
         else:
             self._invert_carefully()
@@ -98,6 +98,9 @@ class Bread:
     def _whitener(self, precise: bool) -> Twofold:
         return self.precise_whitener if precise else Twofold.of(self.whitener)
 
+    def _times(self, matrix: Twofold, vector: Twofold) -> Twofold:
+        return self.backend.inner(matrix, vector[None])[:, 0]
+
     def _white_one(self) -> Twofold:
         return Twofold.of(float(self.fit_intercept)) / Twofold(self.sums.weight).sqrt()
 
@@ -115,7 +118,7 @@ class Bread:
     def white_slopes(self, target: int, precise: bool) -> Twofold:
         """Return the slopes in white coordinates."""
         cross = Twofold(self.sums.cross)[self.sums.features + target][self.basis]
-        return (self._whitener(precise) * cross).sum()
+        return self._times(self._whitener(precise), cross)
 
     def precise_slopes(self) -> Twofold:
         """Return a row of slopes for each target, in double-double. Dependent columns have none."""
@@ -141,14 +144,14 @@ class Bread:
         mean = self.mean
         whitener = Twofold.zeros(size, size)
         whitener[1:, 1:] = self._whitener(precise)
-        whitener[1:, 0] = -(whitener[1:, 1:] * mean.lo[self.basis]).sum()
+        whitener[1:, 0] = -self._times(whitener[1:, 1:], Twofold.of(mean.lo[self.basis]))
         whitener[0, 0] = self._white_one()
         shift = mean.hi[: n if target is None else None]
         combination = Twofold.zeros(len(shift) + 1)
         if target is not None:
-            combination[1 + self.basis] = -(
-                whitener[1:, 1:].T * self.white_slopes(target, precise)
-            ).sum()
+            combination[1 + self.basis] = -self._times(
+                whitener[1:, 1:].T, self.white_slopes(target, precise)
+            )
             combination[1 + n + target] = 1.0
             combination[0] = -(combination[1:] * mean.lo).sum()
         regressors = np.r_[0, 1 + self.basis].astype(np.int64)
@@ -192,6 +195,12 @@ class Bread:
         sizes = np.r_[0, self.sums.units.features][first:]
         up = sizes - sizes.max()
         down = sizes.min() - sizes
-        largest = np.linalg.eigvalsh(np.ldexp(gram[first:, first:], up + up[:, None]))[-1]
-        inverse_norm = np.linalg.norm(np.ldexp(root_inverse[first:, first:], down), 2)
-        return float(np.ldexp(largest**0.5 * inverse_norm, sizes.max() - sizes.min()))
+        gram = gram[first:, first:]
+        root_inverse = root_inverse[first:, first:]
+        if sizes.any():
+            gram = np.ldexp(gram, up + up[:, None])
+            root_inverse = np.ldexp(root_inverse, down)
+        largest = abs(root_inverse).max()
+        inverse = (root_inverse / largest).T @ (root_inverse / largest)
+        product = largest_eigenvalue(gram) * largest_eigenvalue(inverse)
+        return float(np.ldexp(product**0.5 * largest, sizes.max() - sizes.min()))

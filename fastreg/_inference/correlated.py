@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,12 +15,23 @@ from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
 from fastreg._base.units import Units
 from fastreg._inference.covariance import FittedRows, Meat
-from fastreg._inference.totals import Scored, Scoring, add_scored, total_scores
+from fastreg._inference.totals import (
+    Scored,
+    Scoring,
+    add_scored,
+    is_whole_sparse,
+    residuals_of,
+    sparse_totals,
+    total_scores,
+)
 from fastreg._inputs.arrays import from_array
+from fastreg._inputs.checks import to_argument
 from fastreg._inputs.labels import weighted_rows_and_labels
 from fastreg._inputs.rows import Rows
+from fastreg._inputs.source import Source
 from fastreg._levels.chronology import order_in_time
 from fastreg._levels.levels import Levels
+from fastreg._levels.levels import combinations as combinations_of
 from fastreg._levels.tally import settled
 from fastreg._moments.algebra import about_origin, in_units
 from fastreg._moments.passes import read_in_range
@@ -28,19 +39,24 @@ from fastreg._moments.passes import read_in_range
 MAX_WAYS = 3
 # Values of a series whose windows are summed at a time.
 WINDOW_VALUES = 1 << 20
+# The totals of sparse rows stay sparse if they would be more values than this.
+MOST_TOTALS = 1 << 23
 
 _NOTHING = Scored([], 0, 0.0)
 
 
-def outer_products(matrix: Floats, backend: Backend, weights: Floats | None = None) -> Twofold:
+def outer_products(matrix: Any, backend: Backend, weights: Floats | None = None) -> Twofold:
     """Return Σ w·v vᵀ over the rows."""
     size = matrix.shape[1]
-    if not (len(matrix) and np.isfinite(matrix.sum())):
-        return Twofold.of(np.full((size, size), np.nan if len(matrix) else 0.0))
+    if not matrix.shape[0]:
+        return Twofold.zeros(size, size)
     rows = Rows(
-        from_array("scores", matrix), None, None if weights is None else from_array("w", weights)
+        to_argument("X", matrix), None, None if weights is None else from_array("w", weights)
     )
-    sums = about_origin(read_in_range(rows, backend, size, False))
+    try:
+        sums = about_origin(read_in_range(rows, backend, size, False))
+    except ValueError:  # Some total has overflowed.
+        return Twofold.of(np.full((size, size), np.nan))
     return Twofold(in_units(sums, Units.plain(size, 0)).cross)
 
 
@@ -52,14 +68,73 @@ def _ways(count: int) -> list[tuple[int, ...]]:
     return [way for size in range(1, count + 1) for way in combinations(range(count), size)]
 
 
+def _groupings(rows: Rows, backend: Backend) -> tuple[Rows, list[list[Levels]]]:
+    """Return the rows that have weight, and the clusters of each way."""
+    rows, labels = weighted_rows_and_labels(rows, backend)
+    if len(labels.clusters) > MAX_WAYS:
+        raise ValueError(f"cluster has {len(labels.clusters)} columns, and the limit is {MAX_WAYS}")
+    return rows, [[labels.clusters[k] for k in way] for way in _ways(len(labels.clusters))]
+
+
 def _cluster_part(scoring: Scoring, rows: Rows) -> Scored:
     if not rows.count:
         return _NOTHING
-    rows, labels = weighted_rows_and_labels(rows, scoring.backend)
-    if len(labels.clusters) > MAX_WAYS:
-        raise ValueError(f"cluster has {len(labels.clusters)} columns, and the limit is {MAX_WAYS}")
-    groupings = [[labels.clusters[k] for k in way] for way in _ways(len(labels.clusters))]
+    rows, groupings = _groupings(rows, scoring.backend)
     return total_scores(rows, groupings, scoring) if rows.count else _NOTHING
+
+
+class _Way(NamedTuple):
+    """One way of clustering: the outer products of its clusters' totals, and their count."""
+
+    products: Twofold
+    n_clusters: int
+    scored: Scored
+
+
+def _ways_of(scored: Scored, backend: Backend) -> list[_Way]:
+    _require_rows(scored)
+    totals = [settled(tally, backend).sums for tally in scored.tallies]
+    return [
+        _Way(outer_products(each, backend), len(each), scored._replace(tallies=[]))
+        for each in totals
+    ]
+
+
+def _sparse_way(rows: Rows, levels: Levels, scoring: Scoring) -> _Way:
+    model = scoring.model
+    residuals = residuals_of(rows, scoring)
+    scores = rows.weight_vector() * residuals
+    totals, shift = sparse_totals(rows, scores, levels, model.shift[: rows.features])
+    about_zero = outer_products(totals, scoring.backend)
+    shift = np.append(0, shift)
+    rows_shifted = about_zero - about_zero[:1] * shift[:, None]
+    products = rows_shifted - rows_shifted[:, :1] * shift
+    scored = Scored([], rows.count, float(np.einsum("i,i", scores, residuals)))
+    return _Way(products[np.ix_(model.regressors, model.regressors)], levels.size, scored)
+
+
+def _whole_way(rows: Rows, grouping: list[Levels], scoring: Scoring) -> _Way:
+    """Sum one way for rows in memory, without holding a vast table of totals."""
+    backend = scoring.backend
+    levels = combinations_of(grouping, backend)[1] if len(grouping) > 1 else grouping[0]
+    is_vast = levels.size * rows.features > MOST_TOTALS
+    if (
+        is_vast
+        and not scoring.model.precise
+        and is_whole_sparse(prepared := scoring.prepared(rows))
+    ):
+        return _sparse_way(prepared, levels, scoring)
+    return _ways_of(total_scores(rows, [[levels]], scoring), backend)[0]
+
+
+def _read_ways(source: Source, scoring: Scoring) -> list[_Way]:
+    backend = scoring.backend
+    if source.only_part is None or not source.only_part.count or scoring.model.precise:
+        scored = source.reduce(partial(_cluster_part, scoring), partial(add_scored, backend))
+        return _ways_of(scored, backend)
+    rows, groupings = _groupings(source.only_part, backend)
+    _require_rows(Scored([], rows.count, 0.0))
+    return [_whole_way(rows, grouping, scoring) for grouping in groupings]
 
 
 def _require_rows(scored: Scored) -> None:
@@ -77,18 +152,14 @@ class Clustered:
         self.nested = nested
 
     def meat(self, fitted: FittedRows, model: ScoreModel, units: Units, df_residual: int) -> Meat:
-        backend = fitted.backend
-        per_part = partial(_cluster_part, Scoring(model, units, fitted.schema, backend))
-        scored = fitted.source.reduce(per_part, partial(add_scored, backend))
-        _require_rows(scored)
+        found = _read_ways(fitted.source, Scoring(model, units, fitted.schema, fitted.backend))
+        scored = found[0].scored
         matrix = Twofold.zeros(len(model.regressors), len(model.regressors))
         counts = []
-        for way, tally in zip(_ways(len(scored.tallies).bit_length()), scored.tallies, strict=True):
-            totals = settled(tally, backend).sums
-            products = outer_products(totals, backend)
+        for way, (products, count, _) in zip(_ways(len(found).bit_length()), found, strict=True):
             matrix = matrix + products if len(way) % 2 else matrix - products
             if len(way) == 1:
-                counts.append(len(totals))
+                counts.append(count)
         if (groups := min(counts)) < 2:
             which = f" of {self.names[counts.index(groups)]!r}" if self.names else ""
             raise ValueError(f"every row is in one cluster{which}; errors need at least two")

@@ -9,16 +9,18 @@ import numpy as np
 
 from fastreg._backends.problems import ScoreModel
 from fastreg._backends.protocol import Backend
+from fastreg._backends.sums import Sums
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Floats
 from fastreg._base.units import Units
-from fastreg._inference.totals import Scoring, residuals_of
+from fastreg._inference.totals import Scoring, is_whole_sparse, residuals_of
 from fastreg._inputs.arrays import from_array
-from fastreg._inputs.coded_matrix import CodedPart, coded_part
+from fastreg._inputs.coded_matrix import coded_part
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
 from fastreg._inputs.source import Source
 from fastreg._moments.coded_sums import sum_coded
+from fastreg._moments.passes import read_in_range
 
 
 class FittedRows(NamedTuple):
@@ -73,21 +75,35 @@ def _add(first: Meat, second: Meat) -> Meat:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _sum_coded(rows: Rows, part: CodedPart, scoring: Scoring) -> Meat | None:
+def _sum_sparse(rows: Rows, scoring: Scoring) -> Meat | None:
     """Return the meat as the features' sums, with the squared scores for weights."""
     residuals = residuals_of(rows, scoring)
     model = scoring.model
-    scores = rows.weight_vector() * residuals if rows.weights else residuals
-    if not np.isfinite(squares := scores * scores).all():
+    weights = rows.weight_vector() if rows.weights else None
+    scores = residuals if weights is None else weights * residuals
+    if not np.isfinite(squares := scores * scores).all() or (
+        weights is not None and weights.min() < 0
+    ):
         return None
     reweighted = Rows(rows.X, rows.y, from_array("scores", squares))
-    if (sums := sum_coded(reweighted, part, scoring.backend)) is None:
+    if part := coded_part(rows):
+        sums = sum_coded(reweighted, part, scoring.backend)
+    else:
+        sums = read_in_range(reweighted, scoring.backend, rows.features, True)
+    if sums is None or not (sums.n_rows and sums.units.are_plain):
         return None
-    moved = np.append(1, (Twofold(sums.mean) - model.shift).hi[: rows.features])
+    n_rows = rows.count if weights is None else int(np.count_nonzero(weights))
+    matrix = _about_shift(sums, model)
+    return Meat(Twofold.of(matrix), 0, n_rows, float(np.einsum("i,i", scores, residuals)))
+
+
+def _about_shift(sums: Sums, model: ScoreModel) -> Floats:
+    """Return Σ w z zᵀ for a model's regressors z, from the centred sums of the features."""
+    n = sums.features
+    moved = np.append(1, (Twofold(sums.mean) - model.shift).hi[:n])
     matrix = sums.weight[0] * np.outer(moved, moved)
-    matrix[1:, 1:] += sums.cross[0, : rows.features]
-    chosen = matrix[np.ix_(model.regressors, model.regressors)]
-    return Meat(Twofold.of(chosen), 0, rows.count, float(np.einsum("i,i", scores, residuals)))
+    matrix[1:, 1:] += sums.cross[0, :n]
+    return matrix[np.ix_(model.regressors, model.regressors)]
 
 
 def _sum_part(scoring: Scoring, rows: Rows) -> Meat:
@@ -97,9 +113,12 @@ def _sum_part(scoring: Scoring, rows: Rows) -> Meat:
     if not rows.count:
         return meat
     prepared = scoring.prepared(rows)
-    part = coded_part(prepared) if model.whitener is None else None
-    if part and (coded := _sum_coded(prepared, part, scoring)):
-        return coded
+    if (
+        is_whole_sparse(prepared)
+        and model.whitener is None
+        and (sparse := _sum_sparse(prepared, scoring))
+    ):
+        return sparse
     for start, block in prepared.blocks():
         marks = np.empty(block.n_rows, np.uint8) if model.precise and model.power else None
         found = backend.score_sums(block, model, marks)

@@ -12,8 +12,9 @@ import numpy as np
 
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
-from fastreg._base.twofold import EPSILON, Twofold
+from fastreg._base.twofold import EPSILON
 from fastreg._base.types import Array, Floats
+from fastreg._effects.within import Within
 from fastreg._inference.bread import Bread
 from fastreg._inputs.rows import Rows
 from fastreg._solvers.predictions import Predictor, predictions
@@ -70,7 +71,7 @@ class Relation(NamedTuple):
         )
 
 
-def relation_of(bread: Bread, given: Sums, tables: Sequence[Twofold] = ()) -> Relation | None:
+def relation_of(bread: Bread, given: Sums, within: Within | None = None) -> Relation | None:
     """Return None if the columns are independent. `given` are their sums before any absorbing."""
     if not len(bread.dependent):
         return None
@@ -85,11 +86,11 @@ def relation_of(bread: Bread, given: Sums, tables: Sequence[Twofold] = ()) -> Re
     direction[bread.basis] = -factors @ np.ldexp(
         bread.relations, exponents[bread.dependent, None] - exponents[bread.basis]
     )
-    centre = mean if bread.fit_intercept or tables else np.zeros(n)
-    # The first effect holds the constant, so the centre comes out of it.
-    centred = [table[:, :n] - centre if k == 0 else table[:, :n] for k, table in enumerate(tables)]
+    centre = mean if bread.fit_intercept or within else np.zeros(n)
+    tables = []
+    if within:
+        others = (0, len(given.epsilon) - n)  # The target and any instruments take no part.
+        tables = within.effects_on(np.pad(direction, others), np.pad(centre, others), bread.backend)
     rounding = 4 * np.maximum(given.epsilon[:n], EPSILON) * abs(direction)
     tolerance = BREACH_TOLERANCE * abs(direction) @ sizes + rounding @ abs(mean)
-    return Relation(
-        direction, centre, rounding, float(tolerance), [table.hi @ direction for table in centred]
-    )
+    return Relation(direction, centre, rounding, float(tolerance), tables)

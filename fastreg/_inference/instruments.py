@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg._backends.lazy_columns import single_columns
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import FAST_ERROR, PROMISE, Sums
 from fastreg._base.twofold import EPSILON, Twofold
@@ -24,7 +25,12 @@ from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
 from fastreg._inputs.source import Source
 from fastreg._moments.algebra import of_columns, of_features
-from fastreg._moments.combining import Combinations, combined_columns, with_combinations
+from fastreg._moments.combining import (
+    Combinations,
+    combined_columns,
+    lazy_combinations,
+    with_combinations,
+)
 from fastreg._moments.summing import Need, has_rough_residuals, sum_source
 from fastreg._solvers.direct.normal import solve
 
@@ -78,12 +84,14 @@ def _second_stage_rows(
     rows: Rows,
 ) -> Rows:
     assert rows.y is not None
-    new = combined_columns(_beside(rows.X, rows.y), combinations, precise, backend)
+    old = _beside(rows.X, rows.y)
+    new = None if precise else lazy_combinations(old, combinations)
+    new = new or single_columns([combined_columns(old, combinations, precise, backend)])
     fitted = _chosen(rows.X, roles.endogenous, rows.count)._replace(
-        parts=[new[:, :-1]], epsilon=epsilon[:-1]
+        parts=[*new[:-1]], epsilon=epsilon[:-1]
     )
     X = _beside(fitted, _chosen(rows.X, roles.exogenous, rows.count))
-    y = rows.y._replace(parts=[new[:, -1:]], epsilon=epsilon[-1:])
+    y = rows.y._replace(parts=[new[-1]], epsilon=epsilon[-1:])
     return Rows(X, y, rows.weights, labels=rows.labels)
 
 

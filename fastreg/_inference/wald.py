@@ -1,6 +1,7 @@
 """The Wald statistic, which every test of coefficients is."""
 
 import math
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from fastreg._backends.sums import FAST_ERROR
 from fastreg._base.twofold import EPSILON, Twofold
 from fastreg._base.types import Array, Floats
 from fastreg._solvers.direct.pivoted import factorise
+from fastreg._solvers.direct.symmetric import inverse_root
 
 # Below this share of the largest, an eigenvalue of a correlation matrix is rounding.
 SINGULAR = 1e-13
@@ -46,9 +48,12 @@ def wald_statistic(
     roots = np.sqrt(abs(covariance.hi.diagonal()))
     if not (size and roots.all() and np.isfinite(roots).all()):
         return np.nan
-    values, vectors = np.linalg.eigh(covariance.hi / np.outer(roots, roots))
-    if values[0] > FLOAT_EIGENVALUE:
-        return float(((gaps.hi / roots) @ vectors) ** 2 @ (1 / values) / size)
+    with suppress(np.linalg.LinAlgError):
+        whitener = inverse_root(covariance.hi / np.outer(roots, roots))
+        if (
+            whitener**2
+        ).sum() * FLOAT_EIGENVALUE < 1:  # The inverse's trace bounds its eigenvalues.
+            return float(((whitener @ (gaps.hi / roots)) ** 2).sum() / size)
     stacked = Twofold(np.concatenate([covariance.parts, gaps.parts[:, None]], 1))
     diagonal = Twofold.zeros(size + 1)
     diagonal[:size] = covariance[np.diag_indices(size)]

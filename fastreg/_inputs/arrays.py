@@ -10,11 +10,17 @@ from fastreg._base.types import Array
 from fastreg._inputs.argument import Argument
 
 _EPSILON = {"e": 2.0**-10, "f": 2.0**-23, "d": 2.0**-52, "g": float(np.finfo(np.longdouble).eps)}
+_EPSILON["E"] = 2.0**-7  # It is the bfloat16 of ml_dtypes, which JAX and TensorFlow use.
 _EPSILON |= dict.fromkeys("?bBhHiIlLqQnNpP", 0.0)
 
 DATES = "dates or durations, whose unit is ambiguous; convert them to numbers, such as days"
 TEXT = "text; convert it to numbers, or let fastreg.ols or fit_table make columns of its categories"
 CATEGORIES = "categories, not numbers; fastreg.ols or fit_table makes a column for each level"
+
+
+def from_column(name: str, column: Any) -> Argument:
+    """Return one column of a readable dtype, which has the shape (rows, 1) and may be lazy."""
+    return Argument(name, [column], [_EPSILON.get(column.dtype.char, 0.0)], 1)
 
 
 def from_array(name: str, value: Any) -> Argument:

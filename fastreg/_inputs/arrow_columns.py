@@ -86,18 +86,25 @@ def sorted_text(distinct: Any, codes: Array, backend: Backend) -> Levels:
     ranks = np.empty(len(order), np.int32)
     ranks[order] = np.arange(len(order))
     texts = distinct.take(order).to_numpy(zero_copy_only=False)
-    return Levels([Values(texts)], backend.recode(codes, ranks) if len(order) else codes)
-
-
-def _of_text(cells: Any, backend: Backend) -> Levels:
-    cells = without_views(
-        cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+    return Levels(
+        [Values(texts)], backend.recode(codes, ranks) if len(order) else codes, backend=backend
     )
-    if len(cells) and (found := backend.code_text(cells, len(cells))):
-        codes, first_rows = found
-        return sorted_text(in_one_piece(cells.take(first_rows)), codes, backend)
+
+
+def distinct_cells(cells: Any, backend: Backend) -> tuple[Any, Array]:
+    """Return what `dictionary_of` does, on the backend's threads for text and whole numbers."""
+    if len(cells) and is_text(cells.type) and not pa.types.is_dictionary(cells.type):
+        chunked = without_views(
+            cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+        )
+        if found := backend.code_text(chunked, len(cells)):
+            codes, first_rows = found
+            return in_one_piece(chunked.take(first_rows)), codes
+    if pa.types.is_integer(cells.type) and not cells.null_count:
+        levels = levels_of(Values(in_one_piece(cells).to_numpy()), backend)
+        return pa.array(levels.values.array), levels.codes
     distinct, codes = dictionary_of(cells)
-    return sorted_text(distinct, codes.copy(), backend)
+    return distinct, codes.copy()
 
 
 def _of_dictionary(cells: Any, request: ColumnRequest, order: Order) -> Levels:
@@ -114,15 +121,25 @@ def _of_dictionary(cells: Any, request: ColumnRequest, order: Order) -> Levels:
             np.where(own < 0, -1, own + start) for own, start in zip(codes, starts, strict=False)
         )
     decoded = from_arrow(pa.chunked_array(dictionaries), request._replace(as_levels=True))
-    return with_order(as_levels(decoded, request.backend), np.concatenate(codes), cells.type, order)
+    return with_order(
+        as_levels(decoded, request.backend),
+        np.concatenate(codes),
+        cells.type,
+        order,
+        request.backend,
+    )
 
 
-def with_order(categories: Levels, codes: Array, kind: Any, order: Order) -> Levels:
+def with_order(
+    categories: Levels, codes: Array, kind: Any, order: Order, backend: Backend
+) -> Levels:
     """Return the levels of a dictionary's rows, in its own order if that means anything."""
     if order is Order.NONE and not kind.ordered:
-        return levels_of_codes(categories, codes)
+        return levels_of_codes(categories, codes, backend)
     is_chosen = order is Order.FROM_PANDAS and is_out_of_order(categories)
-    return categorical(categories, codes, kind.ordered or is_chosen or order is Order.CHOSEN)
+    return categorical(
+        categories, codes, kind.ordered or is_chosen or order is Order.CHOSEN, backend
+    )
 
 
 def _of_numbers(cells: Any) -> Numbers:
@@ -147,7 +164,7 @@ def _of_other_scalars(cells: Any, backend: Backend) -> Levels:
     distinct, codes = dictionary_of(cells)
     is_from_pandas = getattr(distinct.type, "extension_name", "").startswith("pandas.")
     items = distinct.to_pandas().tolist() if is_from_pandas else distinct.to_pylist()
-    return levels_of_codes(levels_of(Values(objects(items)), backend), codes)
+    return levels_of_codes(levels_of(Values(objects(items)), backend), codes, backend)
 
 
 def from_arrow(cells: Any, request: ColumnRequest, order: Order | None = None) -> Column:
@@ -156,7 +173,7 @@ def from_arrow(cells: Any, request: ColumnRequest, order: Order | None = None) -
     if pa.types.is_dictionary(kind):
         return _of_dictionary(cells, request, order or Order.UNKNOWN)
     if is_text(kind):
-        return _of_text(cells, request.backend)
+        return sorted_text(*distinct_cells(cells, request.backend), request.backend)
     if pa.types.is_null(kind):
         return Numbers(np.full(len(cells), np.nan))
     if pa.types.is_time(kind):

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import reduce
+from collections.abc import Callable, Iterator, Set
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastreg._backends.blocks import Block
+from fastreg._backends.lazy_columns import Part, Taken
 from fastreg._backends.protocol import Backend
 from fastreg._base.types import Array, Floats
+from fastreg._base.units import Units
 from fastreg._inputs.columns import Column
-from fastreg._levels.levels import Levels, crossed, either, levels_of
+from fastreg._inputs.conversion import with_nans
+from fastreg._levels.levels import Levels, crossed, gathered, levels_of
 from fastreg._levels.lookup import stacked
 from fastreg._levels.values import Values
 
@@ -24,11 +27,18 @@ Grouped = tuple[str, ...]
 Describe = Callable[[str, int], str]
 
 
+# With fewer rows, copying a column or checking it costs less than arranging not to.
+LAZY_ROWS = 1 << 14
+
+
 class Batch(NamedTuple):
-    numbers: dict[str, Array]
+    numbers: dict[str, Array]  # As they are stored. `column` and `values` give these rows of them.
     levels: dict[Grouped, Levels]
     n_read: int
     place: Callable[[int], str]  # It describes one of the rows that were read.
+    backend: Backend
+    picked: Array | None = None  # Which rows of `numbers` are here, or None for all.
+    is_unchecked: bool = False  # Some columns were not searched for missing values.
     kept: Array | None = None  # Which of those are here, or None for all.
     incomplete: int = 0
     weightless: int = 0
@@ -39,44 +49,60 @@ class Batch(NamedTuple):
     def n_rows(self) -> int:
         return self.n_read if self.kept is None else len(self.kept)
 
+    def column(self, name: str) -> Part:
+        """Return a column of numbers for the kernels, with no copy."""
+        stored = self.numbers[name][:, None]
+        return stored if self.picked is None else Taken(stored, self.picked)
+
+    def values(self, name: str, rows: slice = slice(None)) -> Array:
+        if self.picked is None:
+            return self.numbers[name][rows]
+        return gathered(self.numbers[name], self.picked[rows], self.backend.threads)
+
     def take(self, rows: Any) -> Batch:
+        """Return a slice of the rows, or some that are listed in rising order."""
         if self.kept is not None:
             kept = self.kept[rows]
         elif isinstance(rows, slice):
             kept = np.arange(*rows.indices(self.n_read))
         else:
             kept = rows
-        numbers = {name: values[rows] for name, values in self.numbers.items()}
         levels = {names: each.take(rows) for names, each in self.levels.items()}
-        return self._replace(numbers=numbers, levels=levels, kept=kept)
+        taken = self._replace(levels=levels, kept=kept)
+        if self.picked is not None:
+            rows = kept if self.picked is self.kept else self.picked[rows]
+        if isinstance(rows, slice) or len(rows) < LAZY_ROWS or self.n_read >= 2**31:
+            numbers = {name: values[rows] for name, values in self.numbers.items()}
+            return taken._replace(numbers=numbers, picked=None)
+        return taken._replace(picked=rows.astype(np.int32, copy=False))
 
-    def where(self, is_kept: Array) -> Batch:
-        return self if is_kept.all() else self.take(np.flatnonzero(is_kept))
+    def without(self, is_dropped: Array) -> Batch:
+        return self.take(self.backend.unmasked_rows(is_dropped)) if is_dropped.any() else self
 
     def weighted_by(self, name: str | None) -> Batch:
         """Return the rows that have any weight."""
-        if name is None or (weights := self.numbers[name]).min(initial=1) > 0:
+        if name is None or (weights := self.values(name)).min(initial=1) > 0:
             return self
         if weights.min() < 0:
             row = int((weights < 0).argmax())
             raise self.refusal(
                 row, f"column {name!r} has '{weights[row]:g}', but a weight cannot be negative"
             )
-        batch = self.where(weights > 0)
+        batch = self.without(weights == 0)
         return batch._replace(weightless=self.n_rows - batch.n_rows)
 
-    def grouped_by(self, groupings: list[Grouped], backend: Backend) -> Batch:
+    def grouped_by(self, groupings: list[Grouped]) -> Batch:
         """Return the rows with levels for each of these combinations of columns too."""
         levels = dict(self.levels)
         for names in groupings:
             if names not in levels:
-                levels[names] = crossed([self.levels_of(name, backend) for name in names], backend)
+                levels[names] = crossed(list(map(self.levels_of, names)), self.backend)
         return self._replace(levels=levels)
 
-    def levels_of(self, name: str, backend: Backend) -> Levels:
+    def levels_of(self, name: str) -> Levels:
         if (name,) in self.levels:
             return self.levels[name,]
-        return levels_of(Values(self.numbers[name]), backend)
+        return levels_of(Values(self.values(name)), self.backend)
 
     def slices(self, step: int) -> Iterator[Batch]:
         if self.n_rows <= step:
@@ -102,46 +128,53 @@ def _is_infinite(name: str, row: int) -> str:
     return f"column {name!r} is infinite"
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def _missing_numbers(
-    batch: Batch, name: str, nulls: Array | None, describe: Describe
-) -> Array | None:
-    """Return a mask of a column's nulls and NaNs, or None if it has none. Infinity is refused."""
-    values = batch.numbers[name]
-    if values.dtype.kind != "f" or np.isfinite(values.sum()):
-        return nulls
-    infinite = np.isinf(values)
-    if nulls is not None:
-        infinite &= ~nulls
-    if infinite.any():
-        row = int(infinite.argmax())
-        raise batch.refusal(row, describe(name, row))
-    return either(nulls, np.isnan(values))
+def _count_nans(batch: Batch, names: list[str], is_missing: Array, describe: Describe) -> list[int]:
+    """Mark the rows that have a NaN in these columns, and count each one's. Infinity is refused."""
+    if not (names and batch.n_rows):
+        return [0] * len(names)
+    arrays = list(map(batch.column, names))
+    block = Block(arrays, len(names), 0, False, [], Units.plain(0, 0))
+    nans, infinities = batch.backend.mark_missing(block, is_missing).T.tolist()
+    for name, count in zip(names, infinities, strict=True):
+        if count:
+            row = int(np.isinf(batch.values(name)).argmax())
+            raise batch.refusal(row, describe(name, row))
+    return nans
 
 
 def complete_rows(
     columns: list[tuple[str, Column]],
     count: int,
     place: Callable[[int], str],
+    backend: Backend,
     describe_infinity: Describe = _is_infinite,
+    unchecked: Set[str] = frozenset(),
 ) -> Batch:
     """Return the rows that have a value in each column. A name may be both numbers and levels."""
-    batch = Batch({}, {}, count, place)
-    absent: dict[str, Array] = {}
+    batch = Batch({}, {}, count, place, backend, is_unchecked=bool(unchecked))
+    is_missing = np.zeros(count, bool)
+    counts: Counter[str] = Counter()
+    floats = []
     for name, column in columns:
         if isinstance(column, Levels):
             batch.levels[name,] = column
-            missing = column.missing()
+            nulls = column.missing()
         else:
-            batch.numbers[name] = column.readable()
-            missing = _missing_numbers(batch, name, column.nulls, describe_infinity)
-        if missing is not None:
-            absent[name] = missing | absent.get(name, False)
-    if not absent:
+            values = batch.numbers[name] = column.readable()
+            nulls = column.nulls
+            if values.dtype.kind in "fV" and nulls is not None:
+                batch.numbers[name] = with_nans(values, nulls)
+            if values.dtype.kind in "fV" and name not in unchecked:
+                floats.append(name)
+        if nulls is not None:
+            is_missing |= nulls
+            counts[name] = int(np.count_nonzero(nulls))
+    nans = _count_nans(batch, floats, is_missing, describe_infinity)
+    counts |= Counter(dict(zip(floats, nans, strict=True)))
+    if not counts:
         return batch
-    complete = batch.where(~reduce(np.logical_or, absent.values()))
-    counts = Counter({name: int(np.count_nonzero(mask)) for name, mask in absent.items()})
-    return complete._replace(incomplete=count - complete.n_rows, missing=+counts)
+    complete = batch.without(is_missing)
+    return complete._replace(incomplete=count - complete.n_rows, missing=counts)
 
 
 def joined_batches(batches: list[Batch], backend: Backend) -> Batch:
@@ -162,7 +195,7 @@ def joined_batches(batches: list[Batch], backend: Backend) -> Batch:
 
     return Batch(
         {
-            name: np.concatenate([batch.numbers[name] for batch in filled])
+            name: np.concatenate([batch.values(name) for batch in filled])
             for name in filled[0].numbers
         },
         {
@@ -171,7 +204,8 @@ def joined_batches(batches: list[Batch], backend: Backend) -> Batch:
         },
         starts[-1],
         place,
-        kept,
+        backend,
+        kept=kept,
         incomplete=sum(batch.incomplete for batch in batches),
         missing=sum((batch.missing for batch in batches if batch.missing), Counter()),
     )

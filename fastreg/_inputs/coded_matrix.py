@@ -60,14 +60,6 @@ class CodedPart(SparsePart):
             sparse.csr_array((data[stored], indices[stored], starts), self.shape)
         ).matrix
 
-    def coded_terms(self, slopes: Floats) -> Floats:
-        """What the indicators add to each row's prediction."""
-        total = np.zeros(self.shape[0])
-        for block in self.blocks:
-            own = np.append(0.0, slopes[block.places])[block.codes]
-            total += own if block.values is None else own * block.values
-        return total
-
 
 def coded_part(rows: Rows) -> CodedPart | None:
     """Return X's coded part, if all of its rows are wanted as they are stored."""

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._backends.blocks import READABLE, SPLIT
+from fastreg._backends.blocks import SPLIT, is_readable
+from fastreg._backends.lazy_columns import Taken
 from fastreg._base.types import Array, Floats
 
 
@@ -43,20 +44,21 @@ def to_split(array: Array) -> Array:
 
 
 def to_readable(array: Array) -> Array:
-    if array.dtype in READABLE:
+    if is_readable(array.dtype):
         return array
     if array.dtype == object or array.itemsize > 8:
         return to_split(array)
-    return array.astype(np.float32 if array.dtype.char == "e" else array.dtype.newbyteorder("="))
+    return array.astype(array.dtype.newbyteorder("="))
 
 
 def as_floats(array: Array) -> Floats:
     return array["hi"] if array.dtype == SPLIT else np.asarray(array, np.float64)
 
 
-def fits_float64(values: Array) -> bool:
+def fits_float64(values: Any) -> bool:
     """Return whether float64 holds each of these values of a readable dtype exactly."""
-    if values.dtype.kind in "iu" and values.itemsize == 8:
+    if values.dtype.kind in "iu" and values.dtype.itemsize == 8:
+        values = values.stored if isinstance(values, Taken) else values
         return max(-int(values.min(initial=0)), int(values.max(initial=0))) <= 2**53
     return values.dtype != SPLIT
 

@@ -23,6 +23,8 @@ def library_of(value: Any) -> str:
 
 def decode(data: Any, request: ColumnRequest, order: Order | None = None) -> Column:
     """Decode a column. `order` is what an Arrow table's schema says of it."""
+    if isinstance(data, Levels):
+        return data
     library = library_of(data)
     if library == "narwhals":
         return decode(data.to_native(), request)

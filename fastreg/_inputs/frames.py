@@ -41,10 +41,42 @@ def is_series(value: Any) -> bool:
     return bool(library) and hasattr(value, "null_count") and not hasattr(type(value), "columns")
 
 
+def _holds_vectors(column: Any) -> bool:
+    """Return whether a column holds lists of one size, such as embeddings."""
+    kind = column.type if library_of(column) == "pyarrow" else column.dtype
+    return not isinstance(kind, np.dtype) and str(kind).startswith(("fixed_size_list", "Array("))
+
+
+def _matrix_of(name: str, chunk: Any) -> Array:
+    """Return a row for each list, in place unless some value is null."""
+    if chunk.null_count() if library_of(chunk) == "polars" else chunk.null_count:
+        raise ValueError(f"{name} has a missing value in place of a list; drop or fill it")
+    if library_of(chunk) == "polars":
+        return chunk.to_numpy()
+    return chunk.flatten().to_numpy(zero_copy_only=False).reshape(len(chunk), chunk.type.list_size)
+
+
+def _from_vectors(name: str, column: Any) -> Argument:
+    index = None
+    if library_of(column) == "pandas":
+        index = column.index
+        column = column.array.__arrow_array__()
+    chunks = _chunks_of(column)
+    pieces = [
+        _matrix_of(name, chunk) for chunk in [each for each in chunks if len(each)] or chunks[:1]
+    ]
+    first = from_array(name, pieces[0])
+    return first._replace(
+        parts=[pieces[0] if len(pieces) == 1 else Pieces(pieces)], pandas_index=index
+    )
+
+
 def from_frame(name: str, value: Any) -> Argument | None:
     """Return None if `value` is no frame or series."""
     if library_of(value) == "narwhals":
         value = value.to_native()
+    if is_series(value) and _holds_vectors(value):
+        return _from_vectors(name, value)
     if is_series(value):
         label = getattr(value, "name", None)
         index = value.index if hasattr(value, "iloc") else None
@@ -57,6 +89,8 @@ def from_frame(name: str, value: Any) -> Argument | None:
     argument = Argument(name, [], [], 2, tuple(frame.names), frame.index)
     if not frame.names:
         return argument._replace(parts=[np.empty((frame.n_rows, 0))])
+    if len(frame.names) == 1 and _holds_vectors(frame.take(0)):
+        return _from_vectors(name, frame.take(0))
     if frame.index is not None and _is_one_block(value):
         whole = from_array(name, value.to_numpy())
         return argument._replace(parts=whole.parts, epsilon=whole.epsilon)

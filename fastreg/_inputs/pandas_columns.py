@@ -15,7 +15,7 @@ from fastreg._levels.values import Values, objects, zone_name
 def _of_categorical(values: Any, backend: Backend) -> Levels:
     categories = levels_of(Values(np.asarray(values.categories)), backend, may_be_mixed=True)
     return categorical(
-        categories, values.codes, bool(values.ordered) or is_out_of_order(categories)
+        categories, values.codes, bool(values.ordered) or is_out_of_order(categories), backend
     )
 
 
@@ -40,5 +40,7 @@ def from_pandas_column(data: Any, request: ColumnRequest) -> Column:
         return Numbers(filled, nulls if nulls.any() else None)
     if isinstance(dtype, pd.PeriodDtype | pd.IntervalDtype | pd.StringDtype):
         codes, distinct = pd.factorize(values)
-        return levels_of_codes(levels_of(Values(objects(distinct)), request.backend), codes)
+        return levels_of_codes(
+            levels_of(Values(objects(distinct)), request.backend), codes, request.backend
+        )
     return from_array_like(np.asarray(values), request)

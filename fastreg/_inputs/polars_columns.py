@@ -19,7 +19,7 @@ def _of_text(series: Any, backend: Backend) -> Levels:
     order = distinct.arg_sort()
     if len(order):
         codes = backend.recode(codes, order.arg_sort().to_numpy())
-    return Levels([Values(objects(distinct.gather(order).to_list()))], codes)
+    return Levels([Values(objects(distinct.gather(order).to_list()))], codes, backend=backend)
 
 
 def _of_numbers(series: Any) -> Numbers:
@@ -42,7 +42,7 @@ def from_polars(series: Any, request: ColumnRequest) -> Column:
     backend = request.backend
     if dtype == pl.Enum:
         codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-        return categorical(_of_text(dtype.categories, backend), codes, True)
+        return categorical(_of_text(dtype.categories, backend), codes, True, backend)
     if dtype in (pl.String, pl.Categorical):  # Its categories have no order of their own.
         return _of_text(series.cast(pl.String), backend)
     if dtype == pl.Time:

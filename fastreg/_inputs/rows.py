@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from itertools import pairwise
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastreg._backends.blocks import READABLE, Block, SparseBlock
+from fastreg._backends.blocks import Block, SparseBlock, is_readable
+from fastreg._backends.lazy_columns import LazyColumn
 from fastreg._base.types import Array, Floats
 from fastreg._base.units import Units, exponent_of
 from fastreg._inputs.argument import Argument, Compressed, Pieces
@@ -170,6 +172,18 @@ class Rows(NumberedSource):
     def select(self, selection: range | Array) -> Rows:
         return Rows(self.X, self.y, self.weights, selection=selection)
 
+    def slices(self, step: int) -> Iterator[Rows]:
+        """Yield all the rows, so many at a time, with their labels as levels."""
+        if self.count <= step:
+            yield self
+            return
+        for start in range(0, self.count, step):
+            rows = slice(start, start + step)
+            arguments = [
+                each._replace(parts=[part[rows] for part in each.parts]) for each in self.arguments
+            ]
+            yield Rows(*arguments, labels=self.labels.map(methodcaller("take", rows)))
+
     def in_units(self, units: Units) -> Rows:
         return Rows(
             self.X, self.y, self.weights, selection=self.selection, units=units, labels=self.labels
@@ -241,14 +255,19 @@ class Rows(NumberedSource):
             self.units.are_plain
             and not self.sparse
             and isinstance(self.selection, range)
-            and all(part.dtype in READABLE for part in self.parts)
+            and all(
+                is_readable(part.dtype) and not isinstance(part, LazyColumn) for part in self.parts
+            )
         )
 
     def whole(self) -> Block | None:
         """Return all the rows as one block, if that needs no copy."""
         arrays: list[Any] = self.parts
         for part in arrays:
-            if not isinstance(part, np.ndarray) or part.dtype not in READABLE:
+            is_in_place = isinstance(part, np.ndarray) or (
+                isinstance(part, LazyColumn) and self.count == len(part)
+            )
+            if not (is_in_place and is_readable(part.dtype)):
                 return None
         if not (self.units.are_plain and type(self.selection) is range):
             return None
@@ -323,6 +342,8 @@ class Rows(NumberedSource):
 
     def refuse_bad_values(self, allow_missing: bool = False) -> None:
         """Raise for the first NaN, infinity or negative weight, if there is one."""
+        if self.y and self.y.is_unchecked:
+            raise ValueError("the rows must be checked for missing values")
         if self.sparse and (bad_entry := self.sparse.first_bad_value()):
             raise ValueError(_describe_value("X", bad_entry[2], self.X.locate(*bad_entry[:2])))
         for argument in self.arguments[1:] if self.sparse else self.arguments:

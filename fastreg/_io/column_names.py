@@ -17,6 +17,7 @@ class Wanted(NamedTuple):
     keys: Sequence[Key]
     # For files with no header: the names to give their columns, for each count of columns.
     layouts: Sequence[Sequence[str]] = ()
+    others: Sequence[Key] | None = None  # Any further columns that may be used, or None for all.
 
 
 def fold(name: str | None) -> str:

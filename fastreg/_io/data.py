@@ -1,6 +1,6 @@
 """What a model asks of its data, wherever they lie."""
 
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from fastreg._backends.protocol import Backend
 from fastreg._base.types import Array
@@ -9,8 +9,20 @@ from fastreg._inputs.source import Source
 from fastreg._levels.values import Values
 
 
+class Access(NamedTuple):
+    """How the rows will be used."""
+
+    is_repeated: bool = False  # They will be read more than once.
+    # A missing value in one of these columns would show in the sums, so it need not be sought.
+    unchecked: frozenset[str] = frozenset()
+
+
+ONE_READ = Access()
+
+
 class Data(Protocol):
     backend: Backend
+    is_streamed: bool  # The rows are not in memory.
     is_literal: bool  # Values are taken as they are, with no spellings to allow for.
 
     def usable_names(self) -> list[str]:
@@ -31,7 +43,7 @@ class Data(Protocol):
     def term_levels(self, name: str, values: Values, counts: Array, kept_apart: bool) -> Values:
         """Return a term's levels, the baseline first, from those that the rows have."""
 
-    def batches(self, variables: list[Variable]) -> Source:
+    def batches(self, variables: list[Variable], access: Access = ONE_READ) -> Source:
         """Return the complete rows, as batches."""
 
     def notes(self) -> list[str]:

@@ -1,7 +1,8 @@
 """One table's cells become batches of typed columns."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -21,11 +22,13 @@ from fastreg._inputs.batch import Batch, complete_rows
 from fastreg._inputs.columns import CATEGORY, DATE, FLAG, NUMBER, Column, ColumnRequest, Numbers
 from fastreg._io.cells import dates, numbers
 from fastreg._io.cells.categories import has_words, text_levels, typed_levels
+from fastreg._io.cells.numbers import Style
 from fastreg._io.cells.patterns import are_plain
 from fastreg._io.file_conventions import FileConventions, Samples
-from fastreg._io.footers import is_total
-from fastreg._io.formats.table import OTHER, SCALAR, SPAN, Chunk, Table
+from fastreg._io.footers import is_below_table
+from fastreg._io.formats.table import OTHER, SAMPLE_ROWS, SCALAR, SPAN, Chunk, Table
 from fastreg._io.level_reader import LevelReader
+from fastreg._io.read_options import tidy
 from fastreg._levels.levels import Levels, either
 
 _FLAGS = {"true": 1, "t": 1, "yes": 1, "y": 1, "1": 1, "false": 0, "f": 0, "no": 0, "n": 0, "0": 0}
@@ -72,6 +75,7 @@ class Decoder:
         self.row = 0
         self.places = [table.find(variable.name) for variable in variables]
         self.units: dict[str, str] = {}
+        self.styles: dict[str, Style] = {}  # For columns whose first cells showed nothing.
         self.level_readers: dict[str, LevelReader] = {}
         plain: Samples = []
         others: Samples = []
@@ -139,9 +143,31 @@ class Decoder:
             name, cells, text, partial(self.conventions.read_date, self.table, name)
         )
 
+    def _learns_from(self, name: str, strays: Any) -> bool:
+        """Take up a currency, or a mark between thousands, that the first cells did not show."""
+        first_cells = self.table.sample(self.table.find(name))
+        if name in self.styles or not all(
+            re.fullmatch(r"-?[0-9]{0,3}(\.0+)?", tidy(cell)) for cell in first_cells
+        ):
+            return False
+        sample = strays[:SAMPLE_ROWS].to_pylist()
+        style = numbers.given_style(self.reading) or numbers.style_shown([], [sample]) or self.style
+        if style.decimal != self.style.decimal and self.style.decimal:
+            return False
+        if (unit := numbers.commonest_unit(sample)) and unit != numbers.PERCENT:
+            self.units[name] = self.conventions.unit_of(self.table, name, unit)
+        self.styles[name] = style
+        return True
+
     def _read_numbers(self, name: str, cells: Any) -> Array:
         unit = self.units.get(name, "")
-        found = numbers.read_numbers(cells, self.style, unit, self.reading.missing)
+        found = numbers.read_numbers(
+            cells, self.styles.get(name, self.style), unit, self.reading.missing
+        )
+        if found.strays is not None and self._learns_from(
+            name, cells.filter(pa.array(found.strays))
+        ):
+            return self._read_numbers(name, cells)
         if found.strays is not None:
             row = int(found.strays.argmax())
             cause = numbers.describe_stray(cells[row].as_py(), unit, name in self.features)
@@ -170,7 +196,9 @@ class Decoder:
             return Numbers(column.values, either(column.nulls, _are_among(column.values, listed)))
         return column
 
-    def _levels(self, name: str, j: int, cells: Any) -> Levels:
+    def levels_of(self, name: str, j: int, cells: Any) -> Levels:
+        if isinstance(cells, Levels):
+            return cells
         cells = in_one_piece(cells)
         words = self.reading.missing_levels
         if name in self.level_readers and is_text(cells.type):
@@ -189,7 +217,7 @@ class Decoder:
         columns: list[tuple[str, Column]] = []
         for variable, j, cells in zip(self.variables, self.places, chunk.cells, strict=False):
             if variable.kind == CATEGORY:
-                columns.append((variable.name, self._levels(variable.name, j, cells)))
+                columns.append((variable.name, self.levels_of(variable.name, j, cells)))
             else:
                 columns.append((variable.name, self._numbers(variable, cells)))
 
@@ -201,26 +229,38 @@ class Decoder:
             )
 
         return complete_rows(
-            columns, chunk.n_rows, lambda row: table.place(first + row), describe_infinity
+            columns,
+            chunk.n_rows,
+            lambda row: table.place(first + row),
+            self.backend,
+            describe_infinity,
         )
+
+    def decode_each(self, chunks: Iterable[Chunk]) -> Iterator[Batch]:
+        self.row = 0
+        for chunk in chunks:
+            yield self._decode(chunk)
+            self.row += chunk.n_rows
 
     def levels(self) -> Iterator[list[Levels]]:
         """Yield each column's levels in every row, whether the row is complete or not."""
         names = [variable.name for variable in self.variables]
         for chunk in self.table.chunks(self.places):
-            if not is_total(self.table, chunk):
-                yield list(map(self._levels, names, self.places, chunk.cells))
+            if not is_below_table(self.table, chunk):
+                yield list(map(self.levels_of, names, self.places, chunk.cells))
 
     def batches(self, verbatim: list[int]) -> Iterator[Batch]:
         """Yield the rows.
 
-        A row of totals keeps its place, but has no values and is not counted as incomplete.
+        One below the table keeps its place, but has no values and is not counted as incomplete.
         """
         places = self.places + verbatim
         numeric = self.numeric - set(verbatim)
         for chunk in self.table.chunks(places, numeric, self.style.decimal or "."):
-            if is_total(self.table, chunk):
-                blank = self._decode(Chunk([pa.nulls(1)] * len(places), 1)).take(np.arange(0))
+            if is_below_table(self.table, chunk):
+                blank = self._decode(
+                    Chunk([pa.nulls(chunk.n_rows)] * len(places), chunk.n_rows)
+                ).take(np.arange(0))
                 batch = blank._replace(incomplete=0, missing=Counter())
             else:
                 batch = self._decode(chunk)

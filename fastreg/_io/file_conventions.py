@@ -69,6 +69,11 @@ class FileConventions:
     def _assumed_style(self, table: Table, samples: Samples) -> Style:
         # Semicolons are the habit of those who write decimal commas.
         usual = Style(None if table.separator == ";" and not self.reading.thousands else ".")
+        if self.style is None and any(map(has_ambiguous, samples)):
+            # Columns that are not used may show that 3.037 could be thousands.
+            elsewhere = style_shown([], [table.sample(j)[:200] for j in range(len(table.names))])
+            if elsewhere and elsewhere.decimal == "," and not table.is_typed:
+                return Style(None)
         if self.style in (None, usual):
             return usual
         assert self.style is not None
@@ -87,6 +92,11 @@ class FileConventions:
         )
         if found is None:
             return before or ""
+        if before == PERCENT and not found and table.may_hide_percent:
+            raise ValueError(
+                f"{table.label}: column {name!r} was in %, where 5% is 5, but a workbook's cell "
+                "that shows 5% holds 0.05; give it as text, or save the sheet as CSV"
+            )
         # Plain numbers can stand for a currency's, and in new rows for a percentage's too.
         is_plain_enough = not (found and before) and PERCENT not in (found, earlier_file)
         if before not in (None, found) and not is_plain_enough:

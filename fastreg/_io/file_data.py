@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from fastreg._backends.protocol import Backend
 from fastreg._base.text import list_names
 from fastreg._base.types import Array
 from fastreg._formula.variables import (
@@ -24,13 +26,18 @@ from fastreg._inputs.batch import Batch, complete_rows, joined_batches
 from fastreg._inputs.columns import CATEGORY, DATE, FLAG, NUMBER, Column, Numbers
 from fastreg._inputs.source import Held, Source, Streamed
 from fastreg._io.column_names import Wanted, fold, is_unnamed
+from fastreg._io.data import ONE_READ, Access
 from fastreg._io.decoder import Decoder
 from fastreg._io.file_conventions import FileConventions
-from fastreg._io.formats.files import list_sources, scratch_space, without_repeats
-from fastreg._io.formats.open_table import open_table
-from fastreg._io.formats.table import OTHER, SCALAR, SPAN, Table
+from fastreg._io.flags import in_callers_terms
+from fastreg._io.formats.files import list_sources, without_repeats
+from fastreg._io.formats.open_table import open_tables
+from fastreg._io.formats.table import OTHER, SCALAR, SPAN, Chunk, Table
+from fastreg._io.formats.typed_table import ArrowTable
 from fastreg._io.level_reader import DATE_SAMPLE
 from fastreg._io.read_options import ReadOptions, tidy
+from fastreg._io.scratch import Scratch, scratch_space
+from fastreg._io.spool import Spool, in_parts, spool_limit
 from fastreg._io.survey import (
     EMPTY,
     Survey,
@@ -52,13 +59,13 @@ JOINED_VALUES = 1 << 17
 HELD_VALUES = 1 << 21
 
 
-def _no_rows(variables: list[Variable]) -> Batch:
+def _no_rows(variables: list[Variable], backend: Backend) -> Batch:
     no_levels = Levels.one_row_each([Values(np.empty(0, object))])
     columns: list[tuple[str, Column]] = [
         (name, no_levels if kind == CATEGORY else Numbers(np.empty(0)))
         for name, kind, _ in variables
     ]
-    return complete_rows(columns, 0, str)
+    return complete_rows(columns, 0, str, backend)
 
 
 def _types(batch: Batch) -> list[Any]:
@@ -67,8 +74,12 @@ def _types(batch: Batch) -> list[Any]:
 
 class FileData:
     is_literal = False
+    is_streamed = True
 
-    def __init__(self, tables: list[Table], reading: ReadOptions, notes: list[str]) -> None:
+    def __init__(
+        self, tables: list[Table], reading: ReadOptions, notes: list[str], scratch: Scratch
+    ) -> None:
+        self.scratch = scratch
         self.tables = tables
         self.first = tables[0]
         self.reading = reading
@@ -129,7 +140,7 @@ class FileData:
             return Variable(name, CATEGORY)
         kind = self._kind(name)
         if use == AS_NUMBER and kind == CATEGORY:
-            return Variable(name, NUMBER)
+            return self.numeric_column(self.first.find(name))
         return Variable(name, kind)
 
     def offer_as_categories(self, names: list[str]) -> None:
@@ -137,7 +148,9 @@ class FileData:
         self.features = frozenset(names)
 
     def numeric_column(self, j: int) -> Variable:
-        return Variable(self.first.names[j], FLAG if self.first.stored_kind(j) == FLAG else NUMBER)
+        words = {tidy(cell).lower() for cell in set(self.first.sample(j))} - self.reading.missing
+        is_flag = self.first.stored_kind(j) == FLAG or set() < words <= {"true", "false"}
+        return Variable(self.first.names[j], FLAG if is_flag else NUMBER)
 
     def term_levels(self, name: str, values: Values, counts: Array, kept_apart: bool) -> Values:
         has_own_order = values.declared is not None or (self.first.is_typed and not values.is_text)
@@ -182,12 +195,40 @@ class FileData:
         if waiting:
             yield joined_batches(waiting, self.backend)
 
-    def batches(self, variables: list[Variable]) -> Source:
+    def _is_worth_spooling(self, width: int) -> bool:
+        """Return whether this is one large Parquet table, with ample room for a copy."""
+        if len(self.tables) > 1 or not (isinstance(self.first, ArrowTable) and self.first.n_rows):
+            return False
+        return HELD_VALUES < self.first.n_rows * width < spool_limit() // 32
+
+    def _spooled(self, variables: list[Variable]) -> Source:
+        """Decode the rows and their labels once, and read them again from a copy."""
+        decoder = Decoder(self.first, variables, self.spelling, self.features)
+        spool = Spool(self.scratch, self.first.label, self.backend)
+        levels = {
+            k: partial(decoder.levels_of, variable.name, decoder.places[k])
+            for k, variable in enumerate(variables)
+            if variable.kind == CATEGORY
+        }
+        columns = (chunk.cells for chunk in self.first.chunks(decoder.places))
+        spool.fill(in_parts(columns, spool.least_rows), levels)
+
+        def read() -> Iterator[Batch]:
+            with counting_bar(self.reading.progress, None, "reading", " rows") as count:
+                for batch in decoder.decode_each(Chunk(cells, len(cells[0])) for cells in spool):
+                    yield batch
+                    count(batch.n_read)
+
+        return Streamed(read)
+
+    def batches(self, variables: list[Variable], access: Access = ONE_READ) -> Source:
         for name, kind, _ in variables:
             if name in self.read_from_text and kind != CATEGORY:
                 self.own_notes.append(
                     f"column {name!r} is stored as text, and is read as {kind}s; C(…) makes levels"
                 )
+        if access.is_repeated and self._is_worth_spooling(len(variables)):
+            return self._spooled(variables)
         stream = self._joined_batches(variables)
         begun: list[Batch] = []
         size = 0
@@ -197,7 +238,7 @@ class FileData:
             if size > HELD_VALUES or _types(batch) != _types(begun[0]):
                 break
         else:
-            return Held(joined_batches(begun or [_no_rows(variables)], self.backend))
+            return Held(joined_batches(begun or [_no_rows(variables, self.backend)], self.backend))
         # The first read goes on from here, and lets go of each batch that it has used.
         under_way = [chain((begun.pop(0) for _ in range(len(begun))), stream)]
         return Streamed(lambda: under_way.pop() if under_way else self._joined_batches(variables))
@@ -232,13 +273,8 @@ class FileData:
 
 @contextmanager
 def open_files(source: Any, wanted: Wanted, reading: ReadOptions) -> Iterator[FileData]:
-    with scratch_space() as scratch:
+    with in_callers_terms(), scratch_space() as scratch:
         notes: list[str] = []
         sources = list_sources(source, scratch)
-        first, *rest = sources if reading.repeats else without_repeats(sources, notes)
-        tables = [open_table(first, wanted, reading, scratch)]
-        if rest and not wanted.layouts:  # Positions are the first table's.
-            names = [tables[0].names[tables[0].find(key)] for key in wanted.keys]
-            wanted = Wanted(names, [tables[0].names] if tables[0].headerless else [])
-        tables += [open_table(other, wanted, reading, scratch) for other in rest]
-        yield FileData(tables, reading, notes)
+        sources = sources if reading.repeats else without_repeats(sources, notes)
+        yield FileData(open_tables(sources, wanted, reading, scratch), reading, notes, scratch)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from functools import partial
 from typing import Any
 
@@ -19,7 +19,7 @@ from fastreg._formula.variables import (
     named,
     no_such_column,
 )
-from fastreg._inputs.batch import Batch, complete_rows
+from fastreg._inputs.batch import LAZY_ROWS, Batch, complete_rows
 from fastreg._inputs.checks import are_equal
 from fastreg._inputs.columns import (
     CATEGORY,
@@ -36,18 +36,46 @@ from fastreg._inputs.columns import (
 from fastreg._inputs.decoding import decode, library_of, open_frame
 from fastreg._inputs.opening import partitions_of
 from fastreg._inputs.source import Held, Source
+from fastreg._io.data import ONE_READ, Access
 from fastreg._levels.levels import Levels
 from fastreg._levels.values import Values
 
 LABEL = "the data"
+# Rows to look at, in each of three places, before a column is taken to have no missing values.
+SAMPLED_ROWS = 512
 
 
 def is_frame(data: Any) -> bool:
     return isinstance(data, Mapping) or library_of(data) == "pandas" or open_frame(data) is not None
 
 
+def as_numbers(column: Column, name: str, kind: str) -> Numbers:
+    """Return a column as the numbers or the dates that a variable of this kind needs."""
+    if isinstance(column, Levels):
+        if not column.size:
+            return Numbers(np.full(len(column), np.nan))
+        if kind == DATE and column.values.is_text:  # It is ISO text, as in a dict of scalars.
+            instants = np.array([*column.values.array, "NaT"], "datetime64[us]")
+            return Numbers(instants[column.codes])
+    elif (kind_of(column) == DATE) == (kind == DATE) or np.isnan(column.readable()).all():
+        return column
+    raise ValueError(f"column {name!r} holds {_PLURALS[kind_of(column)]}, not {kind}s")
+
+
+def _seems_complete(column: Column) -> bool:
+    if isinstance(column, Levels):
+        return True
+    values = column.values
+    if column.nulls is not None or values.dtype.kind != "f":
+        return column.nulls is None
+    middle = len(values) // 2
+    pieces = values[:SAMPLED_ROWS], values[middle : middle + SAMPLED_ROWS], values[-SAMPLED_ROWS:]
+    return not np.isnan(np.concatenate(pieces)).any()
+
+
 class FrameData:
     is_literal = True
+    is_streamed = False
 
     def __init__(self, frame: Any, backend: Backend) -> None:
         if library_of(frame) == "pandas" and hasattr(frame, "iloc") and frame.ndim == 1:
@@ -151,33 +179,24 @@ class FrameData:
             raise ValueError(f"the columns differ in length: {listing}")
         return next(iter(names), 1)
 
-    def _as_numbers(self, name: str, kind: str) -> Numbers:
-        column = self.column(name)
-        if isinstance(column, Levels):
-            if not column.size:
-                return Numbers(np.full(len(column), np.nan))
-            if kind == DATE and column.values.is_text:  # It is ISO text, as in a dict of scalars.
-                instants = np.array([*column.values.array, "NaT"], "datetime64[us]")
-                return Numbers(instants[column.codes])
-        elif (kind_of(column) == DATE) == (kind == DATE) or np.isnan(column.readable()).all():
-            return column
-        raise ValueError(f"column {name!r} holds {_PLURALS[kind_of(column)]}, not {kind}s")
-
-    def batch(self, variables: list[Variable]) -> Batch:
+    def batch(self, variables: list[Variable], unchecked: Set[str] = frozenset()) -> Batch:
         columns: list[tuple[str, Column]] = []
         for name, kind, _ in variables:
             if kind == CATEGORY:
                 columns.append((name, as_levels(self.column(name, True), self.backend)))
             else:
-                columns.append((name, self._as_numbers(name, kind)))
+                columns.append((name, as_numbers(self.column(name), name, kind)))
         count = self.count_rows({name: len(column) for name, column in columns})
         columns = [
             (name, each if len(each) == count else repeated(each, count)) for name, each in columns
         ]
-        return complete_rows(columns, count, f"{LABEL}, row {{}}".format)
+        if count < LAZY_ROWS or not all(_seems_complete(column) for _, column in columns):
+            unchecked = frozenset()
+        place = f"{LABEL}, row {{}}".format
+        return complete_rows(columns, count, place, self.backend, unchecked=unchecked)
 
-    def batches(self, variables: list[Variable]) -> Source:
-        return Held(self.batch(variables))
+    def batches(self, variables: list[Variable], access: Access = ONE_READ) -> Source:
+        return Held(self.batch(variables, access.unchecked))
 
     def notes(self) -> list[str]:
         return []
@@ -196,6 +215,8 @@ def _partition_batch(variables: list[Variable], backend: Backend, partition: Any
 class DistributedFrame(FrameData):
     """A Dask frame. Its kinds are those of a frame with no rows, where objects count as text."""
 
+    is_streamed = True
+
     def __init__(
         self, frame: Any, blank: Any, backend: Backend, on_read: Callable[[int], None]
     ) -> None:
@@ -206,7 +227,7 @@ class DistributedFrame(FrameData):
     def _index_names(self) -> list[str]:
         return []
 
-    def batches(self, variables: list[Variable]) -> Source:
+    def batches(self, variables: list[Variable], access: Access = ONE_READ) -> Source:
         for variable in variables:
             self.stored(variable.name)  # It raises if there is no such column.
         keys = list(dict.fromkeys(self.keys[self.places[each.name]] for each in variables))

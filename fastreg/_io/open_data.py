@@ -11,6 +11,8 @@ from fastreg._io.column_names import Wanted
 from fastreg._io.data import Data
 from fastreg._io.frame_data import DistributedFrame, FrameData, is_frame
 from fastreg._io.read_options import ReadOptions
+from fastreg._io.scratch import scratch_space
+from fastreg._io.streams import is_stream, open_stream
 from fastreg._progress import counting_bar
 
 
@@ -18,7 +20,7 @@ def require_extra() -> None:
     try:
         import pyarrow  # noqa: F401
     except ImportError as error:
-        raise missing_extra("tables", "Reading files, or fit_table,") from error
+        raise missing_extra("tables", "Reading files or streams, or fit_table,") from error
 
 
 @contextmanager
@@ -32,6 +34,13 @@ def open_data(source: Any, wanted: Wanted, reading: ReadOptions, literally: bool
         )
         with counting_bar(reading.progress, None, "reading", " passes") as count:
             yield DistributedFrame(source, blank, backend, count)
+    elif literally and is_stream(source):
+        reading.refuse_spellings()
+        require_extra()
+        from fastreg._io.stream_data import StreamData
+
+        with scratch_space() as scratch:
+            yield StreamData(open_stream(source), scratch, reading)
     elif literally and is_frame(source):
         reading.refuse_spellings()
         yield FrameData(source, reading.kernels())

@@ -5,18 +5,35 @@ import re
 import unicodedata
 from dataclasses import dataclass, field, fields
 from datetime import datetime
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
 from fastreg._backends.protocol import Backend
 from fastreg._backends.selection import select_backend
 from fastreg._base import options
+from fastreg._io.flags import in_callers_terms
 
 MISSING = ("", "na", "n/a", "nan", "null", "?", "#n/a", "<na>")
 # Exporters that pad their cells leave the quotes inside the padding.
 PADDING = ' \t\u00a0\ufeff"'
-_SPELLINGS = "na not_na sep quote decimal thousands date_format encoding skip sheet"
+_SPELLINGS = "na not_na sep quote decimal thousands date_format encoding skip rows sheet"
 _SHORTHANDS = {"T": "%H:%M:%S", "F": "%Y-%m-%d", "g": "%f", "n": "%f", "h": "%b"}
+
+
+# What other libraries call some options.
+_OTHER_NAMES = {
+    "vcov": "cov= or cluster",
+    "cov_type": "cov",
+    "groups": "cluster",
+    "delimiter": "sep",
+}
+_OTHER_NAMES |= {
+    "sample_weight": "weights",
+    "skiprows": "skip",
+    "na_values": "na",
+    "maxlags": "lags",
+}
 
 
 def tidy(text: str | None) -> str:
@@ -47,6 +64,7 @@ class ReadOptions:
     date_format: str | None = None
     encoding: str | None = None
     skip: int | None = None
+    rows: int | None = None
     sheet: str | int | None = None
     progress: bool = False
     n_jobs: int | None = None
@@ -56,7 +74,10 @@ class ReadOptions:
     # Whether a file that is named twice is read twice, as it is for predictions.
     repeats: bool = False
 
+    @in_callers_terms()
     def __post_init__(self) -> None:
+        if self.rows is not None:
+            options.integer("rows", self.rows, 1)
         options.choice("decimal", self.decimal, (".", ",", None))
         options.choice("thousands", self.thousands, (",", ".", " ", "'", None))
         options.choice("quote", self.quote, ('"', "'", "", None))
@@ -86,6 +107,10 @@ class ReadOptions:
     def of(keywords: dict[str, Any], **others: Any) -> "ReadOptions":
         allowed = [each.name for each in fields(ReadOptions)[:-2]]
         if unknown := [name for name in keywords if name not in allowed]:
+            known = [*allowed, "weights", "cov", "cluster", "lags", "time", "unit"]
+            near = [name for name in get_close_matches(unknown[0], known) if name != unknown[0]]
+            if meant := _OTHER_NAMES.get(unknown[0]) or next(iter(near), None):
+                raise TypeError(f"{unknown[0]!r} is not an option; did you mean {meant}=?")
             raise TypeError(
                 f"{unknown[0]!r} is not an option; those for reading are {', '.join(allowed)}"
             )

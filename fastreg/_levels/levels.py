@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fastreg._backends.protocol import Backend
+from fastreg._backends.side_by_side import in_slices
 from fastreg._base.types import Array
 from fastreg._levels.spelling import full_name_of
 from fastreg._levels.values import Declared, Values, is_missing, key_of, objects, with_none
@@ -22,12 +23,18 @@ class Levels:
     """Every level has a row. A combined level, such as a firm in a year, has several values.
 
     The codes are int32, with −1 for a missing value. Sorted rows may be given by the `starts` of
-    their runs instead, which end with the count of rows.
+    their runs instead, which end with the count of rows. Levels with many rows are given
+    a `backend`, whose threads then do the work on them.
     """
 
     def __init__(
-        self, columns: list[Values], codes: Array | None, starts: Array | None = None
+        self,
+        columns: list[Values],
+        codes: Array | None,
+        starts: Array | None = None,
+        backend: Backend | None = None,
     ) -> None:
+        self.backend = backend
         self.columns = columns
         self.starts = starts
         self._codes = codes
@@ -54,8 +61,8 @@ class Levels:
     @property
     def codes(self) -> Array:
         if self._codes is None:
-            assert self.starts is not None
-            self._codes = np.repeat(np.arange(self.size, dtype=np.int32), np.diff(self.starts))
+            assert self.starts is not None and self.backend is not None
+            self._codes = self.backend.expand_runs(self.starts)
         return self._codes
 
     def __len__(self) -> int:
@@ -71,28 +78,48 @@ class Levels:
         """Return each level's count of rows."""
         if self.starts is not None:
             return np.diff(self.starts)
+        if self.backend:
+            return self.backend.count_codes(self.codes, self.size)
         return np.bincount(self.codes + 1, minlength=self.size + 1)[1:]
 
     def with_columns(self, columns: list[Values]) -> Levels:
-        return Levels(columns, self._codes, self.starts)
+        return Levels(columns, self._codes, self.starts, self.backend)
 
     def take(self, rows: Any) -> Levels:
         """Return these rows, and only the levels that they have."""
-        codes = np.ascontiguousarray(self.codes[rows])
-        is_used = np.zeros(self.size + 1, bool)
-        is_used[codes] = True
-        is_used = is_used[:-1]
+        backend = self.backend
+        if isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
+            codes = gathered(self.codes, rows, backend.threads if backend else 1)
+        else:
+            codes = np.ascontiguousarray(self.codes[rows])
+        taken = Levels(self.columns, codes, backend=backend)
+        is_used = taken.counts() > 0
         if is_used.all():
-            return Levels(self.columns, codes)
-        columns = [values.take(is_used) for values in self.columns]
-        return Levels(columns, recoded(codes, np.cumsum(is_used) - 1))
+            return taken
+        table = np.cumsum(is_used, dtype=np.int32) - 1
+        codes = recoded(codes, table, backend)
+        used = np.flatnonzero(is_used)
+        return Levels([values.take(used) for values in self.columns], codes, backend=backend)
 
     def name(self, code: int) -> str:
         return "^".join(values.take([code]).spelled()[0] for values in self.columns)
 
 
-def recoded(codes: Array, table: Array) -> Array:
+def gathered(values: Array, rows: Array, threads: int) -> Array:
+    """Return values[rows], for a flat array."""
+    taken = np.empty(len(rows), values.dtype)
+
+    def gather(some: slice) -> None:
+        taken[some] = values[rows[some]]
+
+    in_slices(gather, len(rows), threads)
+    return taken
+
+
+def recoded(codes: Array, table: Array, backend: Backend | None = None) -> Array:
     """Return table[codes], with −1 kept."""
+    if backend and len(table) and len(codes):
+        return backend.recode(codes.astype(np.int32), table)
     return np.append(table, -1).astype(np.int32)[codes]
 
 
@@ -130,13 +157,13 @@ def either(first: Array | None, second: Array | None) -> Array | None:
 def _of_integers(keys: Array, missing: Array | None, backend: Backend) -> Levels:
     if missing is None and len(keys):
         distinct, codes, starts = backend.group_integers(keys)
-        return Levels([Values(distinct)], codes, starts)
+        return Levels([Values(distinct)], codes, starts, backend)
     codes = np.full(len(keys), -1, np.int32)
     if missing is None or missing.all():
         return Levels([Values(keys[:0])], codes)
     present = _of_integers(keys[~missing], None, backend)
     codes[~missing] = present.codes
-    return Levels(present.columns, codes)
+    return Levels(present.columns, codes, backend=backend)
 
 
 def _of_objects(array: Array, missing: Array | None, may_be_mixed: bool) -> Levels:
@@ -195,34 +222,51 @@ def reordered(levels: Levels, order: Array) -> Levels:
     )
 
 
-def levels_of_codes(categories: Levels, codes: Array) -> Levels:
+def levels_of_codes(categories: Levels, codes: Array, backend: Backend) -> Levels:
     """Return the levels of rows that point into `categories`, whose own rows may repeat a level."""
     if np.array_equal(categories.codes, np.arange(len(categories))):
-        return Levels(categories.columns, codes.astype(np.int32, copy=False)).take(slice(None))
-    return Levels(categories.columns, recoded(codes, categories.codes)).take(slice(None))
+        codes = codes.astype(np.int32, copy=False)
+    else:
+        codes = recoded(codes, categories.codes, backend)
+    return Levels(categories.columns, codes, backend=backend).take(slice(None))
 
 
-def categorical(categories: Levels, codes: Array, is_ordered: bool) -> Levels:
+def categorical(categories: Levels, codes: Array, is_ordered: bool, backend: Backend) -> Levels:
     """Return `levels_of_codes`, with the levels in the order in which the categories come."""
     categories = reordered(categories, np.argsort(first_rows(categories)))
     declared = Declared(categories.values.array, is_ordered)
     return levels_of_codes(
-        categories.with_columns([replace(categories.values, declared=declared)]), codes
+        categories.with_columns([replace(categories.values, declared=declared)]), codes, backend
     )
+
+
+def _pair_keys(first: Levels, second: Levels, backend: Backend) -> Array:
+    high = first.codes
+    low = second.codes
+    keys = np.empty(len(high), np.int64)
+
+    def pair(rows: slice) -> None:
+        np.add(high[rows] * np.int64(second.size), low[rows], out=keys[rows])
+
+    in_slices(pair, len(keys), backend.threads)
+    return keys
 
 
 def combinations(parts: list[Levels], backend: Backend) -> tuple[list[Levels], Levels]:
     """Return the distinct rows of these columns in sorted order, and which each row is."""
-    owners = [np.arange(parts[0].size)]
+    owners = [np.arange(parts[0].size, dtype=np.int32)]
     rows = parts[0]
+    numbers = owners[0]
     for part in parts[1:]:
-        keys = rows.codes.astype(np.int64) * part.size + part.codes
-        rows = _of_integers(keys, either(rows.missing(), part.missing()), backend)
+        rows = _of_integers(
+            _pair_keys(rows, part, backend), either(rows.missing(), part.missing()), backend
+        )
         earlier, own = np.divmod(rows.values.array, max(part.size, 1))
         owners = [*(codes[earlier] for codes in owners), own]
+        numbers = np.arange(rows.size, dtype=np.int32)
     pairs = zip(parts, owners, strict=True)
-    distinct = [Levels(part.columns, own.astype(np.int32)) for part, own in pairs]
-    return distinct, rows.with_columns([Values(np.arange(rows.size))])
+    distinct = [Levels(part.columns, own.astype(np.int32, copy=False)) for part, own in pairs]
+    return distinct, Levels([Values(numbers)], rows.codes, rows.starts, backend)
 
 
 def crossed(parts: list[Levels], backend: Backend) -> Levels:

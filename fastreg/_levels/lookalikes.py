@@ -7,6 +7,8 @@ from decimal import Decimal
 
 from fastreg._levels.lookup import UNSEEN
 
+_LOOSE_EDGES = ("\n ", " \n", ".\n", "\t", '"', "\0")
+
 
 def _loosely(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().strip(' \t"\0\ufeff').removesuffix(".")
@@ -21,6 +23,11 @@ def lookalikes(counts: Mapping[str, int]) -> list[list[str]]:
 
 
 def has_lookalikes(names: list[str]) -> bool:
+    """Return whether any of some distinct names look alike. Most ids show at once that none can."""
+    text = "\n".join(["", *names, ""])
+    has_one_case = text.isascii() and text in (text.lower(), text.upper())
+    if has_one_case and not any(edge in text for edge in _LOOSE_EDGES):
+        return False
     return len(set(map(_loosely, names))) < len(names)
 
 

@@ -59,6 +59,14 @@ class ColumnLookup:
         return self.known.array[order], order
 
     @cached_property
+    def _by_shared_place(self) -> Array:
+        assert self.known.shared is not None
+        dictionary, own = self.known.shared
+        places = np.full(len(dictionary), UNSEEN)
+        places[own[::-1]] = np.arange(len(own))[::-1]
+        return places
+
+    @cached_property
     def _by_key(self) -> dict[Any, int]:
         array = self.known.array
         keys = array.tolist() if self.known.is_text else list(map(key_of, array))
@@ -116,6 +124,8 @@ class ColumnLookup:
         """Return the place of each value, or UNSEEN."""
         if not (len(self.known) and len(new)):
             return np.full(len(new), UNSEEN)
+        if (shared := new.places_in(self.known)) is not None:
+            return self._by_shared_place[shared]
         places = self._find_equal(new)
         is_same_type = new.array.dtype == self.known.array.dtype != object
         if not is_same_type and len(rest := np.flatnonzero(places == UNSEEN)):
@@ -151,7 +161,7 @@ class Lookup:
     def find(self, columns: list[Values]) -> Array:
         """Return the code of each of these levels, or UNSEEN."""
         if columns is self.columns:
-            return np.arange(self.size)
+            return np.arange(self.size, dtype=np.int32)
         places, *others = map(ColumnLookup.find, self._lookups, columns)
         if not (others and self.size):
             return places
@@ -206,6 +216,10 @@ def _matched(parts: list[Values]) -> Array:
 
 def _joined_column(parts: list[Values], backend: Backend) -> Levels:
     """Join the parts' levels, which are sorted unless some part declares an order of all."""
+    shared = [places for part in parts if (places := part.places_in(parts[0])) is not None]
+    if parts[0].shared and len(shared) == len(parts):
+        dictionary = parts[0].shared[0].for_sharing()
+        return Levels([dictionary], np.concatenate(shared), backend=backend).take(slice(None))
     levels = levels_of(concatenated(parts), backend, may_be_mixed=True)
     declarations = {id(part.declared): part.declared for part in parts if part.declared}
     for declared in declarations.values():
@@ -221,5 +235,5 @@ def stacked(parts: list[Levels], backend: Backend) -> Levels:
     columns = zip(*(part.columns for part in parts), strict=True)
     merged = crossed([_joined_column(list(column), backend) for column in columns], backend)
     tables = np.split(merged.codes, np.cumsum([part.size for part in parts])[:-1])
-    codes = [recoded(part.codes, table) for table, part in zip(tables, parts, strict=True)]
-    return Levels(merged.columns, np.concatenate(codes))
+    codes = [recoded(part.codes, table, backend) for table, part in zip(tables, parts, strict=True)]
+    return Levels(merged.columns, np.concatenate(codes), backend=backend)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -38,13 +38,25 @@ class Values:
     spellings: Array | None = None  # what the source called each, if it has its own names
     zone: str | None = None
     declared: Declared | None = None
+    # Parts of a stream share all the sorted values, and are matched by their places among those.
+    shared: tuple[Values, Array] | None = None
 
     def __len__(self) -> int:
         return len(self.array)
 
     def take(self, places: Any) -> Values:
         spellings = None if self.spellings is None else self.spellings[places]
-        return Values(self.array[places], spellings, self.zone, self.declared)
+        shared = self.shared and (self.shared[0], self.shared[1][places])
+        return Values(self.array[places], spellings, self.zone, self.declared, shared)
+
+    def for_sharing(self) -> Values:
+        return replace(self, shared=(self, np.arange(len(self), dtype=np.int32)))
+
+    def places_in(self, other: Values) -> Array | None:
+        """Return these values' places in the dictionary that both share, if there is one."""
+        if self.shared and other.shared and self.shared[0] is other.shared[0]:
+            return self.shared[1]
+        return None
 
     @cached_property
     def is_text(self) -> bool:

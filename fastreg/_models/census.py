@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from fastreg._backends.protocol import Backend
+from fastreg._backends.side_by_side import SLICE_ROWS, in_slices
+from fastreg._base.types import Array
 from fastreg._effects.graph import Cells
 from fastreg._inputs.batch import Batch
 from fastreg._levels.levels import Levels, combinations
 from fastreg._levels.tally import LevelTotals, Tally, add_each, add_tallies, count_by_level, settled
 from fastreg._models.specification import Specification
 from fastreg._moments.summing import MAX_FEATURES
-
-# Rows to try first, since most effects that are not nested in a cluster show it at once.
-FIRST_ROWS = 4096
 
 
 class Census(NamedTuple):
@@ -38,8 +38,10 @@ class Census(NamedTuple):
         """Return the effects that are nested in some cluster."""
         nested = set()
         pairs = product(range(len(spec.formula.effects)), spec.labels.clusters)
-        for (effect, _), nest in zip(pairs, self.nests, strict=True):
-            if nest:
+        for (effect, cluster), nest in zip(pairs, self.nests, strict=True):
+            if spec.formula.effects[effect] == cluster:
+                nested.add(effect)
+            elif nest:
                 (levels, _), counts = settled(nest, backend)
                 if len(counts) == levels.size:
                     nested.add(effect)
@@ -61,21 +63,33 @@ def require_few_levels(name: str, count: int) -> None:
         )
 
 
-def _nest(effect: Levels, cluster: Levels) -> Tally | None:
-    owners = np.arange(effect.size, dtype=np.int32)
-    if effect is not cluster:
-        for rows in (slice(FIRST_ROWS), slice(None)):
-            owners[effect.codes[rows]] = cluster.codes[rows]
-            if (owners[effect.codes[rows]] != cluster.codes[rows]).any():
-                return None
+def _is_owned(owners: Array, effect: Array, cluster: Array, rows: slice) -> bool:
+    return bool((owners[effect[rows]] == cluster[rows]).all())
+
+
+def _nest(effect: Levels, cluster: Levels, backend: Backend) -> Tally | None:
+    if effect is cluster:  # Their names show that.
+        return None
+    owners = np.empty(effect.size, np.int32)
+    own = effect.codes
+    clusters = cluster.codes
+
+    def note_owners(rows: slice) -> None:
+        owners[own[rows]] = clusters[rows]
+
+    # Most effects that are not nested in a cluster show it in the first slice.
+    for count in (min(SLICE_ROWS, len(own)), len(own)):
+        in_slices(note_owners, count, backend.threads)
+        if not all(in_slices(partial(_is_owned, owners, own, clusters), count, backend.threads)):
+            return None
     levels = [Levels.one_row_each(effect.columns), Levels(cluster.columns, owners)]
-    return (LevelTotals(levels, np.ones((effect.size, 1))),)
+    return (LevelTotals(levels, np.broadcast_to(1.0, (effect.size, 1))),)
 
 
 def _tally_cells(spec: Specification, backend: Backend, batch: Batch) -> LevelTotals:
     levels, rows = combinations([batch.levels[names] for names in spec.formula.effects], backend)
     counts = rows.counts().astype(np.float64)
-    weights = np.bincount(rows.codes, batch.numbers[spec.weights]) if spec.weights else counts
+    weights = np.bincount(rows.codes, batch.values(spec.weights)) if spec.weights else counts
     return LevelTotals(levels, np.column_stack([counts, weights]))
 
 
@@ -96,7 +110,10 @@ def census_of(plan: CensusPlan, batch: Batch) -> Census:
         [count_by_level(batch.levels[name,]) for name in spec.categories],
         [_tally_text(batch.levels[name,]) for name in plan.text_columns],
         (_tally_cells(spec, plan.backend, batch),) if labels.effects and plan.tallies_cells else (),
-        [_nest(effect, cluster) for effect, cluster in product(labels.effects, labels.clusters)],
+        [
+            _nest(effect, cluster, plan.backend)
+            for effect, cluster in product(labels.effects, labels.clusters)
+        ],
     )
 
 
@@ -126,7 +143,7 @@ def cells_of(spec: Specification, census: Census, whole: Batch | None, backend: 
         levels = [whole.levels[names] for names in spec.formula.effects]
         if len(levels) == 1 or 2 * math.prod(each.size for each in levels) > whole.n_rows:
             weights = (
-                np.ascontiguousarray(whole.numbers[spec.weights], np.float64)
+                np.ascontiguousarray(whole.values(spec.weights), np.float64)
                 if spec.weights
                 else None
             )

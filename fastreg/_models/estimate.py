@@ -11,7 +11,7 @@ from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
 from fastreg._base.types import Floats
 from fastreg._effects.effect_values import Effects, effects_of
-from fastreg._effects.graph import components_of, rank_of
+from fastreg._effects.graph import Cells, components_of, rank_of
 from fastreg._effects.within import Within, absorb
 from fastreg._estimators.linear import LinearRegression, regression_of
 from fastreg._formula.design import Design
@@ -19,7 +19,6 @@ from fastreg._inference.bread import Bread
 from fastreg._inference.estimable import Relation, relation_of
 from fastreg._inference.instruments import Roles, two_stage
 from fastreg._inference.system import Absorption, System
-from fastreg._inputs.batch import Batch
 from fastreg._inputs.schema import Schema
 from fastreg._inputs.source import Source
 from fastreg._io.data import Data
@@ -32,11 +31,6 @@ from fastreg._moments.summing import sum_source
 from fastreg._progress import counting_bar
 from fastreg._solvers.predictions import far_mean
 
-# Effects and instruments need their columns written out. Rows in memory that make more values than
-# this are written out anew for each read, in slices.
-HELD_VALUES = 1 << 27
-SLICE_VALUES = 1 << 24
-
 
 class Estimate(NamedTuple):
     estimator: LinearRegression
@@ -44,14 +38,6 @@ class Estimate(NamedTuple):
     system: System | None  # It is None if the estimator can give it.
     effects: Effects | None = None
     relation: Relation | None = None
-
-
-def _written_out(spec: Specification, design: Design, batches: Source) -> Source:
-    width = len(design.names) + 1
-    whole = batches.only_part
-    if whole is None or whole.n_rows * width > HELD_VALUES:
-        batches = batches.split(partial(Batch.slices, step=SLICE_VALUES // width))
-    return batches.map(partial(spec.rows, design, True))
 
 
 def _system(
@@ -92,15 +78,35 @@ def _roles(coded: Coded) -> Roles:
     return Roles(list(range(m)), list(range(m, n)), list(range(n, sum(widths))))
 
 
-def _effect_values(within: Within, slopes: Floats) -> tuple[list[Floats], Floats | None]:
+def _effect_values(
+    within: Within, slopes: Floats, backend: Backend
+) -> tuple[list[Floats], Floats | None]:
     """Return each effect's values, and any centre of the columns that they are about."""
     columns = [*range(len(slopes)), -1]
-    tables = [table[:, columns] for table in within.tables]
-    centre = None
-    if (mean := far_mean(within.before)) is not None:
-        centre = mean[0, columns]
-        tables[0] = tables[0] - centre
-    return [np.einsum("ij,j->i", table.hi, np.append(-slopes, 1)) for table in tables], centre
+    factors = np.zeros(len(within.before.epsilon))  # Any instruments have none.
+    factors[columns] = np.append(-slopes, 1)
+    if (mean := far_mean(within.before)) is None:
+        return within.effects_on(factors, None, backend), None
+    return within.effects_on(factors, mean[0], backend), mean[0, columns]
+
+
+def _absorbed(
+    spec: Specification,
+    sample: Sample,
+    cells: Cells,
+    rows: Source,
+    progress: bool,
+    backend: Backend,
+) -> Within:
+    design = sample.coded.design
+    whole = sample.batches.only_part
+    if whole is not None and len(cells.levels) == 1 and design.has_many_levels:
+        from fastreg._effects.coded_within import absorb_from_sums
+
+        if within := absorb_from_sums(spec.rows(design, False, whole), rows.only_part, backend):
+            return within
+    with counting_bar(progress, None, "absorbing", " steps") as on_step:
+        return absorb(rows, cells, backend, on_step)
 
 
 def estimate(spec: Specification, sample: Sample, reading: ReadOptions, data: Data) -> Estimate:
@@ -113,13 +119,12 @@ def estimate(spec: Specification, sample: Sample, reading: ReadOptions, data: Da
     design = Design(full.variables, full.terms[: n_endogenous + n_exogenous], full.is_literal)
     n = len(design.names)
     intercept = formula.intercept and not formula.effects
-    rows = _written_out(spec, full, sample.batches)
+    rows = sample.batches.map(partial(spec.rows, full, True))
 
     rank = 0
     absorption = None
     if cells := sample.cells:
-        with counting_bar(reading.progress, None, "absorbing", " steps") as on_step:
-            within = absorb(rows, cells, backend, on_step)
+        within = _absorbed(spec, sample, cells, rows, reading.progress, backend)
         components = components_of(cells, backend)
         rank = rank_of(list(range(len(cells.sizes))), cells.sizes, components)
         nested = rank_of(sample.census.nested_effects(spec, backend), cells.sizes, components)
@@ -144,7 +149,7 @@ def estimate(spec: Specification, sample: Sample, reading: ReadOptions, data: Da
     model = regression_of(system, reading.n_jobs, reading.backend)
     if not cells:
         return Estimate(model, design, system, None, relation_of(system.bread, sums))
-    values, centre = _effect_values(within, model.coef_)
+    values, centre = _effect_values(within, model.coef_, backend)
     effects = effects_of(
         list(formula.effects),
         cells,
@@ -155,5 +160,5 @@ def estimate(spec: Specification, sample: Sample, reading: ReadOptions, data: Da
         centre,
     )
     return Estimate(
-        model, design, system, effects, relation_of(system.bread, within.before, within.tables)
+        model, design, system, effects, relation_of(system.bread, within.before, within)
     )

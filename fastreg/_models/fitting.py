@@ -1,5 +1,6 @@
 """The two ways to fit a table: by a formula, or by a target and its features."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,14 @@ from fastreg._base import options
 from fastreg._estimators.gradient_descent import GradientDescent
 from fastreg._estimators.moments import moments_of
 from fastreg._io.column_names import Key
+from fastreg._io.data import Data
+from fastreg._io.flags import worded
 from fastreg._io.open_data import require_extra
 from fastreg._io.read_options import ReadOptions, as_list
-from fastreg._models.estimate import estimate
-from fastreg._models.sample import take_sample
+from fastreg._models.estimate import Estimate, estimate
+from fastreg._models.sample import Sample, take_sample
 from fastreg._models.saved_models import DEFAULT_LEVEL, ModelParts
+from fastreg._models.specification import Specification
 from fastreg._models.specifying import Specified, from_choice, from_formula, named_errors
 from fastreg._models.table_design import TableDesign, report
 from fastreg._models.table_model import TableModel, table_model
@@ -67,6 +71,7 @@ def fit_table(
     date_format: str | None = None,
     encoding: str | None = None,
     skip: int | None = None,
+    rows: int | None = None,
     sheet: str | int | None = None,
     progress: bool = False,
     n_jobs: int | None = None,
@@ -91,6 +96,7 @@ def fit_table(
         date_format=date_format,
         encoding=encoding,
         skip=skip,
+        rows=rows,
         sheet=sheet,
         progress=progress,
         n_jobs=n_jobs,
@@ -106,16 +112,41 @@ def fit_table(
         return _fit(specified, reading, None, descends)
 
 
+def _unchecked_sample(spec: Specification, data: Data) -> Sample:
+    """Return a sample whose columns have been searched for missing values only if need be."""
+    if data.is_streamed:
+        return take_sample(spec, data)
+    with suppress(ValueError):  # The cause may lie in a row that is to be dropped.
+        sample = take_sample(spec, data, spec.summed_columns)
+        # A row that was dropped for another reason is in no sum, and must be counted rightly.
+        if not (sample.is_unchecked and sample.batches.only_part.kept is not None):
+            return sample
+    return take_sample(spec, data)
+
+
+def _estimated(
+    specified: Specified, reading: ReadOptions, needs_features: bool
+) -> tuple[Sample, Estimate, list[str]]:
+    """Fit the rows, and report their notes. Most frames lack no value, and the sums show that."""
+    spec, data, choice_notes = specified
+    sample = _unchecked_sample(spec, data)
+    if sample.is_unchecked:
+        with suppress(ValueError):
+            found = estimate(spec, sample, reading, data)
+            report(notes := [*choice_notes, *sample.notes])
+            return sample, found, notes
+        sample = take_sample(spec, data)
+    if needs_features and not sample.coded.design.names:
+        raise ValueError("no feature has more than one value in the rows that are complete")
+    report(notes := [*data.notes(), *choice_notes, *sample.notes])
+    return sample, estimate(spec, sample, reading, data), notes
+
+
 def _fit(
     specified: Specified, reading: ReadOptions, formula: str | None, descends: bool
 ) -> TableModel:
-    spec, data, choice_notes = specified
-    sample = take_sample(spec, data)
-    if formula is None and not sample.coded.design.names:
-        raise ValueError("no feature has more than one value in the rows that are complete")
-    notes = [*data.notes(), *choice_notes, *sample.notes]
-    report(notes)
-    found = estimate(spec, sample, reading, data)
+    spec, data, _ = specified
+    sample, found, notes = _estimated(specified, reading, formula is None)
     summary = None
     absorbed = []
     if system := found.system:
@@ -145,7 +176,7 @@ def _fit(
             design,
             formula,
             sample.n_dropped,
-            notes,
+            list(map(worded, notes)),
             summary,
             absorbed,
             found.relation,

@@ -2,18 +2,15 @@
 
 from functools import partial
 
-from fastreg._backends.problems import Solution
 from fastreg._backends.protocol import Backend
-from fastreg._backends.sums import PROMISE, Sums
 from fastreg._estimators.linear import LinearRegression
 from fastreg._estimators.moments import Moments, join, moments_of, read_moments, read_part, unpack
 from fastreg._inputs.coded_matrix import coded_part
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
 from fastreg._inputs.source import Source
-from fastreg._moments.algebra import about_origin
 from fastreg._moments.coded_sums import sum_coded
-from fastreg._moments.summing import Need, has_rough_residuals
+from fastreg._moments.summing import Need, if_precise_enough
 
 
 def read_quickly(backend: Backend, rows: Rows) -> Moments:
@@ -21,19 +18,6 @@ def read_quickly(backend: Backend, rows: Rows) -> Moments:
     if (part := coded_part(rows)) and (sums := sum_coded(rows, part, backend)):
         return moments_of(Schema.of(rows), sums, backend)
     return read_part(rows, backend)
-
-
-def _if_precise_enough(sums: Sums, intercept: bool, backend: Backend) -> Sums | None:
-    inside = sums if intercept else about_origin(sums)
-    found = backend.solve(inside, None, sums.n_rows - intercept)
-    if (
-        not isinstance(found, Solution)
-        or found.non_unique
-        or found.error > PROMISE
-        or has_rough_residuals(inside, found)
-    ):
-        return None
-    return sums._replace(solved=(sums.cross, found)) if intercept else sums
 
 
 def fit_plainly(
@@ -46,7 +30,7 @@ def fit_plainly(
     moments = moments or rows.reduce(partial(read_quickly, backend), partial(join, backend=backend))
     if is_coded:
         schema, quick = unpack(moments)
-        sums = _if_precise_enough(quick, model.fit_intercept, backend)
+        sums = if_precise_enough(quick, model.fit_intercept, backend)
         moments = (
             moments_of(schema, sums, backend) if sums else read_moments(rows, backend, Need.PRECISE)
         )

@@ -12,7 +12,7 @@ from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
 from fastreg._base.types import Array, Floats
 from fastreg._exceptions import RankWarning, warn
-from fastreg._formula.design import values_of
+from fastreg._formula.design import find_levels, values_of
 from fastreg._formula.variables import Variable
 from fastreg._inference.bread import Bread
 from fastreg._inference.estimable import Relation
@@ -21,6 +21,7 @@ from fastreg._inputs.batch import Batch
 from fastreg._inputs.checks import to_rows
 from fastreg._inputs.rows import Rows
 from fastreg._io.data import Data
+from fastreg._levels.lookup import UNSEEN
 from fastreg._models.table_design import TableDesign
 from fastreg._moments.summing import sum_columns
 from fastreg._solvers.predictions import Predictor, predictions
@@ -48,15 +49,33 @@ class BatchPredictor(NamedTuple):
     predictor: Predictor
     relation: Relation | None
     backend: Backend
+    skips_unseen: bool = False
+
+    def _without_unseen(self, batch: Batch) -> Batch:
+        is_unseen = np.zeros(batch.n_rows, bool)
+        design = self.table.design
+        for name, known in design.levels.items():
+            levels = batch.levels[name,]
+            is_unseen |= (find_levels(known, levels.values, not design.is_literal) == UNSEEN)[
+                levels.codes
+            ]
+        if self.table.effects:
+            for effect in self.table.effects.each:
+                levels = batch.levels[effect.names]
+                is_unseen |= (effect.lookup.find(levels.columns) == UNSEEN)[levels.codes]
+        return batch.without(is_unseen)
 
     def predicted(self, batch: Batch) -> Predicted:
         codes: list[Array] = []
         if effects := self.table.effects:
-            batch = batch.grouped_by([effect.names for effect in effects.each], self.backend)
+            batch = batch.grouped_by([effect.names for effect in effects.each])
+        if self.skips_unseen:
+            batch = self._without_unseen(batch)
+        if effects:
             codes = [effect.codes(batch) for effect in effects.each]
             has_values = reduce(np.logical_and, (own >= 0 for own in codes))
             if not has_values.all():
-                batch = batch.where(has_values)
+                batch = batch.without(~has_values)
                 codes = [own[has_values] for own in codes]
         rows = Rows(self.table.design.features(batch))
         if not rows.count:
@@ -80,7 +99,7 @@ class BatchPredictor(NamedTuple):
         """
         batch = batch.weighted_by(own if isinstance(own, str) else None)
         batch, rows, values, undetermined = self.predicted(batch)
-        variances = 1 / batch.numbers[own].astype(np.float64) if isinstance(own, str) else own
+        variances = 1 / batch.values(own).astype(np.float64) if isinstance(own, str) else own
         middle = values[:, None]
         margin = (
             interval_margins(bread, rows, level, variances, self.backend) if rows.count else middle
@@ -106,7 +125,7 @@ class BatchPredictor(NamedTuple):
         if not known.any():
             return None
         weights = self.table.weights
-        w = batch.numbers[weights][known] if weights in batch.numbers else None
+        w = batch.values(weights)[known] if weights and weights in batch.numbers else None
         return sum_columns(to_rows(y[known], (y - fitted)[known], w), self.backend)
 
 

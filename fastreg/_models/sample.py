@@ -13,7 +13,7 @@ from fastreg._estimators.moments import Moments, join
 from fastreg._formula.design import Design
 from fastreg._inputs.batch import Batch
 from fastreg._inputs.source import Source
-from fastreg._io.data import Data
+from fastreg._io.data import Access, Data
 from fastreg._levels.lookalikes import has_lookalikes, lookalikes
 from fastreg._levels.tally import counted_values
 from fastreg._levels.values import Values
@@ -32,6 +32,11 @@ class Sample(NamedTuple):
     moments: Moments | None  # The first read gives them if the design was known before it.
     cells: Cells | None
     singletons: list[Singletons]
+
+    @property
+    def is_unchecked(self) -> bool:
+        whole = self.batches.only_part
+        return whole is not None and whole.is_unchecked
 
 
 def _count_and_sum(plan: CensusPlan, design: Design, batch: Batch) -> tuple[Census, Moments]:
@@ -74,11 +79,14 @@ def _lookalike_notes(plan: CensusPlan, census: Census, cells: Cells | None) -> l
     for name, tally in zip(plan.text_columns, census.texts, strict=True):
         if tally:
             columns[name] = counted_values(tally, plan.backend)[0]
+    combined = {name for names in plan.spec.formula.effects if len(names) > 1 for name in names}
     notes = []
     for name, values in columns.items():
         if values.array.dtype != object:
             continue
-        texts = [text for text in set(values.array.tolist()) if isinstance(text, str)]
+        texts = values.array.tolist()
+        if name in combined or not values.is_text:
+            texts = [text for text in set(texts) if isinstance(text, str)]
         if has_lookalikes(texts):
             groups = [group for group in lookalikes(dict.fromkeys(texts, 1)) if len(group) > 1]
             more = f", as do {len(groups) - 1:,} more sets" if len(groups) > 1 else ""
@@ -98,15 +106,17 @@ def _plan(spec: Specification, data: Data, batches: Source) -> CensusPlan:
     return CensusPlan(spec, data.backend, batches.only_part is None, text_columns)
 
 
-def take_sample(spec: Specification, data: Data) -> Sample:
+def take_sample(spec: Specification, data: Data, unchecked: frozenset[str] = frozenset()) -> Sample:
     backend = data.backend
     formula = spec.formula
-    batches = data.batches(spec.variables).map(partial(spec.prepared, backend))
-    plan = _plan(spec, data, batches)
     offered = offered_levels(spec)
     is_plain = not (formula.effects or formula.endogenous or spec.by)
+    has_design = is_plain and offered.keys() >= set(spec.categories)
+    access = Access(not has_design or spec.errors.cov != "classical", unchecked)
+    batches = data.batches(spec.variables, access).map(spec.prepared)
+    plan = _plan(spec, data, batches)
     moments = None
-    if is_plain and offered.keys() >= set(spec.categories) and batches.only_part is None:
+    if has_design and batches.only_part is None:
         # One read will do, unless some level proves to be unused.
         per_part = partial(_count_and_sum, plan, design_of(spec, offered, data.is_literal).design)
         census, moments = batches.reduce(per_part, partial(_add_both, backend))

@@ -143,7 +143,10 @@ def from_choice(
 
     keys = [choice.target, *(choice.features or ()), *choice.categorical, *as_list(choice.weights)]
     _check_keys(keys)
-    with open_files(source, Wanted(keys), reading) as files:
+    labels = [*errors.labels.columns(), *by]
+    others = [*labels, *(part.strip() for key in labels for part in str(key).split("^"))]
+    wanted = Wanted(keys, (), None if choice.features is None else others)
+    with open_files(source, wanted, reading) as files:
         reserved = _Variables(files)
         errors = reserved.errors(errors)
         groups = reserved.groups(by)

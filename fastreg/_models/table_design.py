@@ -17,13 +17,14 @@ from fastreg._formula.variables import Variable
 from fastreg._inputs.columns import CATEGORY
 from fastreg._io.column_names import Wanted
 from fastreg._io.data import Data
+from fastreg._io.flags import worded
 from fastreg._io.open_data import open_data
 from fastreg._io.read_options import ReadOptions
 
 
 def report(notes: list[str]) -> None:
     for note in notes:
-        logging.getLogger("fastreg").warning("%s", note)
+        logging.getLogger("fastreg").warning("%s", worded(note))
 
 
 class TableDesign(NamedTuple):
@@ -54,12 +55,15 @@ class TableDesign(NamedTuple):
         return self.inputs + [each for each in others if each.name in needed or data.has(each.name)]
 
     @contextmanager
-    def opened(self, source: Any, reading: ReadOptions, quietly: bool = False) -> Iterator[Data]:
+    def opened(
+        self, source: Any, reading: ReadOptions, quietly: bool = False, weights: str | None = None
+    ) -> Iterator[Data]:
         layouts = []
         if layout := self.conventions.get("layout"):
             targets = columns_in(self.response.program)
             layouts = [layout, [name for name in layout if name not in targets]]
-        wanted = Wanted([variable.name for variable in self.inputs] or [1], layouts)
+        others = [*(variable.name for variable in self.read), *filter(None, [weights])]
+        wanted = Wanted([variable.name for variable in self.inputs] or [1], layouts, others)
         with open_data(
             source, wanted, replace(reading, fitted=self.conventions), self.takes_frames_literally
         ) as data:

@@ -136,10 +136,12 @@ class TableModel:
         level: float | None = None,
         new_row: bool = True,
         weights: str | None = None,
+        unseen: str = "raise",
     ) -> tuple[list[Variable], Callable[[Batch], BatchResult]]:
         """Return the columns to read, and what makes their predictions and any bounds."""
         parts = self._parts
-        predictor = self._batch_predictor(data)
+        skips_unseen = options.choice("unseen", unseen, ("raise", "nan")) == "nan"
+        predictor = self._batch_predictor(data)._replace(skips_unseen=skips_unseen)
         variables = parts.table.inputs
         if level is None:
             return variables, predictor.predictions
@@ -158,13 +160,13 @@ class TableModel:
             report([CLASSICAL_INTERVALS_NOTE])
         return variables, partial(predictor.intervals, parts.exact._bread(), level, own)
 
-    def predict(self, source: Any, **reading: Any) -> Floats:
+    def predict(self, source: Any, *, unseen: str = "raise", **reading: Any) -> Floats:
         """Return a value for each row, or NaN if a feature is missing.
 
         A dict of scalars is one row.
         """
         with self._parts.table.opened(source, ReadOptions.of(reading, repeats=True)) as data:
-            return each_row(data, *self._prediction(data))[:, 0]
+            return each_row(data, *self._prediction(data, unseen=unseen))[:, 0]
 
     def predict_interval(
         self,
@@ -173,13 +175,18 @@ class TableModel:
         level: float = 0.95,
         kind: str = "prediction",
         weights: str | None = None,
+        unseen: str = "raise",
         **reading: Any,
     ) -> tuple[Floats, Floats]:
         """Return (low, high) for each row, as LinearRegression does. `weights` names a column."""
         level = options.number("level", level, most=1, strict=True)
         new_row = options.choice("kind", kind, ("prediction", "confidence")) == "prediction"
-        with self._parts.table.opened(source, ReadOptions.of(reading, repeats=True)) as data:
-            _, low, high = each_row(data, *self._prediction(data, level, new_row, weights)).T
+        with self._parts.table.opened(
+            source, ReadOptions.of(reading, repeats=True), weights=weights
+        ) as data:
+            _, low, high = each_row(
+                data, *self._prediction(data, level, new_row, weights, unseen)
+            ).T
         return low, high
 
     def residuals(self, data: Any, **reading: Any) -> Floats:

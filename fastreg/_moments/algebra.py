@@ -68,6 +68,8 @@ def with_ridge(sums: Sums, alpha: float) -> Sums:
 
 def about_origin(sums: Sums) -> Sums:
     """Return the sums about zero, which are those of a model with no intercept."""
+    if not sums.mean.any():
+        return sums
     mean = Twofold(sums.mean)
     cross = Twofold(sums.cross).copy()
     totals = mean * Twofold(sums.weight)

@@ -5,6 +5,7 @@ from itertools import combinations
 import numpy as np
 
 from fastreg._backends.protocol import Backend
+from fastreg._backends.side_by_side import in_slices
 from fastreg._backends.sums import FAST_ERROR, Sums
 from fastreg._base.types import Array, Floats
 from fastreg._inputs.coded_matrix import CodedPart, Indicators
@@ -16,16 +17,34 @@ LEVEL_ERROR = 4 * FAST_ERROR
 
 
 def _level_totals(codes: Array, size: int, factors: Floats | None, backend: Backend) -> Floats:
+    if factors is None:
+        return backend.count_codes(codes, size).astype(np.float64)
     nothing = Rows.featureless(len(codes)).whole()
     assert nothing is not None
     return backend.level_sums(nothing, codes, size, np.zeros(0), factors)[:, 0]
 
 
+def cell_totals(
+    codes: tuple[Array, Array], shape: tuple[int, int], factors: Floats | None, backend: Backend
+) -> Floats:
+    """Return the sum of the factors, or the count of the rows, for each pair of two codes."""
+    size = shape[0] * shape[1]
+    if size >= 2**31:
+        raise MemoryError(
+            f"the totals of {shape[0]:,} levels by {shape[1]:,} would take {size >> 27:,} GiB"
+        )
+    cells = np.empty(len(codes[0]), np.int32)
+
+    def pair(rows: slice) -> None:
+        np.add(codes[0][rows] * np.int32(shape[1]), codes[1][rows], out=cells[rows])
+
+    in_slices(pair, len(cells), backend.threads)
+    return _level_totals(cells, size, factors, backend).reshape(shape)
+
+
 def _pair_sums(a: Indicators, b: Indicators, weights: Floats | None, backend: Backend) -> Floats:
-    codes = a.codes * np.int32(b.size + 1) + b.codes
     shape = (a.size + 1, b.size + 1)
-    totals = _level_totals(codes, shape[0] * shape[1], a.times(b.times(weights)), backend)
-    return totals.reshape(shape)[1:, 1:]
+    return cell_totals((a.codes, b.codes), shape, a.times(b.times(weights)), backend)[1:, 1:]
 
 
 @np.errstate(over="ignore", invalid="ignore", under="ignore")

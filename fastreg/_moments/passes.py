@@ -5,8 +5,10 @@ import math
 import numpy as np
 
 from fastreg._backends.blocks import Block, SparseBlock
+from fastreg._backends.lazy_columns import Part, single_columns
 from fastreg._backends.protocol import Backend
-from fastreg._backends.sums import Sums
+from fastreg._backends.sums import FAST_ERROR, Sums
+from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
 from fastreg._inputs.conversion import as_floats
 from fastreg._inputs.rows import Rows
@@ -106,18 +108,18 @@ def _is_in_range(block: Block, sums: Sums, squares: list[float]) -> bool:
     if min(squares) > 1 / SAFE_RANGE:
         return True
     # Squares of zero are a constant column, unless its values are so small that they underflowed.
-    columns = [(array, j) for array in block.arrays for j in range(array.shape[1])]
+    columns = single_columns(block.arrays)
     return not any(
-        square > 0 or (abs(centre) < SAFE_RANGE**-0.5 and _has_tiny_values(array[:, j]))
-        for square, centre, (array, j) in zip(squares, mean, columns, strict=False)
+        square > 0 or (abs(centre) < SAFE_RANGE**-0.5 and _has_tiny_values(column))
+        for square, centre, column in zip(squares, mean, columns, strict=False)
         if square <= 1 / SAFE_RANGE
     )
 
 
-def _has_tiny_values(column: Array) -> bool:
-    if column.dtype.kind in "iub" or column.itemsize < 8:
+def _has_tiny_values(column: Part) -> bool:
+    if column.dtype.kind in "iub" or column.dtype.itemsize < 8:
         return False
-    return bool(as_floats(column).any())
+    return bool(as_floats(np.asarray(column)).any())
 
 
 def sweep(
@@ -132,3 +134,22 @@ def sweep(
             weight = weight + more_weight
             sums = sums + more_sums
     return weight, sums
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def sums_of_moments(block: Block, weight: float, moments: Floats) -> Sums | None:
+    """Return sums without cross-products, from a centre and the sums and squares about it.
+
+    They are None if float64 has not served, as for long integers or values out of range.
+    """
+    centre, totals, squares = moments
+    centred = squares - totals**2 / weight
+    epsilon = np.array(block.epsilon)
+    mean = Twofold.of(centre) + totals / weight
+    width = len(centre)
+    error = FAST_ERROR * (1 + block.n_rows / 2**16) * squares
+    parts = mean.parts, Twofold.of(centred).parts, np.zeros((2, width, 0))
+    sums = Sums(block.n_rows, (weight, 0.0), *parts, error, epsilon, block.units)
+    is_long = (epsilon == 0) & (abs(centre) + np.sqrt(squares / weight) > 2.0**50)
+    is_sound = (squares <= POOR_SHIFT * centred).all() and not is_long.any()
+    return sums if is_sound and _is_in_range(block, sums, squares.tolist()) else None

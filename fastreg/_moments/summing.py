@@ -8,7 +8,7 @@ from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import FAST_ERROR, PROMISE, Sums
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.source import Source
-from fastreg._moments.algebra import merge_any
+from fastreg._moments.algebra import about_origin, merge_any
 from fastreg._moments.cancellation import restore_residuals, restore_weak_columns
 from fastreg._moments.passes import read_in_range, read_sums
 
@@ -91,3 +91,17 @@ def _sum_part(backend: Backend, need: Need, rows: Rows) -> Sums | None:
 def sum_source(source: Source, backend: Backend, need: Need = Need.MERGING) -> Sums | None:
     """Return the sums of every part from one read, or None if no part has any rows."""
     return source.reduce(partial(_sum_part, backend, need), partial(merge_any, backend))
+
+
+def if_precise_enough(sums: Sums, intercept: bool, backend: Backend) -> Sums | None:
+    """Return sums that were made in float64, with their solution, or None if they fall short."""
+    inside = sums if intercept else about_origin(sums)
+    found = backend.solve(inside, None, sums.n_rows - intercept)
+    if (
+        not isinstance(found, Solution)
+        or found.non_unique
+        or found.error > PROMISE
+        or has_rough_residuals(inside, found)
+    ):
+        return None
+    return sums._replace(solved=(sums.cross, found)) if intercept else sums

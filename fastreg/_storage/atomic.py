@@ -51,6 +51,8 @@ def _renaming(path: PathLike) -> Iterator[Path]:
         raise FileNotFoundError(f"cannot write {os.fspath(path)}: its folder does not exist")
     if final.exists() and not final.is_file():
         raise OSError(f"cannot write {os.fspath(path)}: it is not a regular file")
+    if final.exists() and not (final.stat().st_mode & 0o222 and os.access(final, os.W_OK)):
+        raise PermissionError(f"cannot write {os.fspath(path)}: it is read-only")
     draft = final.with_name(f".fastreg-{os.urandom(8).hex()}{final.suffix}")
     # The old file may be private, so its successor is too until it takes on the old mode.
     draft.touch(0o600 if final.exists() else 0o666, exist_ok=False)

@@ -26,7 +26,8 @@ def _add_reading_flags(parser: argparse.ArgumentParser) -> None:
         "files",
         nargs="+",
         metavar="FILE",
-        help="CSV, TSV, Parquet, a workbook or a zip; a glob; or - for standard input",
+        help="CSV, TSV, Parquet, Arrow, Stata, a workbook or a zip; a folder; a glob; "
+        "or - for standard input",
     )
     group = parser.add_argument_group("reading", "for files that cannot be read without a hint")
     group.add_argument(
@@ -38,6 +39,9 @@ def _add_reading_flags(parser: argparse.ArgumentParser) -> None:
     for name, (metavar, meaning) in READING_FLAGS.items():
         group.add_argument("--" + name.replace("_", "-"), metavar=metavar, help=meaning)
     group.add_argument("--skip", type=int, metavar="N", help="lines to skip above the table")
+    group.add_argument(
+        "--rows", type=int, metavar="N", help="the table's rows, if something else follows them"
+    )
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -85,6 +89,12 @@ def make_parser() -> argparse.ArgumentParser:
     predict.add_argument("--weights", metavar="COL", help="the new rows' weights, for --interval")
     predict.add_argument(
         "--keep", action="append", metavar="A,B", help="columns to copy to the output"
+    )
+    predict.add_argument(
+        "--unseen",
+        choices=("raise", "nan"),
+        default="raise",
+        help="for a level that the fit never saw",
     )
     _add_reading_flags(predict)
 

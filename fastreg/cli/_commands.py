@@ -3,12 +3,13 @@
 import csv
 import json
 import os
-import shutil
+import re
+import stat
 import sys
 import tempfile
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,8 +26,18 @@ _ERROR_FLAGS = "cov", "cluster", "lags", "time", "unit"
 _COVARIANCES = {name.lower(): name for name in ("HC0", "HC1", "HC2", "HC3", "HAC", "DK")}
 
 
+# Characters that would command a terminal, in UTF-8.
+_CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]|\xc2[\x80-\x9f]")
+
+
+def _escaped(found: re.Match[bytes]) -> bytes:
+    return printable(found[0].decode()).encode()
+
+
 def _reading(flags: Namespace) -> dict[str, Any]:
-    given = {name: getattr(flags, name) for name in (*READING_FLAGS, "na", "not_na", "skip")}
+    given = {
+        name: getattr(flags, name) for name in (*READING_FLAGS, "na", "not_na", "skip", "rows")
+    }
     return given | {"progress": sys.stderr.isatty()}
 
 
@@ -35,12 +46,26 @@ def _names(lists: list[str] | None) -> list[Any]:
     return [name for row in csv.reader(lists or (), skipinitialspace=True) for name in row if name]
 
 
+def _identity(file: Any) -> Any:
+    """Return what is the same for every name of a regular file."""
+    with suppress(OSError):
+        if stat.S_ISREG((status := os.stat(file)).st_mode) and status.st_ino:
+            return status.st_dev, status.st_ino
+    return file if isinstance(file, int) else os.path.realpath(file)
+
+
 def _refuse_to_overwrite(inputs: Iterable[Any], *outputs: str | None) -> None:
-    taken = set(map(os.path.realpath, inputs))
+    taken = set(map(_identity, inputs))
     for output in filter(None, outputs):
-        if os.path.realpath(output) in taken:
+        if _identity(output) in taken:
             raise ValueError(f"{output} is an input or another output; choose a new name")
-        taken.add(os.path.realpath(output))
+        taken.add(_identity(output))
+
+
+def _inputs(flags: Namespace, files: list[Any]) -> list[Any]:
+    """Return the files that are read, with any that stands behind standard input."""
+    named = [0 if name == "-" else name for name in flags.files]
+    return [*named, *(file.path for file in files)]
 
 
 def _refuse_flags(flags: Namespace, owner: str, *names: str) -> None:
@@ -58,7 +83,8 @@ def _output(path: str | None) -> Iterator[IO[bytes]]:
     with tempfile.TemporaryFile() as spool:  # The last row may yet be refused.
         yield spool
         spool.seek(0)
-        shutil.copyfileobj(spool, sys.stdout.buffer)
+        while lines := spool.readlines(1 << 20):
+            sys.stdout.buffer.write(_CONTROL.sub(_escaped, b"".join(lines)))
 
 
 def _print(summary: Summary, as_json: bool) -> None:
@@ -96,7 +122,7 @@ def fit(flags: Namespace) -> None:
     else:
         _refuse_flags(flags, "one fit; it is for --by, and --save writes a model", "output")
     with local_files(flags.files) as files, ExitStack() as outputs:
-        _refuse_to_overwrite([file.path for file in files], flags.save, flags.plot, flags.output)
+        _refuse_to_overwrite(_inputs(flags, files), flags.save, flags.plot, flags.output)
         if flags.by:
             file = outputs.enter_context(_output(flags.output))
             return write_group_fits(
@@ -146,13 +172,14 @@ def predict(flags: Namespace) -> None:
             "tables; save a model from 'fastreg fit', ols or fit_table"
         )
     with local_files(flags.files) as files:
-        _refuse_to_overwrite([flags.model, *(file.path for file in files)], flags.output)
+        _refuse_to_overwrite([flags.model, *_inputs(flags, files)], flags.output)
         with _output(flags.output) as file:
             write_predictions(
                 model,
                 files,
                 flags.interval,
                 flags.weights,
+                flags.unseen,
                 _names(flags.keep),
                 _reading(flags),
                 file,

@@ -3,17 +3,38 @@
 import io
 import logging
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from typing import NoReturn
 
 from fastreg._base.text import printable
 from fastreg._formula.tokens import FormulaError
 from fastreg._functions import info
+from fastreg._io.flags import IS_COMMAND
 from fastreg.cli._arguments import make_parser
 
-_INTERRUPTED, _CLOSED_PIPE = 130, 141  # as a shell reports those signals
+# As a shell reports those signals.
+_INTERRUPTED = 130
+_CLOSED_PIPE = 141
+
+
+def _unwind(number: int, _: object) -> NoReturn:
+    raise SystemExit(128 + number)
+
+
+@contextmanager
+def _as_a_command() -> Iterator[None]:
+    """Name options by their flags, and remove temporary files when told to stop."""
+    with ExitStack() as undo:
+        undo.callback(IS_COMMAND.reset, IS_COMMAND.set(True))
+        for name in ("SIGTERM", "SIGHUP"):
+            with suppress(AttributeError, ValueError):  # There is none, or this is another thread.
+                if signal.getsignal(number := getattr(signal, name)) == signal.SIG_DFL:
+                    undo.callback(signal.signal, number, signal.signal(number, _unwind))
+        yield
 
 
 def _say(kind: str, message: object) -> None:
@@ -45,7 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with _one_line_messages():
+        with _as_a_command(), _one_line_messages():
             if parsed.command == "info":
                 print("\n".join(f"{name}: {value}" for name, value in info().items()))
             else:

@@ -22,8 +22,9 @@ require_extra()
 
 from fastreg._io.choosing import ColumnChoice  # noqa: E402
 from fastreg._io.file_data import FileData  # noqa: E402
-from fastreg._io.formats.files import File, list_sources, scratch_space  # noqa: E402
+from fastreg._io.formats.files import File, list_sources  # noqa: E402
 from fastreg._io.formats.writing import write_header, write_rows  # noqa: E402
+from fastreg._io.scratch import scratch_space  # noqa: E402
 
 # Values of a batch that are written out at a time, for fits by group.
 SLICE_VALUES = 1 << 23
@@ -41,6 +42,7 @@ def write_predictions(
     files: list[File],
     level: float | None,
     weights: str | None,
+    unseen: str,
     keep: list[str],
     reading: dict[str, Any],
     file: IO[bytes],
@@ -50,7 +52,7 @@ def write_predictions(
     undetermined = 0
     with model._parts.table.opened(files, ReadOptions.of(reading, repeats=True)) as data:
         assert isinstance(data, FileData)
-        columns, per_batch = model._prediction(data, level, True, weights)
+        columns, per_batch = model._prediction(data, level, True, weights, unseen)
         kept = list(map(data.name_of, keep))
         results = ["prediction"] if level is None else ["prediction", "low", "high"]
         if clash := set(kept) & set(results):

@@ -10,6 +10,7 @@
 
 cdef enum:
     MOST_CELL_BANDS = 16
+    KEPT_CELLS = 64  # A group of no more keeps each t, and need not gather it again.
     CELLS_AHEAD = 16  # The largest of the other effects is the one that misses the cache.
     CELLS_PER_LEVEL = 24  # A band with fewer would spend its time on clearing and adding its table.
 
@@ -19,7 +20,8 @@ cdef struct CellSweep:
     const double* weights  # NULL if each is 1
     const double* means  # NULL for zeros
     const double* values  # in slabs
-    int64_t groups, effects, levels, width, pitch, bands, slabs
+    const double* given  # the values as they came
+    int64_t groups, effects, levels, width, pitch, bands, slabs, means_pitch
     double* tables
     double* groups_out  # or NULL
     double* out
@@ -47,6 +49,7 @@ cdef inline void sweep_groups(const CellSweep* job, int64_t low, int64_t high, i
     cdef double own[SLAB]
     cdef vec t[SLAB_VECTORS]
     cdef vec a[SLAB_VECTORS]
+    cdef vec kept[KEPT_CELLS][SLAB_VECTORS]
     cdef int v
     memset(own, 0, sizeof(own))
     for group in range(low, high):
@@ -59,16 +62,18 @@ cdef inline void sweep_groups(const CellSweep* job, int64_t low, int64_t high, i
             ahead = codes[0][min(cell + CELLS_AHEAD, last)] * pitch
             for j from 0 <= j < pitch by LINE:
                 prefetch_soon(values + ahead + j)
-                prefetch_soon(table + ahead + j)
+                if not job.groups_out:
+                    prefetch_soon(table + ahead + j)
             add_levels(values, codes, effects, cell, vectors, t)
             for v in range(vectors):
+                kept[(cell - start) & KEPT_CELLS - 1][v] = t[v]
                 a[v] = muladd(splat(weights[cell]), t[v], a[v]) if weights else a[v] + t[v]
             if weights:
                 total += weights[cell]
         for v in range(vectors):
             a[v] = a[v] * splat(-1 / total)
         if job.means:
-            memcpy(own, job.means + group * job.width + first, used * sizeof(double))
+            memcpy(own, job.means + group * job.means_pitch + first, used * sizeof(double))
             for v in range(vectors):
                 a[v] = a[v] + load(&own[v * LANES])
         if job.groups_out:
@@ -77,7 +82,11 @@ cdef inline void sweep_groups(const CellSweep* job, int64_t low, int64_t high, i
             memcpy(job.groups_out + group * job.width + first, own, used * sizeof(double))
             continue
         for cell in range(start, stop):
-            add_levels(values, codes, effects, cell, vectors, t)
+            if stop - start <= KEPT_CELLS:
+                for v in range(vectors):
+                    t[v] = kept[cell - start][v]
+            else:
+                add_levels(values, codes, effects, cell, vectors, t)
             for v in range(vectors):
                 t[v] = (t[v] + a[v]) * splat(weights[cell]) if weights else t[v] + a[v]
             for k in range(effects):
@@ -137,8 +146,23 @@ cdef void add_cell_tables(void* context, int64_t task, int worker, int slot) noe
                     job.out[level * job.width + first + j] += table[level * pitch + j]
 
 
+cdef void pack_slabs(void* context, int64_t task, int worker, int slot) noexcept nogil:
+    cdef CellSweep job = (<CellSweep*>context)[0]
+    cdef int64_t low = task * LEVELS_PER_TASK, high = min(low + LEVELS_PER_TASK, job.levels)
+    cdef int64_t first, level, j, size, used
+    cdef double* packed
+    for first from 0 <= first < job.width by SLAB:
+        size = min(<int64_t>SLAB, job.pitch - first)
+        used = min(size, job.width - first)
+        for level in range(low, high):
+            packed = <double*>job.values + first * job.levels + level * size
+            store(packed + size - LANES, splat(0))
+            for j in range(used):
+                packed[j] = job.given[level * job.width + first + j]
+
+
 def sweep_cells(const int64_t[::1] starts, list codes, const double[::1] weights,
-                const double[:, ::1] values, const double[:, ::1] means, bint by_group, int threads,
+                const double[:, ::1] values, const double[:, :] means, bint by_group, int threads,
                 double[:, ::1] out):
     """Sweep the cells.
 
@@ -150,24 +174,21 @@ def sweep_cells(const int64_t[::1] starts, list codes, const double[::1] weights
     for code in codes:
         code_starts.push_back(&code[0])
     cdef int64_t levels = values.shape[0], width = values.shape[1], pitch = round_up(width, LANES)
-    cdef int64_t groups = starts.shape[0] - 1, cells = starts[groups], first, level, j, size
+    cdef int64_t groups = starts.shape[0] - 1, cells = starts[groups]
     cdef int64_t bands = 1 + (cells >= 4 * levels)
     while bands < MOST_CELL_BANDS and 2 * bands * CELLS_PER_LEVEL * levels <= cells:
         bands *= 2
-    cdef double* packed = call.scratch(levels * pitch)
-    for first from 0 <= first < width by SLAB:
-        size = min(<int64_t>SLAB, pitch - first)
-        for level in range(levels):
-            for j in range(size):
-                packed[first * levels + level * size + j] = (
-                    values[level, first + j] if first + j < width else 0)
     cdef CellSweep job = CellSweep(
-        &starts[0], code_starts.data(), NULL, NULL, packed, groups, len(codes), levels, width,
-        pitch, bands, ceil_div(pitch, SLAB), call.scratch(bands * levels * pitch), NULL, &out[0, 0])
+        &starts[0], code_starts.data(), NULL, NULL, call.scratch(levels * pitch), &values[0, 0],
+        groups, len(codes), levels, width, pitch, bands, ceil_div(pitch, SLAB), 0,
+        call.scratch(bands * levels * pitch), NULL, &out[0, 0])
+    call.share(&job, pack_slabs, ceil_div(levels, LEVELS_PER_TASK), 4 * pitch * LEVELS_PER_TASK,
+               threads)
     if weights is not None:
         job.weights = &weights[0]
     if means is not None:
         job.means = &means[0, 0]
+        job.means_pitch = means.strides[0] // 8
     if by_group:
         job.groups_out = job.out
     call.share(&job, sweep_cells_band, bands * job.slabs, 8 * SLAB * cells // bands, threads)

@@ -66,10 +66,14 @@ def components(const int32_t[::1] first, const int32_t[::1] second, int64_t offs
         for a in range(count):
             parents[a] = a
         for cell in range(first.shape[0]):
-            a = root_of(parents, first[cell])
-            b = root_of(parents, offset + second[cell])
+            if not cell or first[cell] != first[cell - 1]:
+                a = root_of(parents, first[cell])
+            b = parents[offset + second[cell]]
+            if a != b:
+                b = root_of(parents, offset + second[cell])
             if a != b:
                 parents[max(a, b)] = min(a, b)
+                a = min(a, b)
                 count -= 1
                 if count == 1:
                     break

@@ -8,6 +8,7 @@ cdef enum:
     TASK_COLUMNS = 512
     # Rows in a float64 sum, before it joins a double-double one.
     SUMMED_ROWS = 64
+    SHORT_VECTORS = 4
 
 cdef struct ColumnSums:
     const Layout* block
@@ -31,6 +32,34 @@ cdef void add_across(const real* data, const ColumnSums* job, int64_t first, int
             z = row[j] - shift[j]
             totals[j] += weight * z
             squares[j] += weight * z * z
+
+
+cdef inline void add_short_column(const ColumnSums* job, int64_t j) noexcept nogil:
+    """Sum a plain column with no weights, in which no lane has more than SUMMED_ROWS rows."""
+    cdef const double* values = <const double*>job.block.columns[j].data
+    cdef int64_t i, rows = job.block.rows, whole = rows - rows % (SHORT_VECTORS * LANES)
+    cdef vec totals[SHORT_VECTORS]
+    cdef vec squares[SHORT_VECTORS]
+    cdef vec z
+    cdef double total = 0, square = 0, shift = job.shift[j]
+    cdef int k
+    for k in range(SHORT_VECTORS):
+        totals[k] = splat(0)
+        squares[k] = splat(0)
+    for i from 0 <= i < whole by SHORT_VECTORS * LANES:
+        for k in range(SHORT_VECTORS):
+            prefetch(values + rows + i + k * LANES)
+            z = load(values + i + k * LANES) - splat(shift)
+            totals[k] = totals[k] + z
+            squares[k] = muladd(z, z, squares[k])
+    for i in range(whole, rows):
+        total += values[i] - shift
+        square += (values[i] - shift) ** 2
+    for k in range(SHORT_VECTORS):
+        total += lane_sum(totals[k])
+        square += lane_sum(squares[k])
+    put(job.totals, j, widen(total))
+    put(job.squares, j, widen(square))
 
 
 cdef void column_work(void* context, int64_t task, int worker, int slot) noexcept nogil:
@@ -62,6 +91,10 @@ cdef void column_work(void* context, int64_t task, int worker, int slot) noexcep
             drain(totals, round_up(across, LANES), offset(job.totals, first))
             drain(squares, round_up(across, LANES), offset(job.squares, first))
     for j in range(first + across, stop):
+        if not block.weights and block.rows <= SUMMED_ROWS * SHORT_VECTORS * LANES and is_plain(
+                block.columns + j):
+            add_short_column(job, j)
+            continue
         for start from 0 <= start < block.rows by SUMMED_ROWS:
             count = min(block.rows - start, <int64_t>SUMMED_ROWS)
             read_column(block.columns + j, start, count, job.shift[j], values)

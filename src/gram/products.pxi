@@ -56,8 +56,8 @@ cdef void plan_gram(GramJob* gram, const Layout* block, int64_t width, int64_t c
     gram.read.prefetching_effort = gram.size - gram.ones * (gram.columns - GROUP)
     if block.weights:
         gram.read.prefetching_effort += ROOT_EFFORT
-    if block.row_pitch and not precise:
-        gram.read.prefetching_effort += TRANSPOSE_EFFORT * ceil_div(block.features, 2)
+    if not precise:
+        gram.read.prefetching_effort += TRANSPOSE_EFFORT * ceil_div(block.packed_together, 2)
 
 
 cdef inline Pairs open_panel(const GramJob* gram, const Visit* visit) noexcept nogil:
@@ -171,9 +171,10 @@ cdef void pack_and_square(const GramJob* gram, int64_t start, int64_t count, con
     cdef Operand operands[GROUP]
     cdef Fetch first, second
     cdef bint packs, whole = count == length
-    if block.row_pitch:
-        first = next_fetch(ahead, ceil_div(block.features, 2), TRANSPOSE_EFFORT)
-        pack_features(block, start, count, gram.shift, panel + (gram.ones + 1) * PITCH, first)
+    if block.packed_together:
+        first = next_fetch(ahead, ceil_div(block.packed_together, 2), TRANSPOSE_EFFORT)
+        pack_first(block, block.packed_together, start, count, gram.shift,
+                   panel + (gram.ones + 1) * PITCH, first)
     for group from 0 <= group < gram.columns by GROUP:
         packs = roots != NULL
         for i in range(GROUP):
@@ -182,7 +183,7 @@ cdef void pack_and_square(const GramJob* gram, int64_t start, int64_t count, con
             operands[i] = Operand(column, 0)
             if j == -1 and roots:
                 operands[i].values = gram.unit
-            elif j < (block.features if block.row_pitch else 0):
+            elif j < block.packed_together:
                 pass
             elif whole and is_plain(block.columns + j):
                 packs = True

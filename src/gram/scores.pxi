@@ -52,8 +52,8 @@ cdef ScoreColumns read_values(const ScoreJob* job, Visit* visit) noexcept nogil:
         at.weights = at.values.hi
     if not job.gram.precise:
         pack(block, start, count, job.gram.shift, at.values.hi + PITCH,
-             next_fetch(&visit.ahead, ceil_div(block.features, 2), TRANSPOSE_EFFORT)
-             if block.row_pitch else no_fetch(spare))
+             next_fetch(&visit.ahead, ceil_div(block.packed_together, 2), TRANSPOSE_EFFORT)
+             if block.packed_together else no_fetch(spare))
         return at
     fill(at.values.lo, count, 0)
     pack(block, start, count, job.gram.unit, at.values.hi + PITCH, no_fetch(spare))

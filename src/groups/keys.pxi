@@ -9,7 +9,7 @@ cdef enum:
 cdef struct Keys:
     const int64_t* values
     int64_t count, least
-    int64_t* extents  # by task: its least and greatest key, and its counts of rises and falls
+    int64_t* extents  # by task: the least and greatest key, the rises, and whether any falls
     int64_t* starts
     int32_t* table
     int32_t* codes
@@ -19,13 +19,19 @@ cdef void survey_keys(void* context, int64_t task, int worker, int slot) noexcep
     cdef const Keys* job = <Keys*>context
     cdef int64_t i, first = task * KEY_TASK, key, last = job.values[max(first - 1, <int64_t>0)]
     cdef int64_t least = last, most = last, rises = 0, falls = 0
-    for i in range(first, min(first + KEY_TASK, job.count)):
+    cdef int64_t stop = min(first + KEY_TASK, job.count)
+    # While the keys rise, the last is the greatest.
+    i = first
+    while i < stop and job.values[i] >= most:
+        rises += job.values[i] > most
+        most = job.values[i]
+        i += 1
+    falls = i < stop
+    for i in range(i, stop):
         key = job.values[i]
-        least = min(least, key)
-        most = max(most, key)
-        rises = rises + (key > last)
-        falls = falls + (key < last)
-        last = key
+        if key < least or key > most:  # It is rare, so a branch costs less than a chain of minima.
+            least = min(least, key)
+            most = max(most, key)
     job.extents[4 * task] = least
     job.extents[4 * task + 1] = most
     job.extents[4 * task + 2] = rises
@@ -81,8 +87,8 @@ cdef void look_up(void* context, int64_t task, int worker, int slot) noexcept no
         job.codes[i] = job.table[job.codes[i]] if job.codes[i] >= 0 else -1
 
 
-def recode(int32_t[::1] codes, int32_t[::1] table, int threads):
-    cdef Keys job = Keys(NULL, codes.shape[0], 0, NULL, NULL, &table[0], &codes[0])
+def recode(int32_t[::1] codes, const int32_t[::1] table, int threads):
+    cdef Keys job = Keys(NULL, codes.shape[0], 0, NULL, NULL, <int32_t*>&table[0], &codes[0])
     Call().share(&job, look_up, ceil_div(job.count, KEY_TASK), KEY_EFFORT * KEY_TASK, threads)
 
 

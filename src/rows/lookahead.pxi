@@ -52,15 +52,22 @@ cdef inline Lookahead look_ahead(const Layout* block, int64_t start, int64_t cou
 cdef bint advance_column(Lookahead* ahead) noexcept nogil:
     cdef const Layout* block = ahead.block
     cdef const Column* column
-    cdef int64_t columns
+    cdef int64_t columns, first, count
     while ahead.next_column < block.width + (block.weights != NULL):
         column = block.columns + ahead.next_column
-        columns = block.features if block.row_pitch and ahead.next_column == 0 else 1
+        columns = 1
+        if ahead.next_column == 0 and (block.row_pitch or block.half_pitch):
+            columns = block.features
         ahead.next_column += columns
+        first = ahead.start
+        count = ahead.count
+        if column.rows:
+            first = column.rows[ahead.start]
+            count = column.rows[ahead.start + ahead.count - 1] + 1 - first
         # Reversed and sparsely strided columns are left to the hardware.
-        if 0 < column.stride <= 2 * columns * column.itemsize:
-            ahead.cursor = column.data + ahead.start * column.stride
-            ahead.left = ahead.count * column.stride
+        if 0 < column.stride <= 2 * columns * column.itemsize and count <= 2 * ahead.count:
+            ahead.cursor = column.data + first * column.stride
+            ahead.left = count * column.stride
             return True
     return False
 

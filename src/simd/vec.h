@@ -171,6 +171,29 @@ VERB void load_columns(const Real* row, std::ptrdiff_t pitch, vec* first_out, ve
 #endif
 }
 
+// Columns j and j + 1 of LANES rows that may lie anywhere.
+VERB void gather_columns(const double* const* rows, std::ptrdiff_t j, vec* first_out,
+                         vec* second_out) {
+#ifdef X86
+    const auto two_rows = [=](int a, int b) {
+        return _mm256_insertf128_pd(_mm256_castpd128_pd256(load_two(rows[a] + j)),
+                                    load_two(rows[b] + j), 1);
+    };
+#ifdef __AVX512F__
+    const vec even = _mm512_insertf64x4(_mm512_castpd256_pd512(two_rows(0, 2)), two_rows(4, 6), 1);
+    const vec odd = _mm512_insertf64x4(_mm512_castpd256_pd512(two_rows(1, 3)), two_rows(5, 7), 1);
+#else
+    const vec even = two_rows(0, 2), odd = two_rows(1, 3);
+#endif
+    *first_out = X86(unpacklo_pd)(even, odd);
+    *second_out = X86(unpackhi_pd)(even, odd);
+#else
+    vec first = {}, second = {};
+    for (int i = 0; i < LANES; ++i) first[i] = rows[i][j], second[i] = rows[i][j + 1];
+    *first_out = first, *second_out = second;
+#endif
+}
+
 // totals[0..3] += the sums of a, b, c and d.
 VERB void add_sums(double* totals, vec a, vec b, vec c, vec d) {
 #ifdef X86

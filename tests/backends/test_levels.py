@@ -29,9 +29,9 @@ def cells_of(rng, groups, sizes, weighted, longest=6):
 
 
 @pytest.mark.parametrize(
-    ("rows", "levels"), [(1, 1), (127, 3), (129, 200), (9001, 7), (9001, 5000)]
+    ("rows", "levels"), [(1, 1), (127, 3), (129, 200), (17001, 7), (17001, 9000)]
 )
-def test_level_sums_and_subtraction(backend, rng, rows, levels):
+def test_level_sums_scores_and_moments(backend, rng, rows, levels):
     for width, layout in zip(WIDTHS, [*LAYOUTS.values()][:8] * 2, strict=False):
         X, w = rng.normal(size=(rows, width)), rng.uniform(0, 2, rows)
         y, codes = rng.integers(-9, 9, rows, "i2"), rng.integers(0, levels, (2, rows), "i4")
@@ -46,9 +46,17 @@ def test_level_sums_and_subtraction(backend, rng, rows, levels):
             np.add.at(expected, codes[0], terms)
             found = kernels(backend).level_sums(block, codes[0], levels, shift, factors)
             assert_allclose(found, expected, 1e-11, 1e-11)
-        tables, within = rng.normal(size=(2, levels, width + 1)), np.empty((rows, width + 1))
-        kernels(backend).subtract_levels(block, list(codes), list(tables), within)
-        assert_array_equal(within, np.c_[X, y] - tables[0][codes[0]] - tables[1][codes[1]])
+        z = np.c_[np.ones(rows), np.c_[X, y] - shift]
+        combination = rng.normal(size=width + 2)
+        found, squares = kernels(backend).level_scores(block, codes[0], levels, shift, combination)
+        scores = w * (z @ combination)
+        assert_allclose(
+            found, kernels("numpy").level_sums(block, codes[0], levels, shift, scores), 1e-10, 1e-10
+        )
+        assert_allclose(squares, scores @ z @ combination, 1e-11)
+        found, (centre, *moments) = kernels(backend).level_sums_and_moments(block, codes[0], levels)
+        assert_allclose(found.sum(axis=0), w @ np.c_[np.ones(rows), X, y], 1e-11, 1e-9)
+        assert_allclose(moments, [w @ (np.c_[X, y] - centre) ** k for k in (1, 2)], 1e-11, 1e-9)
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -64,7 +64,7 @@ def test_only_the_input_layer_knows_of_dask():
 
 
 def test_solvers_reach_a_backend_through_the_protocol_alone():
-    shared = {"blocks", "groupings", "problems", "protocol", "sums"}
+    shared = {"blocks", "groupings", "problems", "protocol", "sums", "lazy_columns", "side_by_side"}
     for module, path in MODULES.items():
         if layer_of(module) in ("_solvers", "_moments", "_effects", "_inference", "_levels"):
             used = {name for name in imported_modules(path) if layer_of(name) == "_backends"}

@@ -13,10 +13,9 @@ from dask.distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 from fastreg import ols
-from fastreg._effects import absorbing
+from fastreg._effects import absorbing, within
 from fastreg._io import file_data as files
 from fastreg._io.formats import text_file
-from fastreg._models import estimate
 from panels import panel, ring
 from samples import python_peak
 
@@ -64,10 +63,10 @@ def test_files(tmp_path, small_batches, formula, options):
     assert_same(tmp_path / "*", formula, options)
 
 
-def test_a_large_frame_is_sliced(monkeypatch):
+def test_many_precise_rows_are_written_out_in_slices(monkeypatch):
     expected = ols(MODELS[3][0], FRAME, **MODELS[3][1]).summary()
-    monkeypatch.setattr(estimate, "HELD_VALUES", 1)
-    monkeypatch.setattr(estimate, "SLICE_VALUES", 999)
+    monkeypatch.setattr(within, "_has_extreme_weights", lambda _: True)
+    monkeypatch.setattr(within, "SLICE_VALUES", 99)
     assert_allclose(ols(MODELS[3][0], FRAME, **MODELS[3][1]).summary().t, expected.t, 1e-8)
 
 
@@ -102,6 +101,7 @@ def test_the_count_of_reads(tmp_path, small_batches, monkeypatch, formula, optio
 
 def test_memory_follows_the_levels_and_not_the_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "HELD_VALUES", 1)
+    monkeypatch.setattr("fastreg._io.spool.PART_VALUES", 50_000)
     frame, peaks = panel(10_000, 4, 30).assign(worker=lambda f: f.worker % 50), []
     for k in range(24):
         frame.to_parquet(tmp_path / f"{k}.parquet")
@@ -123,8 +123,8 @@ def test_progress_and_ctrl_c(monkeypatch, capsys, request):
     monkeypatch.setattr(absorbing.Absorber, "_escalate", lambda self: None)
     monkeypatch.setattr(
         absorbing.Absorber,
-        "_preconditioned",
-        lambda self, residual, _: time.sleep(0.05) or residual.copy(),
+        "_precondition",
+        lambda self, residual, _, out: time.sleep(0.05) or np.copyto(out, residual),
     )
     threading.Timer(0.3, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):

@@ -109,7 +109,7 @@ def test_text_that_never_repeats_is_skipped(tmp_path):
 
 def test_a_level_called_na_can_be_kept(tmp_path):
     path = write(tmp_path, "region,y\nEU,1\nEU,2\nNA,5\nNA,6\nAS,8\nAS,9\nAS,NA\n")
-    assert "--not-na" in fit_table(path, "y").notes[0]
+    assert "not_na=" in fit_table(path, "y").notes[0]
     model = fit_table(path, "y", not_na="NA")
     assert model.summary().names == ["intercept", "region=EU", "region=NA"]
     assert_allclose(model.predict(path), [1.5, 1.5, 5.5, 5.5, 8.5, 8.5, 8.5])
@@ -160,7 +160,7 @@ def test_instants(tmp_path, noon):
         ("2024-07-01 12:00:00 BST", "give an offset"),
         ("2024-07-01 12:00 EST", "give an offset"),
         ("2024-02-30", "not a date"),
-        ("1/2/24", "--date-format"),
+        ("1/2/24", "date_format="),
     ],
 )
 def test_dates_that_are_refused(tmp_path, cell, cause):

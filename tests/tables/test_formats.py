@@ -90,7 +90,7 @@ def test_several_sheets_need_a_choice(tmp_path):
     for sheet in ("new", 3, "3"):
         assert_allclose(theta(path, sheet=sheet), EXPECTED)
     for sheet, cause in [
-        (None, "'Old', 'New'; choose one with --sheet"),
+        (None, "'Old', 'New'; choose one with sheet="),
         ("Mid", "no sheet 'Mid'"),
         ("Blank", "empty"),
     ]:

@@ -55,14 +55,14 @@ def test_a_resaved_file_gives_the_clean_result(tmp_path, form):
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_other_encodings_need_their_flag(tmp_path, encoding):
     path = write(tmp_path, CLEAN.replace("Cair", "Caïr").encode(encoding))
-    with pytest.raises(ValueError, match="not UTF-8; give its --encoding"):
+    with pytest.raises(ValueError, match="not UTF-8; give its encoding="):
         theta(path)
     assert fit_table(path, "price", encoding=encoding).summary().names[-1] == "town=Caïr"
 
 
 def test_an_ambiguous_number_needs_its_flag(tmp_path):
     path = write(tmp_path, 'x,y\n"1,234",1\n"2,234",2\n"4,234",4\n')
-    with pytest.raises(ValueError, match=r"'1,234'.*--decimal or --thousands"):
+    with pytest.raises(ValueError, match=r"'1,234'.*decimal= or thousands="):
         theta(path, "y")
     assert_allclose(theta(path, "y", decimal=","), [-0.234, 1])
     assert_allclose(theta(path, "y", thousands=","), [-0.234, 0.001])
@@ -70,7 +70,7 @@ def test_an_ambiguous_number_needs_its_flag(tmp_path):
 
 def test_an_ambiguous_date_needs_its_flag(tmp_path):
     path = write(tmp_path, "day,y\n01/02/2024,0\n02/02/2024,1\n04/02/2024,3\n")
-    with pytest.raises(ValueError, match=r"'01/02/2024'.*--date-format"):
+    with pytest.raises(ValueError, match=r"'01/02/2024'.*date_format="):
         theta(path, "y", features="day")
     assert_allclose(theta(path, "y", features="day", date_format="%d/%m/%Y"), [-19754, 1])
 
@@ -82,7 +82,6 @@ def test_an_ambiguous_date_needs_its_flag(tmp_path):
         ("70,2,Bree,1,5\n", "data row 31: it does not have the table's 4 cells"),
         ("70,2,Bree,1,NA\n", "data row 31: it does not have the table's 4 cells"),
         ("70,2,Bree,1,5,6,7\n", "more cells than the header"),
-        ("# a comment\n", "data row 31"),
         ('70,2,"Bree,1\n', "quote"),
         ("70,two,Bree,1\n", "column 'rooms' has 'two', which is not a number"),
         ("70,2,Bree,$5\n", r"column 'price' has '\$5'"),
@@ -120,7 +119,7 @@ def test_a_file_with_no_header(tmp_path):
         model = fit_table(write(tmp_path, above + rows), 3, **options)
         assert model.summary().n_obs == 4
         assert_allclose(model.estimator.theta_, [1, 1, 1])
-    with pytest.raises(ValueError, match="may be a header; give --skip 1"):
+    with pytest.raises(ValueError, match="may be a header; give skip=1"):
         theta(write(tmp_path, "0,1,2\n" + rows), 3)
     with pytest.raises(ValueError, match="no column '4'"):
         theta(write(tmp_path, rows), "4")
@@ -135,3 +134,11 @@ def test_line_breaks_in_quoted_cells(tmp_path):
 def test_an_empty_line_of_a_single_column_is_a_row(tmp_path):
     model = fit_table(write(tmp_path, "x,y\n1,2\n2,4\n3,6\n"), "y")
     assert_array_equal(model.predict(write(tmp_path, "x\n1\n\n3\n")), [2, np.nan, 6])
+
+
+def test_a_comment_is_a_note_only_below_the_table(tmp_path):
+    with pytest.raises(ValueError, match="data row 31"):
+        theta(write(tmp_path, "".join([HEADER, *ROWS[:30], "# a comment\n", *ROWS[30:]])))
+    model = fit_table(write(tmp_path, "".join([HEADER, *ROWS[:30], "# a comment\n"])), "price")
+    assert model.summary().n_obs == 30
+    assert "below the table, from '# a comment'" in model.notes[0]

@@ -126,7 +126,7 @@ def test_missing_values_are_dropped_and_counted(tmp_path, word):
     assert_same_fit(model, by_hand(frame.drop([0, 5, 9, 59])))
     assert model.notes == [
         "dropped 4 of 60 rows for missing values: 2 in 'area', 2 in 'town', 1 in 'price'"
-        + "; --not-na keeps a level such as NA" * (word == "NA")
+        + "; not_na= keeps a level such as NA" * (word == "NA")
     ]
     assert np.flatnonzero(np.isnan(model.predict(path))).tolist() == [0, 5, 9]
 
@@ -208,8 +208,8 @@ def test_users_text_stays_text(tmp_path, suffix):
         ({"features": ["area", "age"]}, "no column 'age'"),
         ({"weights": "price"}, "two purposes"),
         ({"method": "qr"}, "method"),
-        ({"sep": "ab"}, "--sep"),
-        ({"encoding": "klingon"}, "--encoding"),
+        ({"sep": "ab"}, "sep="),
+        ({"encoding": "klingon"}, "encoding="),
         ({"na": ["Anor", "Bree", "Cair"], "features": "town"}, "it is empty"),
     ],
 )
@@ -221,7 +221,7 @@ def test_bad_requests(tmp_path, options, cause):
 def test_bad_sources(tmp_path):
     for source, cause in [
         (tmp_path / "absent.csv", "no file matches"),
-        (tmp_path, "is a folder"),
+        (tmp_path, "t.parquet: it cannot be read"),
         (write(tmp_path, "x", "t.json"), "not CSV, TSV, Parquet or a workbook"),
         (write(tmp_path, "x", "t.xlsx"), "cannot be read"),
         (write(tmp_path, "x", "t.parquet"), "cannot be read"),

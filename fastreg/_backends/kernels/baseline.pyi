@@ -10,7 +10,7 @@ ISA: str
 
 class BlockView:
     def __init__(
-        self, arrays: list[Array], kinds: list[int], features: int, weighted: bool
+        self, arrays: list[Array], kind_of: Callable[[Array], int], features: int, weighted: bool
     ) -> None: ...
 
 def runnable_isas() -> list[str]: ...

@@ -12,7 +12,7 @@ from fastreg._backends.reference.active_set import elastic_path
 from fastreg._backends.reference.effects import ReferenceEffects
 from fastreg._backends.reference.groups import ReferenceGroups
 from fastreg._backends.reference.normal_equation import solve
-from fastreg._backends.reference.products import inner, precise_product, read, slabs
+from fastreg._backends.reference.products import inner, precise_product, sampled_median, slabs
 from fastreg._backends.reference.scores import score_rows, score_sums
 from fastreg._backends.sums import FAST_ERROR, PRECISE_ERROR, SmallFit, Sums
 from fastreg._base.twofold import Twofold
@@ -20,13 +20,6 @@ from fastreg._base.types import Floats
 
 # Bad values are reported by the caller, which sees them in the sums.
 _quietly = np.errstate(over="ignore", invalid="ignore", divide="ignore")
-
-
-def _sampled_median(block: Block) -> Floats:
-    golden_steps = np.arange(1, 16) * 0.6180339887498949 % 1
-    values, weights = read(block, (golden_steps * block.n_rows).astype(np.int64))
-    sample = np.sort(values.hi[weights > 0], axis=0)
-    return sample[len(sample) // 2] if len(sample) else np.zeros(sample.shape[1])
 
 
 def _centred(values: Twofold, centre: Floats | None) -> Floats:
@@ -42,7 +35,7 @@ class Reference(ReferenceGroups, ReferenceEffects):
     def sums(
         self, block: Block, crossed: int, shift: Floats | None, precise: bool
     ) -> tuple[Sums, Floats]:
-        shift = _sampled_median(block) if shift is None else shift
+        shift = sampled_median(block) if shift is None else shift
         width = len(shift)
         n_rows = 0
         weight = Twofold.zeros()

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastreg._backends.blocks import Block
 from fastreg._backends.groupings import SortedCells
-from fastreg._backends.reference.products import read, slabs
+from fastreg._backends.reference.products import read, sampled_median, slabs
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
 
@@ -45,13 +45,50 @@ class ReferenceEffects:
             np.add.at(sums, codes[rows], f[:, None] * np.c_[np.ones(len(f)), (values - shift).hi])
         return sums
 
-    def subtract_levels(
-        self, block: Block, codes: list[Array], tables: list[Floats], within_out: Floats
+    @np.errstate(over="ignore", invalid="ignore")
+    def level_scores(
+        self,
+        block: Block,
+        codes: Array,
+        size: int,
+        shift: Floats,
+        combination: Floats,
+        scores_out: Floats | None = None,
+    ) -> tuple[Floats, float]:
+        scores = np.empty(block.n_rows) if scores_out is None else scores_out
+        squares = 0.0
+        for rows, values, w in slabs(block):
+            residuals = combination[0] + (values - shift).hi @ combination[1:]
+            scores[rows] = w * residuals
+            squares += scores[rows] @ residuals
+        return self.level_sums(block, codes, size, shift, scores), squares
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def level_sums_and_moments(
+        self, block: Block, codes: Array, size: int
+    ) -> tuple[Floats, Floats]:
+        moments = np.zeros((3, len(block.epsilon)))
+        moments[0] = sampled_median(block)
+        for _, values, w in slabs(block):
+            centred = values.hi - moments[0]
+            moments[1:] += [w @ centred, w @ centred**2]
+        return self.level_sums(block, codes, size, np.zeros(len(block.epsilon)), None), moments
+
+    def combine_tables(
+        self,
+        first: Floats,
+        first_factors: Floats,
+        second: Floats,
+        second_factors: Floats,
+        out: Floats,
     ) -> None:
-        for rows, values, _ in slabs(block):
-            within_out[rows] = values.hi
-        for levels, table in zip(codes, tables, strict=True):
-            within_out -= table[levels]
+        out[:] = first * first_factors + second * second_factors
+
+    def divide_rows(self, table: Floats, divisors: Floats, out: Floats) -> None:
+        np.divide(table, divisors, out=out)
+
+    def column_dots(self, first: Floats, second: Floats) -> Floats:
+        return np.einsum("ij,ij->j", first, second)
 
     def subtract_levels_precisely(
         self, block: Block, codes: list[Array], tables: list[Floats], within_out: Array

@@ -94,6 +94,20 @@ class ReferenceGroups:
     def code_text(self, column: object, count: int) -> tuple[Array, Array] | None:
         return None
 
+    def expand_runs(self, starts: Array) -> Array:
+        return np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
+
+    def count_codes(self, codes: Array, size: int) -> Array:
+        return np.bincount(codes + 1, minlength=size + 1)[1:]
+
+    def mark_missing(self, block: Block, is_missing: Array) -> Array:
+        values = np.hstack([np.asarray(array, np.float64) for array in block.arrays])
+        is_missing |= np.isnan(values).any(axis=1)
+        return np.column_stack([np.isnan(values).sum(axis=0), np.isinf(values).sum(axis=0)])
+
+    def unmasked_rows(self, mask: Array) -> Array:
+        return np.flatnonzero(~mask)
+
     def recode(self, codes: Array, table: Array) -> Array:
         return np.append(table, -1).astype(np.int32)[codes]
 

@@ -68,3 +68,10 @@ def inner(a: Twofold, b: Twofold) -> Twofold:
     for start in range(0, len(a.hi), band):
         product[start : start + band] = (a[start : start + band, None] * b[None]).sum()
     return product
+
+
+def sampled_median(block: Block) -> Floats:
+    golden_steps = np.arange(1, 16) * 0.6180339887498949 % 1
+    values, weights = read(block, (golden_steps * block.n_rows).astype(np.int64))
+    sample = np.sort(values.hi[weights > 0], axis=0)
+    return sample[len(sample) // 2] if len(sample) else np.zeros(sample.shape[1])

@@ -14,6 +14,7 @@ from fastreg._backends.protocol import Backend
 from fastreg._base.types import Array
 from fastreg._inputs.arrow_columns import (
     dictionary_of,
+    distinct_cells,
     from_arrow,
     is_text,
     sorted_text,
@@ -101,7 +102,7 @@ def typed_levels(
         pa.types.is_integer(cells.type) and not any(map(is_number, missing))
     ):
         return as_levels(from_arrow(cells, request), backend)
-    distinct, codes = dictionary_of(cells)
+    distinct, codes = distinct_cells(cells, backend)
     written = distinct if is_text(distinct.type) else _as_written(distinct)
     categories = as_levels(from_arrow(distinct, request), backend)
     if written is not None:
@@ -112,8 +113,8 @@ def typed_levels(
             codes_left = np.where(is_absent, np.int32(-1), categories.codes)
             categories = Levels(categories.columns, codes_left).take(slice(None))
     if pa.types.is_dictionary(cells.type):
-        return with_order(categories, codes, cells.type, order or Order.UNKNOWN)
-    return Levels(categories.columns, recoded(codes, categories.codes))
+        return with_order(categories, codes, cells.type, order or Order.UNKNOWN, backend)
+    return Levels(categories.columns, recoded(codes, categories.codes, backend), backend=backend)
 
 
 def text_levels(cells: Any, missing: frozenset[str], read: TextReader, backend: Backend) -> Levels:
@@ -126,7 +127,9 @@ def text_levels(cells: Any, missing: frozenset[str], read: TextReader, backend: 
     values = read(distinct.take(places), present) if len(present) else None
     if values is None:
         categories = _of_texts(names, is_absent, backend)
-        return Levels(categories.columns, recoded(codes, categories.codes))
+        return Levels(
+            categories.columns, recoded(codes, categories.codes, backend), backend=backend
+        )
     categories = levels_of(Values(values), backend, may_be_mixed=True)
     if not are_integers(present):
         # A level is named by its commonest spelling.

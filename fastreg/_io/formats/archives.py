@@ -7,25 +7,57 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import PurePosixPath
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 
 from fastreg._base.text import list_names
-from fastreg._io.formats.files import File, Scratch
+from fastreg._io.formats.files import PARQUET, File
+from fastreg._io.scratch import Scratch
 
 TEXT = (".csv", ".tsv", ".tab", ".psv", ".dat", ".data", ".txt")
-PARQUET = (".parquet", ".parq", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+ARROW = (".arrow", ".arrows", ".feather", ".ipc")
+BINARY = (*PARQUET, *WORKBOOKS, *ARROW, ".dta")
 # Entries that mark an archive with no name of its own as a workbook.
 _WORKBOOK_ENTRIES = {"xl/workbook.xml": ".xlsx", "content.xml": ".ods"}
+
+
+class _EveryStream:
+    """Unpacks streams that follow one another. Python's own readers stop quietly at a bad one."""
+
+    def __init__(self, make: Callable[[], Any], file: IO[bytes]) -> None:
+        self.make = make
+        self.file = file
+        self.stream = make()
+        self.waiting = b""
+
+    def read(self, size: int) -> bytes:
+        while True:
+            if self.stream.eof:
+                self.waiting = self.stream.unused_data.lstrip(b"\0")
+                while not self.waiting and (block := self.file.read(size)):
+                    self.waiting = block.lstrip(b"\0")  # xz allows padding between streams.
+                if not self.waiting:
+                    return b""
+                self.stream = self.make()
+            elif self.stream.needs_input:
+                self.waiting = self.file.read(size)
+                if not self.waiting:
+                    raise EOFError("it ends inside a stream")
+            unpacked = self.stream.decompress(self.waiting, size)
+            self.waiting = b""
+            if unpacked:
+                return unpacked
+
+
 _UNPACKERS: dict[str, Any] = {
     ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
+    ".bz2": lambda file: nullcontext(_EveryStream(bz2.BZ2Decompressor, file)),
+    ".xz": lambda file: nullcontext(_EveryStream(lzma.LZMADecompressor, file)),
     ".zst": lambda stream: pa.CompressedInputStream(stream, "zstd"),
 }
 # RuntimeError is how zipfile reports a password, or a method that it lacks.
@@ -84,7 +116,7 @@ def _rank(name: str) -> int:
         return 3
     if path.suffix == ".txt":
         return 1
-    if path.suffix in TEXT + PARQUET + WORKBOOKS:
+    if path.suffix in TEXT + BINARY:
         return 0
     return 3 if path.suffix else 2
 
@@ -105,7 +137,7 @@ def table_in_zip(file: File, scratch: Scratch) -> File:
     free = shutil.disk_usage(tempfile.gettempdir()).free
     refuse_size(file.label, entries[name].file_size, free / 2, "half of the free temporary disk")
     inner = File(file.path, f"{name} in {file.label}", PurePosixPath(name.lower()).suffix, name)
-    if inner.suffix not in PARQUET + WORKBOOKS:
+    if inner.suffix not in BINARY:
         return inner
     with (
         open_bytes(inner) as stream,

@@ -2,18 +2,24 @@
 
 import glob
 import os
+import re
 import shutil
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
+from urllib.parse import unquote
+
+from fastreg._io.scratch import Scratch
 
 STANDARD_INPUT = "-"
-# A pipe has no name to say what it holds.
+PARQUET = (".parquet", ".parq", ".pq")
+# A pipe has no name to say what it holds, and a file's name may mislead.
 _SUFFIXES = {
+    b"ARROW1\0\0": ".arrow",
+    b"\xff\xff\xff\xff": ".arrow",
+    b"FEA1": ".feather1",
+    b"<stata_dta>": ".dta",
+    b"SQLite format 3\0": ".sqlite",
     b"\x1f\x8b": ".gz",
     b"(\xb5/\xfd": ".zst",
     b"\xfd7zXZ": ".xz",
@@ -29,51 +35,67 @@ class File(NamedTuple):
     label: str
     suffix: str
     member: str | None = None  # of a zip archive
+    partitions: tuple[tuple[str, str], ...] = ()  # The names and values in its folders' names.
 
 
-class Scratch:
-    """A temporary folder, which is made only if it is needed."""
-
-    @cached_property
-    def _folder(self) -> tempfile.TemporaryDirectory[str]:
-        return tempfile.TemporaryDirectory(prefix="fastreg-")
-
-    def new_path(self, suffix: str = "") -> Path:
-        return Path(self._folder.name, os.urandom(8).hex() + suffix)
-
-
-@contextmanager
-def scratch_space() -> Iterator[Scratch]:
-    scratch = Scratch()
-    try:
-        yield scratch
-    finally:
-        if "_folder" in vars(scratch):
-            scratch._folder.cleanup()
+def suffix_by_content(path: Path) -> str:
+    """Return the usual suffix of the format whose mark a file starts with, or nothing."""
+    with path.open("rb") as file:
+        start = file.read(16)
+    return next((suffix for mark, suffix in _SUFFIXES.items() if start.startswith(mark)), "")
 
 
 def _spooled(stream: Any, label: str, suffix: str, scratch: Scratch) -> File:
-    with (path := scratch.new_path()).open("w+b") as copy:
+    with (path := scratch.new_path()).open("wb") as copy:
         shutil.copyfileobj(stream, copy, 1 << 20)
-        copy.seek(0)
-        start = copy.read(8)
-    return File(
-        path,
-        label,
-        suffix or next((s for mark, s in _SUFFIXES.items() if start.startswith(mark)), ""),
-    )
+    return File(path, label, suffix or suffix_by_content(path))
 
 
 def _file(name: str, scratch: Scratch) -> File:
     suffix = os.path.splitext(name)[1].lower()
     if os.path.isfile(name) and not name.startswith(("/dev/stdin", "/dev/fd/")):
         return File(Path(name), name, suffix)
-    if os.path.isdir(name):
-        raise ValueError(f"{name} is a folder; name its files, or give a pattern like *.csv")
     if Path(name).is_block_device() or (Path(name).is_char_device() and name != "/dev/stdin"):
         raise ValueError(f"{name} is a device, which may never end; save the table first")
     with open(name, "rb") as stream:
         return _spooled(stream, name, suffix, scratch)
+
+
+def _parquet_in(folder: str) -> list[File]:
+    """Return every Parquet file below a folder, but for the hidden ones that writers leave."""
+    found = []
+    for parent, folders, names in os.walk(folder, onerror=_fail, followlinks=True):
+        folders[:] = [name for name in folders if "=" in name or not name.startswith((".", "_"))]
+        found += [os.path.join(parent, name) for name in names if not name.startswith((".", "_"))]
+    files = [File(Path(name), name, ".parquet") for name in sorted(found) if _is_parquet(name)]
+    if not files:
+        raise ValueError(
+            f"{folder} is a folder with no Parquet; name its files, or give a pattern like *.csv"
+        )
+    return files
+
+
+def _fail(error: OSError) -> NoReturn:
+    raise error
+
+
+def _is_parquet(name: str) -> bool:
+    """Hive writes files with no suffix."""
+    return name.lower().endswith(PARQUET) or (
+        os.path.isfile(name) and suffix_by_content(Path(name)) == ".parquet"
+    )
+
+
+def _with_partitions(file: File, root: str) -> File:
+    if file.suffix not in PARQUET or file.label == root:
+        return file
+    folders = Path(os.path.relpath(file.label, root or ".")).parts[:-1]
+    pairs = (folder.partition("=") for folder in folders)
+    return file._replace(
+        partitions=tuple(
+            (unquote(name), unquote(value)) for name, mark, value in pairs if name and mark
+        )
+    )
 
 
 def list_sources(source: Any, scratch: Scratch) -> list[Any]:
@@ -96,7 +118,12 @@ def list_sources(source: Any, scratch: Scratch) -> list[Any]:
     if not names:
         hint = "; only local files are read" if "://" in name else ""
         raise FileNotFoundError(f"no file matches {name}{hint}")
-    return [_file(name, scratch) for name in names]
+    # Partitions are the folders below what was named outright.
+    root = name if names == [name] else os.path.dirname(re.split(r"[*?[]", name)[0])
+    files = []
+    for found in names:
+        files += _parquet_in(found) if os.path.isdir(found) else [_file(found, scratch)]
+    return [_with_partitions(file, root) for file in files]
 
 
 def without_repeats(sources: list[Any], notes: list[str]) -> list[Any]:

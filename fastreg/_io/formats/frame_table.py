@@ -99,6 +99,9 @@ class FrameTable(Table):
         columns = [
             cells if len(cells) == count else pa.repeat(cells[0], count) for cells in columns
         ]
+        if self.reading.rows is not None:
+            count = min(count, self.reading.rows)
+            columns = [cells[:count] for cells in columns]
         step = chunk_rows(len(places))
         for start in range(0, count, step):
             yield Chunk(

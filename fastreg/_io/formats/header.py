@@ -56,7 +56,12 @@ def counts_its_columns(row: Row) -> bool:
 
 def _is_plain_header(row: Row, names: list[str], missing: frozenset[str]) -> bool:
     """Return whether a row is so plainly the header that no other needs a look."""
-    return set(names) <= set(map(fold, row)) and all(_is_word(cell, missing) for cell in row)
+    is_distinct = len(set(row)) == len(row)
+    return (
+        is_distinct
+        and set(names) <= set(map(fold, row))
+        and all(_is_word(cell, missing) for cell in row)
+    )
 
 
 def find_header(rows: Sequence[Row], wanted: Wanted, missing: frozenset[str]) -> Header | None:
@@ -73,8 +78,8 @@ def find_header(rows: Sequence[Row], wanted: Wanted, missing: frozenset[str]) ->
     if holders := [i for i in holders if _could_be_header(rows[i], missing)]:
 
         def fullness(i: int) -> tuple[int, int]:
-            words = sum(_is_word(cell, missing) for cell in rows[i])
-            return len(set(names) & set(map(fold, rows[i]))), words
+            words = {cell for cell in rows[i] if _is_word(cell, missing)}
+            return len(set(names) & set(map(fold, rows[i]))), len(words)
 
         best = max(holders, key=fullness)
         return Header([tidy(cell) for cell in rows[best]], best + 1, True)

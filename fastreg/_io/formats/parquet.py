@@ -1,65 +1,72 @@
-"""A Parquet file, of which only the used columns are read."""
+"""Parquet files of one schema as one table, of which only the used columns are read."""
 
-from collections.abc import Iterator, Set
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastreg._inputs.arrow_columns import is_text, orders_in
-from fastreg._inputs.columns import CATEGORY, Order
 from fastreg._io.formats.files import File
-from fastreg._io.formats.table import Chunk, Table, sample_rows
-from fastreg._io.formats.typed_table import chunk_rows, know_pandas_types, stored_kind_of, texts_of
-from fastreg._io.read_options import ReadOptions, tidy
+from fastreg._io.formats.typed_table import ArrowTable, know_pandas_types
+from fastreg._io.read_options import ReadOptions
 
 READ_BUFFER = 1 << 18
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
-class ParquetFile(Table):
-    is_typed = True
+@contextmanager
+def _opened(file: File, int96_unit: str = "ns", footer: Any = None) -> Iterator[Any]:
+    import pyarrow.parquet as pq
 
-    def __init__(self, reading: ReadOptions, file: File) -> None:
+    try:
+        # With no buffer, a whole row group would be held at once.
+        with pa.OSFile(str(file.path)) as stream:
+            yield pq.ParquetFile(
+                stream,
+                metadata=footer,
+                buffer_size=READ_BUFFER,
+                pre_buffer=False,
+                page_checksum_verification=True,
+                coerce_int96_timestamp_unit=int96_unit,
+            )
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"{file.label}: it cannot be read: {str(error)[:300]}") from None
+
+
+class ParquetPart:
+    """One file, and what its footer says."""
+
+    def __init__(self, file: File) -> None:
         self.file = file
-        with self._opened() as parquet:
+        with _opened(file) as parquet:
             self.schema = parquet.schema_arrow
-            self.is_empty = not parquet.metadata.num_rows
+            self.footer = parquet.metadata
             self.int96_names = [
                 each.path for each in parquet.schema if each.physical_type == "INT96"
             ]
         if know_pandas_types(self.schema):
-            with self._opened() as parquet:
+            with _opened(file) as parquet:
                 self.schema = parquet.schema_arrow
-        self.stored_names = self.schema.names
-        super().__init__(reading, file.label, list(map(tidy, self.stored_names)))
-        indexes = (self.schema.pandas_metadata or {}).get("index_columns", ())
-        self.index_names = {name for name in indexes if isinstance(name, str)}
-        self.orders = orders_in(self.schema)
+        # A column that the file holds comes before one of the same name in its path.
+        self.partitions = {
+            name: value for name, value in file.partitions if name not in self.schema.names
+        }
         self.int96_units: dict[str, str] = {}
 
-    @contextmanager
-    def _opened(self, int96_unit: str = "ns") -> Iterator[Any]:
-        import pyarrow.parquet as pq
-
-        try:
-            # With no buffer, a whole row group would be held at once.
-            with pa.OSFile(str(self.file.path)) as stream:
-                yield pq.ParquetFile(
-                    stream,
-                    buffer_size=READ_BUFFER,
-                    pre_buffer=False,
-                    page_checksum_verification=True,
-                    coerce_int96_timestamp_unit=int96_unit,
-                )
-        except (pa.ArrowException, OSError) as error:
-            raise ValueError(f"{self.file.label}: it cannot be read: {str(error)[:300]}") from None
+    def is_like(self, other: "ParquetPart") -> bool:
+        return bool(self.schema.equals(other.schema)) and list(self.partitions) == list(
+            other.partitions
+        )
 
     def _int96_unit(self, name: str) -> str:
         """Return nanoseconds, unless they would wrap some date round. Finding out takes a read."""
         if name not in self.int96_units:
-            with self._opened("s") as parquet:
+            with _opened(self.file, "s") as parquet:
                 seconds = (
                     batch[0].cast(pa.int64()) for batch in parquet.iter_batches(columns=[name])
                 )
@@ -67,39 +74,49 @@ class ParquetFile(Table):
             self.int96_units[name] = "ns" if farthest < 2**63 // 10**9 else "us"
         return self.int96_units[name]
 
-    def stored_kind(self, j: int) -> str | None:
-        if self.orders.get(self.stored_names[j]) is Order.FROM_PANDAS:
-            return CATEGORY
-        return stored_kind_of(self.schema.field(j).type)
+    def batches(self, names: list[str], rows: int, use_threads: bool) -> Iterator[Any]:
+        stored = [name for name in dict.fromkeys(names) if name not in self.partitions]
+        units = {self._int96_unit(name) for name in stored if name in self.int96_names}
+        with _opened(self.file, "us" if "us" in units else "ns", self.footer) as parquet:
+            yield from parquet.iter_batches(rows, columns=stored, use_threads=use_threads)
 
-    def is_index(self, j: int) -> bool:
-        return self.stored_names[j] in self.index_names
 
-    def order(self, j: int) -> Order | None:
-        return self.orders.get(self.stored_names[j])
+def _partition_values(parts: list[ParquetPart], name: str) -> Any:
+    """Return a partition's value in each part: integers if they all are, and otherwise text."""
+    texts = [
+        None if part.partitions[name] == _NULL_PARTITION else part.partitions[name]
+        for part in parts
+    ]
+    values = pa.array(texts, pa.string())
+    is_whole = all(text is None or _WHOLE_NUMBER.fullmatch(text) for text in texts)
+    return values.cast(pa.int64()) if is_whole else values
 
-    @cached_property
-    def _head(self) -> dict[str, Any]:
-        names = [field.name for field in self.schema if is_text(field.type)]
-        with self._opened() as parquet:
-            head = next(parquet.iter_batches(sample_rows(len(names)), columns=names), None)
-        return {} if head is None else dict(zip(head.schema.names, head.columns, strict=True))
 
-    def sample(self, j: int) -> list[str]:
-        if not is_text(self.schema.field(j).type) or self.stored_names[j] not in self._head:
-            return []
-        return texts_of(self._head[self.stored_names[j]])
+class ParquetFiles(ArrowTable):
+    """The columns are those of the files, and then their hive partitions."""
 
-    def chunks(
-        self, places: list[int], numeric: Set[int] = frozenset(), decimal: str = "."
-    ) -> Iterator[Chunk]:
-        names = [self.stored_names[j] for j in places]
-        units = {self._int96_unit(name) for name in names if name in self.int96_names}
-        with self._opened("us" if "us" in units else "ns") as parquet:
-            batches = parquet.iter_batches(
-                chunk_rows(len(names)),
-                columns=list(dict.fromkeys(names)),
-                use_threads=self.reading.kernels().threads > 1,
-            )
-            for batch in batches:
-                yield Chunk([batch.column(name) for name in names], batch.num_rows)
+    def __init__(self, reading: ReadOptions, parts: list[ParquetPart]) -> None:
+        self.parts = parts
+        self.partitions = {name: _partition_values(parts, name) for name in parts[0].partitions}
+        schema = parts[0].schema
+        for name, values in self.partitions.items():
+            schema = schema.append(pa.field(name, values.type))
+        super().__init__(reading, parts[0].file.label, schema)
+        self.starts = [0, *accumulate(part.footer.num_rows for part in parts)]
+        self.n_rows = self.starts[-1]
+        self.is_empty = not self.n_rows
+
+    def columns(self, names: list[str], rows: int) -> Iterator[list[Any]]:
+        use_threads = self.reading.kernels().threads > 1
+        for k, part in enumerate(self.parts):
+            for batch in part.batches(names, rows, use_threads):
+                yield [
+                    pa.repeat(self.partitions[name][k], batch.num_rows)
+                    if name in self.partitions
+                    else batch.column(name)
+                    for name in names
+                ]
+
+    def place(self, row: int) -> str:
+        k = bisect_right(self.starts, row) - 1
+        return f"{self.parts[k].file.label}, data row {row - self.starts[k] + 1:,}"

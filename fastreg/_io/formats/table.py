@@ -18,12 +18,14 @@ OTHER = "other"
 class Chunk(NamedTuple):
     cells: list[Any]  # an Arrow array, in one piece or several, for each column that was asked for
     n_rows: int
-    footer: list[str] | None = None  # all the cells of a last row that is labelled as a total
+    footer: list[str] | None = None  # all the cells of a last row that may hold the sums
+    is_note: bool = False  # These are lines below the table.
 
 
 class Table:
     separator: str | None = None
     headerless = False
+    may_hide_percent = False  # A cell that shows 5% may hold 0.05.
     is_empty = False
     is_typed = False  # Its columns have types of their own, so its text is meant as text.
     ends_in_total: bool | None = None  # until that has been checked

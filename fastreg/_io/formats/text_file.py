@@ -1,13 +1,19 @@
 """Delimited text, in chunks of whole rows. Arrow reads a regular chunk, and Python any other."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Set
 from functools import cache
+from itertools import islice
+from typing import Any
 
 import pyarrow as pa
 from pyarrow import csv
 
+from fastreg._io.cells.patterns import is_number
 from fastreg._io.column_names import Wanted
+from fastreg._io.footers import stands_out
+from fastreg._io.formats.below import TAIL_BYTES, Below, find_below, is_labelled_total, is_note
 from fastreg._io.formats.dialect import MAX_ROW_BYTES
 from fastreg._io.formats.files import File
 from fastreg._io.formats.layout import find_layout, not_utf8
@@ -21,7 +27,6 @@ BLOCK_BYTES = 1 << 20
 HEAD_BYTES = 1 << 18
 # A head is extended to this many lines, so that even a very wide table shows some rows.
 HEAD_LINES = 8
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _NO_QUOTES = "if quotes are ordinary characters here, give --quote ''"
 
 
@@ -47,7 +52,7 @@ class TextFile(Table):
         super().__init__(reading, file.label, layout.header.names)
         self.dialect = layout.dialect
         self.lines_above = layout.lines_above
-        self.rows = layout.sample
+        self.rows = layout.sample[: reading.rows]
         self.separator = self.dialect.separator
         self.headerless = not layout.header.present
         self.notes = dict.fromkeys(layout.notes)
@@ -57,6 +62,9 @@ class TextFile(Table):
         # The rows may all end in separators that the header lacks.
         self.width = max(len(self.names), len(self.rows[0]) if self.rows else 0)
         self.keeps_blank_lines = self.width == 1  # In a single column they are missing values.
+        if self.content is not None and reading.rows is None:
+            while self.rows and self._is_note(self.rows[-1]):
+                self.rows.pop()
 
     def _blocks(self, size: int) -> Iterator[bytes]:
         is_kept = self.content is not None
@@ -65,15 +73,20 @@ class TextFile(Table):
         )
 
     def _head(self) -> bytes:
-        head = b""
+        blocks = []
+        size = 0
+        line_ends: Counter[bytes] = Counter()
         for block in self._blocks(HEAD_BYTES):
-            head += block
-            if len(head) > HEAD_BYTES and max(head.count(b"\n"), head.count(b"\r")) >= HEAD_LINES:
-                return head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1]
-            if len(head) > MAX_ROW_BYTES:
+            blocks.append(block)
+            size += len(block)
+            line_ends.update({mark: block.count(mark) for mark in (b"\n", b"\r")})
+            if size > MAX_ROW_BYTES:
                 raise too_long(self.file.label)
-        self.content = head
-        return head
+            if size > HEAD_BYTES and max(line_ends.values()) >= HEAD_LINES:
+                head = b"".join(blocks)
+                return head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1]
+        self.content = b"".join(blocks)
+        return self.content
 
     def sample(self, j: int) -> list[str]:
         return [row[j] for row in self.rows if j < len(row)]
@@ -150,7 +163,8 @@ class TextFile(Table):
                     raise ValueError(
                         f"{self.place(first_row + len(rows))}: it does not have the "
                         f"table's {width} cells, but {'more' if is_long else 'fewer'} cells than "
-                        "the header; mend or remove it, or check its quotes, --sep and --skip"
+                        "the header; mend or remove it, or check its quotes, --sep, --skip and "
+                        "--rows"
                     )
                 row += [""] * (width - len(row))
             rows.append(row)
@@ -161,39 +175,80 @@ class TextFile(Table):
         except UnicodeError:
             raise not_utf8(self.label) from None
 
-    def _footer(self, text: bytes) -> tuple[bytes, list[str] | None]:
-        """Return the text before its last line, and that line's cells if one says Total."""
-        lines = text[-(1 << 16) :].rstrip(b"\r\n")
-        line = lines[max(lines.rfind(b"\n"), lines.rfind(b"\r")) + 1 :]
-        if (
-            re.search(rb"(?i)total|sum", line)
-            and not line.count(self.dialect.quote.encode() or b"\n") % 2
-        ):
-            cells = next(self.dialect.rows(line.decode(errors="replace")))
-            if len(cells) == self.width and any(_TOTAL.fullmatch(tidy(cell)) for cell in cells):
-                return text[: text.rindex(line)], cells
-        return text, None
+    def _is_note(self, row: list[str]) -> bool:
+        first = self.rows[0] if self.rows else []
+        numeric = {j for j, cell in enumerate(first) if is_number(tidy(cell))}
+        return is_note(row, len(self.names), numeric, self.reading.missing)
+
+    def _may_hold_sums(self, row: list[str]) -> bool:
+        return len(row) == self.width and (is_labelled_total(row) or stands_out(self, row))
+
+    def _chunk(
+        self,
+        piece: tuple[bytes, bool],
+        places: list[int],
+        numeric: Set[int],
+        decimal: str,
+        row: int,
+    ) -> Chunk:
+        text, spans = piece
+        chunk = self._by_arrow(text, spans, places, numeric, decimal) if numeric else None
+        return (
+            chunk
+            or self._by_arrow(text, spans, places, frozenset(), decimal)
+            or self._by_python(text, places, row)
+        )
+
+    def _first_pieces(self, count: int) -> Iterator[tuple[bytes, bool]]:
+        """Yield the text of so many rows, and read no further."""
+        for text, spans in self._pieces():
+            reader: Any = self.dialect.rows(text.decode(errors="surrogateescape"))
+            rows = (
+                row
+                for row in reader
+                if self.keeps_blank_lines or len(row) > 1 or "".join(row).strip()
+            )
+            count -= sum(1 for _ in islice(rows, count))
+            yield b"".join(text.splitlines(keepends=True)[: reader.line_num]), spans
+            if not count:
+                return
+        self.note(f"it has {count:,} row(s) fewer than --rows says")
+
+    def _table_pieces(self, below_out: list[Below]) -> Iterator[tuple[bytes, bool]]:
+        """Yield the text of the table, and then put what is below it in `below_out`."""
+        if self.reading.rows is not None:
+            yield from self._first_pieces(self.reading.rows)
+            return
+        text = b""
+        spans = False
+        for more, more_spans in self._pieces():
+            if text and len(more) >= TAIL_BYTES:
+                yield text, spans
+                text = b""
+                spans = False
+            text += more
+            spans |= more_spans
+        below_out.append(find_below(text, self.dialect, self._is_note, self._may_hold_sums))
+        yield below_out[0].table, spans
 
     def chunks(
         self, places: list[int], numeric: Set[int] = frozenset(), decimal: str = "."
     ) -> Iterator[Chunk]:
-        pieces = self._pieces()
         row = 0
-        footer = None
-        piece = next(pieces, None)
-        while piece:
-            text, spans = piece
-            piece = next(pieces, None)
-            if piece is None:
-                text, footer = self._footer(text)
-            chunk = self._by_arrow(text, spans, places, numeric, decimal) if numeric else None
-            chunk = (
-                chunk
-                or self._by_arrow(text, spans, places, frozenset(), decimal)
-                or self._by_python(text, places, row)
-            )
+        below: list[Below] = []
+        for piece in self._table_pieces(below):
+            chunk = self._chunk(piece, places, numeric, decimal, row)
             row += chunk.n_rows
             if chunk.n_rows:
                 yield chunk
-        if footer:
-            yield Chunk([pa.array([footer[j]], pa.string()) for j in places], 1, footer)
+        for _, last_row, notes in below:
+            if last_row:
+                yield Chunk(_cells_of([last_row], places), 1, last_row)
+            if texts := [tidy(cell) for note in notes for cell in note if tidy(cell)]:
+                self.note(f"skipped {len(notes)} line(s) below the table, from {texts[0][:40]!r}")
+            if notes:
+                yield Chunk(_cells_of(notes, places), len(notes), is_note=True)
+
+
+def _cells_of(rows: list[list[str]], places: list[int]) -> list[Any]:
+    return [pa.array([row[j] if j < len(row) else "" for row in rows], pa.string()) for j in places]

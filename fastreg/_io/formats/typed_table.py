@@ -1,13 +1,17 @@
 """What the tables share whose columns have types of their own."""
 
+import sys
+from collections.abc import Iterator, Set
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 
-from fastreg._inputs.arrow_columns import is_bytes, is_scalar_extension, is_text
-from fastreg._inputs.columns import CATEGORY, DATE, FLAG, NUMBER
-from fastreg._io.formats.table import OTHER, SCALAR, SPAN
+from fastreg._inputs.arrow_columns import is_bytes, is_scalar_extension, is_text, orders_in
+from fastreg._inputs.columns import CATEGORY, DATE, FLAG, NUMBER, Order
+from fastreg._io.formats.table import OTHER, SAMPLE_ROWS, SCALAR, SPAN, Chunk, Table
+from fastreg._io.read_options import ReadOptions, tidy
 
 # A chunk should stay in cache between its checks and its sums, yet outweigh their fixed costs.
 CHUNK_CELLS = 1 << 20
@@ -52,3 +56,62 @@ def know_pandas_types(schema: Any) -> bool:
 
         pa.array(pd.array([], "period[D]"))  # pandas registers its types as it converts one.
     return True
+
+
+class ArrowTable(Table):
+    """A table whose columns have an Arrow schema. A subclass only yields them."""
+
+    is_typed = True
+    n_rows: int | None = None  # It is known only where copying the rows would pay.
+
+    def __init__(self, reading: ReadOptions, label: str, schema: Any) -> None:
+        super().__init__(reading, label, list(map(tidy, schema.names)))
+        self.schema = schema
+        self.stored_names: list[str] = schema.names
+        self.counted_by = "".join(schema.names[:1])  # With no columns wanted, it counts the rows.
+        indexes = (schema.pandas_metadata or {}).get("index_columns", ())
+        self.index_names = {name for name in indexes if isinstance(name, str)}
+        self.orders = orders_in(schema)
+        self._samples: dict[str, list[str]] = {}
+
+    def columns(self, names: list[str], rows: int) -> Iterator[list[Any]]:
+        """Yield these columns, in batches of no more than about so many rows."""
+        raise NotImplementedError
+
+    def stored_kind(self, j: int) -> str | None:
+        if self.orders.get(self.stored_names[j]) is Order.FROM_PANDAS:
+            return CATEGORY
+        return stored_kind_of(self.schema.field(j).type)
+
+    def is_index(self, j: int) -> bool:
+        return self.stored_names[j] in self.index_names
+
+    def order(self, j: int) -> Order | None:
+        return self.orders.get(self.stored_names[j])
+
+    def sample(self, j: int) -> list[str]:
+        name = self.stored_names[j]
+        if name not in self._samples:
+            self._samples[name] = []
+            if is_text(self.schema.field(j).type):
+                cells = (
+                    cell
+                    for (batch,) in self.columns([name], SAMPLE_ROWS)
+                    for cell in texts_of(batch[:SAMPLE_ROWS])
+                )
+                self._samples[name] = list(islice(cells, SAMPLE_ROWS))
+        return self._samples[name]
+
+    def chunks(
+        self, places: list[int], numeric: Set[int] = frozenset(), decimal: str = "."
+    ) -> Iterator[Chunk]:
+        names = [self.stored_names[j] for j in places]
+        step = chunk_rows(len(names))
+        left = self.reading.rows or sys.maxsize
+        for columns in self.columns(names or [self.counted_by], step):
+            count = min(len(columns[0]), left)
+            for start in range(0, count, step):
+                cells = [each[start : min(start + step, count)] for each in columns]
+                yield Chunk(cells[: len(names)], len(cells[0]))
+            if not (left := left - count):
+                return

@@ -6,16 +6,21 @@ import re
 import zipfile
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import Any
+from typing import IO, Any
 
 from fastreg._base.text import list_names
 from fastreg._exceptions import missing_extra
 from fastreg._io.column_names import fold, position
 from fastreg._io.formats.archives import entries_of, refuse_size, reporting_damage
-from fastreg._io.formats.files import File, Scratch
+from fastreg._io.formats.files import File
+from fastreg._io.formats.sheet_xml import UNCALCULATED, filled_cells, hidden_cells, place_of
+from fastreg._io.scratch import Scratch
 
 # The reader holds a sheet as a full rectangle, at about this many bytes for each cell.
 CELL_BYTES = 64
+# A larger rectangle is refused if it is nearly all empty.
+QUICK_CELLS = 1 << 21
+MOST_CELLS_PER_VALUE = 100
 # Where the system does not say how much memory there is.
 ASSUMED_MEMORY = 8 << 30
 _SHARE = "a quarter of this machine's memory"
@@ -30,12 +35,26 @@ def memory_limit() -> float:
 
 def _area(references: list[tuple[bytes, bytes]]) -> int:
     """Return the area of the rectangle that holds cells such as (AB, 12)."""
-    columns = {
-        sum((c - 64) * 26**k for k, c in enumerate(letters[::-1]))
-        for letters in {r[0] for r in references}
-    }
+    columns = {place_of(letters, b"1")[1] for letters in {each[0] for each in references}}
     rows = {int(number) for _, number in references}
     return (max(columns) - min(columns) + 1) * (max(rows) - min(rows) + 1) if references else 0
+
+
+def _refuse_vast_sheet(label: str, sheet: IO[bytes], limit: float) -> None:
+    head = sheet.read(4096)
+    declared = re.search(rb'<dimension ref="([A-Z]+\d+:[A-Z]+\d+)"', head)
+    if declared and _area(re.findall(rb"([A-Z]+)(\d+)", declared[1])) <= min(
+        QUICK_CELLS, limit / CELL_BYTES
+    ):
+        return
+    filled = filled_cells(head + sheet.read())
+    area = _area(filled)
+    refuse_size(f"a sheet of {label}, with its empty cells,", CELL_BYTES * area, limit, _SHARE)
+    if area > max(QUICK_CELLS, MOST_CELLS_PER_VALUE * len(filled)):
+        raise ValueError(
+            f"a sheet of {label} spans {area:,} cells, of which only {len(filled):,} are filled; "
+            f"clear any stray cell far from the table, such as {b''.join(filled[-1]).decode()}"
+        )
 
 
 def _refuse_huge(file: File) -> None:
@@ -47,22 +66,7 @@ def _refuse_huge(file: File) -> None:
         for entry in entries:
             if re.fullmatch(r"xl/worksheets/[^/]*\.xml", entry.filename):
                 with archive.open(entry) as sheet:
-                    head = sheet.read(4096)
-                    declared = re.search(rb'<dimension ref="([A-Z]+\d+:[A-Z]+\d+)"', head)
-                    if (
-                        declared
-                        and CELL_BYTES * _area(re.findall(rb"([A-Z]+)(\d+)", declared[1])) <= limit
-                    ):
-                        continue
-                    filled = re.findall(
-                        rb'<c r="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>', head + sheet.read()
-                    )
-                refuse_size(
-                    f"a sheet of {file.label}, with its empty cells,",
-                    CELL_BYTES * _area(filled),
-                    limit,
-                    _SHARE,
-                )
+                    _refuse_vast_sheet(file.label, sheet, limit)
 
 
 def _chosen_sheet(book: Any, label: str, wanted: str | int | None) -> Any:
@@ -109,9 +113,42 @@ def _lines(rows: list[list[Any]], decimal: str) -> Iterator[list[Any]]:
         yield [] if is_blank else [_spelled(row[j], decimal) for j in used]
 
 
+def _fill_merged(rows: list[list[Any]], corner: tuple[int, int], ranges: list[Any]) -> None:
+    """Give a merged cell's value to its range, unless it is alone in its row, as a title is."""
+    top, left = corner
+    for (first, start), (last, stop) in ranges:
+        if not (0 <= first - top < len(rows) and 0 <= start - left < len(rows[0])):
+            continue
+        own = rows[first - top]
+        if stop == start or own.count("") < len(own) - 1:
+            for row in rows[first - top : last - top + 1]:
+                for j in range(start - left, min(stop - left + 1, len(row))):
+                    row[j] = own[start - left]
+
+
+def _rows_of(file: File, sheet: Any) -> tuple[list[list[Any]], list[str]]:
+    """Return a sheet's rows from its first filled one, and any notes."""
+    if sheet.start is None:
+        return [], []
+    rows = sheet.to_python()
+    top, left = sheet.start
+    uncalculated = 0
+    for (row, column), text in hidden_cells(file, sheet.name).items():
+        uncalculated += text == UNCALCULATED
+        if 0 <= row - top < len(rows) and 0 <= column - left < len(rows[0]):
+            rows[row - top][column - left] = text
+    _fill_merged(rows, sheet.start, sheet.merged_cell_ranges or [])
+    if uncalculated:
+        return rows, [
+            f"{uncalculated:,} of its cells hold formulas that were never calculated; open it in a "
+            "spreadsheet, and save it"
+        ]
+    return rows, []
+
+
 def sheet_as_text(
     file: File, sheet: str | int | None, decimal: str, skip: int, scratch: Scratch
-) -> File:
+) -> tuple[File, list[str]]:
     """Write a sheet as text. `skip` counts from the sheet's first row."""
     try:
         from python_calamine import CalamineError, CalamineWorkbook
@@ -122,9 +159,12 @@ def sheet_as_text(
     try:
         with file.path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
             chosen = _chosen_sheet(book, file.label, sheet)
-            rows = chosen.to_python()[max(skip - chosen.start[0], 0) :] if chosen.start else []
+            rows, notes = _rows_of(file, chosen)
+            if rows:
+                del rows[: max(skip - chosen.start[0], 0)]
     except CalamineError as error:
         raise ValueError(f"{file.label}: it cannot be read as a workbook: {error}") from None
     with (path := scratch.new_path()).open("w", encoding="utf-8", newline="") as text:
         csv.writer(text).writerows(_lines(rows, decimal))
-    return File(path, file.label if sheet is None else f"{file.label}, sheet {chosen.name!r}", "")
+    label = file.label if sheet is None else f"{file.label}, sheet {chosen.name!r}"
+    return File(path, label, ""), notes

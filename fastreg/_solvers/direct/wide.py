@@ -13,7 +13,7 @@ from fastreg._backends.sums import PROMISE, Sums
 from fastreg._base.twofold import EPSILON, Twofold
 from fastreg._base.types import Array, Floats
 from fastreg._base.units import Units
-from fastreg._inputs.argument import Argument
+from fastreg._inputs.argument import Argument, Pieces
 from fastreg._inputs.rows import Rows
 from fastreg._solvers.iterative.operator import Operator
 
@@ -44,6 +44,12 @@ def weighted_copy(operator: Operator) -> tuple[Floats, Floats]:
     return Z, weighted_targets(operator)
 
 
+def _columns_of(part: Any, chosen: slice) -> Any:
+    if isinstance(part, Pieces):
+        return Pieces([piece[:, chosen] for piece in part.pieces])
+    return np.asarray(part)[:, chosen]
+
+
 def column_chunks(rows: Rows) -> Iterator[tuple[slice, Argument]]:
     step = max(CHUNK_VALUES // rows.count, 256)
     parts = rows.X.parts
@@ -53,23 +59,50 @@ def column_chunks(rows: Rows) -> Iterator[tuple[slice, Argument]]:
         if rows.sparse:
             some = [rows.sparse.take(range(parts[0].shape[0]), np.arange(rows.features)[chosen])]
         else:
-            some = parts[chosen] if len(parts) > 1 else [np.asarray(parts[0])[:, chosen]]
+            some = parts[chosen] if len(parts) > 1 else [_columns_of(parts[0], chosen)]
         yield chosen, Argument("X", list(some), rows.X.epsilon[chosen], 2)
+
+
+def _as_it_lies(operator: Operator) -> Any:
+    """Return X in float64, if it is sparse or BLAS can take it with no copy; and else None."""
+    rows = operator.rows
+    if rows.sparse:
+        return rows.sparse.take(rows.selection).matrix.astype(float)
+    X = rows.X.parts[0]
+    is_whole = isinstance(X, np.ndarray) and X.shape == (rows.count, rows.features)
+    if is_whole and isinstance(rows.selection, range) and X.dtype == np.float64:
+        return X if isinstance(X, np.ndarray) and X.flags.forc and X.flags.aligned else None
+    return None
+
+
+def _slopes_of(operator: Operator, duals: Floats) -> Floats:
+    if operator.rows.sparse or (X := _as_it_lies(operator)) is None or is_far(operator):
+        return operator.transposed_times(duals)
+    return duals @ X - np.outer(duals.sum(axis=1), operator.mean[0, : operator.features])
 
 
 def row_products(operator: Operator) -> Floats:
     """Return ZZᵀ in float64."""
     rows = operator.rows
     m = operator.rows.count
-    if rows.sparse and not is_far(operator):
-        X = rows.sparse.take(rows.selection).matrix.astype(float)
-        mean = operator.mean[0, : rows.features]
-        along = X @ mean - mean @ mean / 2
-        roots = np.sqrt(rows.weight_vector())
-        return ((X @ X.T).toarray() - along - along[:, None]) * roots * roots[:, None]
+    X = _as_it_lies(operator)
+    if X is not None and not is_far(operator):
+        products = (X @ X.T).toarray() if rows.sparse else X @ X.T
+        weights = rows.weight_vector()
+        if operator.centred:
+            along = products @ (weights / operator.weight)
+            along -= along @ weights / operator.weight / 2
+            products = products - along - along[:, None]
+        return products * np.sqrt(np.outer(weights, weights))
     products = np.zeros((m, m))
-    for chosen, X in column_chunks(rows):
-        Z = _centred(operator, X, operator.mean[:, chosen])
+    for chosen, chunk in column_chunks(rows):
+        if X is not None and not rows.sparse and X.flags.f_contiguous and not rows.weights:
+            Z = (
+                X[:, chosen] - operator.mean[0, chosen]
+            )  # It stays in Fortran order, as BLAS allows.
+            Z -= operator.mean[1, chosen]
+        else:
+            Z = _centred(operator, chunk, operator.mean[:, chosen])
         products += Z @ Z.T
     return products
 
@@ -127,7 +160,7 @@ def solve_wide(operator: Operator, alphas: Floats) -> Solution | None:
     rounding = (operator.sums.rounding()[:n] ** 2).sum()
     if error > PROMISE or (not alphas.all() and least <= 4 * rounding):
         return None
-    slopes = operator.transposed_times(duals * np.sqrt(rows.weight_vector()))
+    slopes = _slopes_of(operator, duals * np.sqrt(rows.weight_vector()))
     rank = m - operator.centred
     non_unique = []
     if not alphas.all():

@@ -1,0 +1,87 @@
+"""Queries, lazy frames, datasets and cursors, as a schema and one run of Arrow batches."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+from fastreg._inputs.decoding import library_of
+
+BATCH_ROWS = 1 << 17
+
+
+class ArrowStream:
+    """`run` takes the names of the columns that are wanted, and may yield others too."""
+
+    def __init__(self, label: str, schema: Any, run: Callable[[list[str]], Iterable[Any]]) -> None:
+        self.label = label
+        self.schema = schema
+        self._run = run
+        self._has_run = False
+
+    def columns(self, names: list[str]) -> Iterator[list[Any]]:
+        """Run the source, and yield these columns of each batch."""
+        assert not self._has_run, "a second run might give other rows"
+        self._has_run = True
+        for batch in self._run(list(dict.fromkeys(names))):
+            yield [batch.column(name) for name in names]
+
+
+def _package_of(source: Any) -> str:
+    return type(source).__module__.partition(".")[0].lstrip("_")
+
+
+def is_stream(source: Any) -> bool:
+    """Return whether a source yields Arrow batches, and is not a frame in memory."""
+    if library_of(source) == "narwhals":
+        return is_stream(source.to_native())
+    kind = type(source)
+    if library_of(source):
+        return any(
+            hasattr(kind, name) for name in ("collect", "scanner", "to_reader", "read_next_batch")
+        )
+    return hasattr(kind, "__arrow_c_stream__") or hasattr(kind, "fetch_record_batch")
+
+
+def _of_lazy_frame(frame: Any) -> ArrowStream:
+    import polars as pl
+
+    def run(names: list[str]) -> Iterator[Any]:
+        # By position, since polars takes some names for patterns.
+        chosen = frame.select(pl.nth([schema.names().index(name) for name in names]))
+        for batch in chosen.collect_batches(chunk_size=BATCH_ROWS):
+            yield from batch.to_arrow().to_batches()
+
+    schema = frame.collect_schema()
+    return ArrowStream("the lazy frame", pl.DataFrame(schema=schema).to_arrow().schema, run)
+
+
+def _of_relation(relation: Any) -> ArrowStream:
+    import pyarrow as pa
+
+    def run(names: list[str]) -> Any:
+        quoted = ('"' + name.replace('"', '""') + '"' for name in names)
+        return relation.project(", ".join(quoted)).to_arrow_reader(BATCH_ROWS)
+
+    return ArrowStream("the query", pa.table(relation.limit(0)).schema, run)
+
+
+def open_stream(source: Any) -> ArrowStream:
+    import pyarrow as pa
+
+    if library_of(source) == "narwhals":
+        return open_stream(source.to_native())
+    if library_of(source) == "polars":
+        return _of_lazy_frame(source)
+    if _package_of(source) == "duckdb" and hasattr(source, "project"):
+        return _of_relation(source)
+    if hasattr(type(source), "scanner"):
+        scan = partial(
+            source.to_batches, batch_size=BATCH_ROWS, batch_readahead=2, fragment_readahead=1
+        )
+        return ArrowStream("the dataset", source.schema, lambda names: scan(columns=names))
+    for method in ("to_reader", "to_arrow_reader", "fetch_record_batch"):
+        if hasattr(type(source), method):
+            source = getattr(source, method)()
+            break
+    reader = source if library_of(source) else pa.RecordBatchReader.from_stream(source)
+    return ArrowStream("the stream", reader.schema, lambda _: reader)
