@@ -20,6 +20,7 @@ __all__ = [
     "ElasticNet",
     "ElasticNetCV",
     "Fits",
+    "FormulaFits",
     "GradientDescent",
     "Lasso",
     "LassoCV",
@@ -35,14 +36,18 @@ __all__ = [
     "cost",
     "cost_and_gradient",
     "fit",
+    "fit_candidates",
     "fit_groups",
     "fit_rolling",
     "fit_table",
+    "fit_targets",
     "gradient",
     "info",
     "lasso_path",
     "load",
     "ols",
+    "ols_groups",
+    "ols_many",
     "predict",
     "standardize",
 ]
@@ -62,6 +67,11 @@ _HOMES = {
     "compare": "_report.comparison",
     "fit_table": "_models.fitting",
     "ols": "_models.fitting",
+    "ols_many": "_models.many",
+    "ols_groups": "_models.grouped_formula",
+    "fit_candidates": "_groups.candidates",
+    "fit_targets": "_groups.targets",
+    "FormulaFits": "_models.formula_fits",
 }
 
 if TYPE_CHECKING:
@@ -69,10 +79,15 @@ if TYPE_CHECKING:
     from fastreg._estimators.elastic_cv import ElasticNetCV, LassoCV
     from fastreg._estimators.paths import lasso_path
     from fastreg._groups.by_group import fit_groups
+    from fastreg._groups.candidates import fit_candidates
     from fastreg._groups.fits import Fits
     from fastreg._groups.rolling import fit_rolling
+    from fastreg._groups.targets import fit_targets
     from fastreg._loading import load
     from fastreg._models.fitting import fit_table, ols
+    from fastreg._models.formula_fits import FormulaFits
+    from fastreg._models.grouped_formula import ols_groups
+    from fastreg._models.many import ols_many
     from fastreg._models.table_model import TableModel
     from fastreg._report.comparison import Comparison, compare
     from fastreg._report.summary import Summary

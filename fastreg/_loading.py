@@ -30,6 +30,10 @@ def _class_of(kind: Any) -> type[Any]:
         from fastreg._models.table_model import TableModel
 
         return TableModel
+    if kind == "FormulaFits":
+        from fastreg._models.formula_fits import FormulaFits
+
+        return FormulaFits
     for cls in KINDS:
         if cls.__name__ == kind:
             return cls

@@ -37,6 +37,7 @@ include "rows/panel.pxi"
 include "rows/passes.pxi"
 include "rows/centring.pxi"
 include "rows/missing.pxi"
+include "rows/piecewise.pxi"
 # From rows to their sums of products.
 include "gram/tiles.pxi"
 include "gram/products.pxi"
@@ -51,6 +52,7 @@ include "sweep/sweep.pxi"
 include "sweep/many.pxi"
 include "sweep/gradient.pxi"
 include "sweep/combinations.pxi"
+include "sweep/projections.pxi"
 # From sums or sweeps to coefficients.
 include "solve/steps.pxi"
 include "solve/descent.pxi"
@@ -71,9 +73,9 @@ include "groups/bands.pxi"
 include "groups/groups.pxi"
 include "groups/lockstep.pxi"
 include "groups/windows.pxi"
+include "groups/scores.pxi"
 # Sums by level, and absorbed effects.
 include "effects/level_sums.pxi"
 include "effects/tables.pxi"
 include "effects/cells.pxi"
-
-
+include "effects/slopes.pxi"

@@ -18,6 +18,7 @@ class Windows(NamedTuple):
     lows: Array | None  # where each row's window begins, in that order; None for `longest` back
     longest: int
     decay: float  # of a weight, for each row back
+    starts: Array | None = None  # where each group begins, in that order
 
 
 class GroupOptions(NamedTuple):
@@ -34,8 +35,12 @@ class GroupResults(NamedTuple):
     theta: Floats  # (fits, n + 1)
     n_obs: Array
     status: Array
-    errors: Floats | None  # (fits, n + 3): θ's standard errors, R² and the residual sd
+    errors: Floats | None  # (fits, n + 4): θ's standard errors, R², the residual sd and its freedom
     centres: Floats | None  # (fits, n + 1): the fitted value at a point, and then that point
+    # (fits, k + 2, k), for the k columns z = [1, x, y] − shift. Row j holds the vⱼ for which vⱼ·z
+    # is column j less its fit on those before it. Then come the shift, and the inverse of each
+    # feature's squares, which is zero for one that the others determine.
+    factors: Floats | None = None
 
     @staticmethod
     def blank(fits: int, features: int, statistics: bool, centres: bool) -> GroupResults:
@@ -43,7 +48,7 @@ class GroupResults(NamedTuple):
             np.empty((fits, features + 1)),
             np.empty(fits, np.int64),
             np.empty(fits, np.uint8),
-            np.empty((fits, features + 3)) if statistics else None,
+            np.empty((fits, features + 4)) if statistics else None,
             np.empty((fits, features + 1)) if centres else None,
         )
 
@@ -55,3 +60,16 @@ class SortedCells(NamedTuple):
     codes: list[Array]  # int32, for each other effect; their levels are numbered in one sequence
     bounds: list[int]  # where each other effect's levels begin, and where the last end
     weights: Floats | None  # None if each is 1
+
+
+class SlopedCells(NamedTuple):
+    """Rows sorted by the largest effect, where effects have slopes.
+
+    A part is the intercepts or one set of slopes of another effect.
+    """
+
+    starts: Array  # int64: of each group's rows, and the end of the last
+    codes: Array  # int32, (parts, rows); the parts' levels are numbered in one sequence
+    weights: Floats | None
+    factors: Floats  # (rows, parts): what multiplies the level's value
+    bases: Floats  # (rows, bases): the largest effect's columns, orthonormal within each group

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from fastreg._backends.side_by_side import in_slices
 from fastreg._base.types import Array, Floats
 
 
@@ -134,3 +135,14 @@ def single_columns(parts: Iterable[Any]) -> list[Part]:
         else:
             columns += [part[:, j : j + 1] for j in range(part.shape[1])]
     return columns
+
+
+def written_out(column: LazyColumn, threads: int) -> Floats:
+    """Return a lazy column's values, as a flat array."""
+    values = np.empty(len(column))
+
+    def fill(rows: slice) -> None:
+        values[rows] = column[rows][:, 0]
+
+    in_slices(fill, len(column), threads)
+    return values

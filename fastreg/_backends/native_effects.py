@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastreg._backends.blocks import Block
-from fastreg._backends.groupings import SortedCells
+from fastreg._backends.groupings import SlopedCells, SortedCells
 from fastreg._backends.kernel_modules import KernelModules, view_of
 from fastreg._base.types import Array, Floats
 
@@ -108,6 +108,14 @@ class NativeEffects(KernelModules):
 
     def sweep_cells(self, cells: SortedCells, values: Floats, means: Floats | None) -> Floats:
         return self._sweep(cells, values, means, False)
+
+    def sweep_slopes(
+        self, cells: SlopedCells, values: Floats, own: Floats | None, by_group: bool
+    ) -> Floats:
+        count = (len(cells.starts) - 1) * cells.bases.shape[1] if by_group else len(values)
+        out = np.empty((count, values.shape[1]))
+        self._kernels.sweep_slopes(*cells, values, own, by_group, self.threads, out)
+        return out
 
     def graph_solver(self, cells: SortedCells, effect: int) -> Callable[[Floats], None]:
         low, high = cells.bounds[effect : effect + 2]

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._backends.blocks import Block
+from fastreg._backends.blocks import READABLE, Block
 from fastreg._backends.groupings import GroupOptions, GroupResults, Windows
 from fastreg._backends.kernel_modules import KernelModules
+from fastreg._backends.projections import Basis, Projections
 from fastreg._base.types import Array, Floats
 
 # As in src/groups/keys.pxi.
@@ -35,7 +36,31 @@ class NativeGroups(KernelModules):
         self, block: Block, windows: Windows, options: GroupOptions, out: GroupResults
     ) -> bool:
         request = self._kernels.ManyRequest(self._view(block), options, out)
-        return self._kernels.fit_windows(request, *windows, self.threads)
+        return self._kernels.fit_windows(
+            request, windows.order, windows.lows, windows.longest, windows.decay, self.threads
+        )
+
+    def group_variances(
+        self, block: Block, starts: Array, lags: Array, factors: Floats, maps: Floats
+    ) -> Floats:
+        variances = np.empty(maps.shape[:2])
+        self._kernels.group_variances(
+            self._view(block), starts, lags, factors, maps, self.threads, variances
+        )
+        return variances
+
+    def project_columns(self, columns: Array, basis: Basis) -> Projections:
+        found = Projections.blank(columns.shape[1], basis.q.shape[1])
+        kind = READABLE[columns.dtype]
+        self._kernels.project_columns(
+            columns.ctypes.data, kind, *columns.strides, basis, self.threads, *found
+        )
+        return found
+
+    def piecewise(self, x: Floats, pieces: Floats) -> Floats:
+        values = np.empty(len(x))
+        self._kernels.piecewise(np.ascontiguousarray(x), pieces, values)
+        return values
 
     def group_integers(self, keys: Array) -> tuple[Array, Array | None, Array | None]:
         common = self._common

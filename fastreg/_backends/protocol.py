@@ -4,7 +4,13 @@ from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 from fastreg._backends.blocks import Block, Blocks, SparseBlock
-from fastreg._backends.groupings import GroupOptions, GroupResults, SortedCells, Windows
+from fastreg._backends.groupings import (
+    GroupOptions,
+    GroupResults,
+    SlopedCells,
+    SortedCells,
+    Windows,
+)
 from fastreg._backends.problems import (
     ElasticPath,
     ElasticProblem,
@@ -16,6 +22,7 @@ from fastreg._backends.problems import (
     Solution,
     WeakColumns,
 )
+from fastreg._backends.projections import Basis, Projections
 from fastreg._backends.sums import SmallFit, Sums
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
@@ -139,6 +146,20 @@ class Backend(Protocol):
         self, block: Block, windows: Windows, options: GroupOptions, out: GroupResults
     ) -> bool: ...
 
+    def group_variances(
+        self, block: Block, starts: Array, lags: Array, factors: Floats, maps: Floats
+    ) -> Floats:
+        """Return each run's Newey-West sums of squares of the scores w e Σⱼ (vⱼ·z) mapsⱼ."""
+
+    def project_columns(self, columns: Array, basis: Basis) -> Projections:
+        """Fit each column on the basis, over the rows in which it is not NaN."""
+
+    def piecewise(self, x: Floats, pieces: Floats) -> Floats:
+        """Return a polynomial in pieces, each a row [low, high, origin, *coefficients].
+
+        The highest power comes first, and the result is zero outside every piece.
+        """
+
     def group_integers(self, keys: Array) -> tuple[Array, Array | None, Array | None]:
         """Return the sorted distinct values of some int64 keys, and which rows have each.
 
@@ -232,6 +253,14 @@ class Backend(Protocol):
 
     def sweep_cells(self, cells: SortedCells, values: Floats, means: Floats | None) -> Floats:
         """Return DᵀW(Dv + a), with `means` of zero if there are none."""
+
+    def sweep_slopes(
+        self, cells: SlopedCells, values: Floats, own: Floats | None, by_group: bool
+    ) -> Floats:
+        """Return a = own − QᵀWDv if `by_group`, or else DᵀW(Dv + Qa).
+
+        Q holds the largest effect's bases, and `own` has a row for each basis of each group.
+        """
 
     def graph_solver(self, cells: SortedCells, effect: int) -> Callable[[Floats], None]:
         """Return a function that nearly inverts `sweep_cells` for one effect, in place."""

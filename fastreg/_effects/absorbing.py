@@ -17,7 +17,7 @@ from fastreg._backends.protocol import Backend
 from fastreg._backends.side_by_side import in_slices
 from fastreg._base.twofold import EPSILON
 from fastreg._base.types import Array, Floats
-from fastreg._levels.levels import Levels, first_rows, gathered, levels_of, recoded
+from fastreg._levels.levels import Levels, first_rows, gathered, levels_of, recoded, sorted_by_level
 from fastreg._levels.values import Values
 from fastreg._solvers.iterative.curvature import least_ritz_value
 
@@ -94,11 +94,8 @@ class Absorber:
             recoded(each.codes, low + np.arange(each.size), backend) if low else each.codes
             for each, low in zip(rest, bounds, strict=False)
         ]
-        starts = largest.starts
-        if starts is None and (largest.codes[1:] >= largest.codes[:-1]).all():
-            starts = np.searchsorted(largest.codes, np.arange(largest.size + 1, dtype=np.int32))
-        if starts is None:
-            order, starts = backend.order_by_code(largest.codes, largest.size, None)
+        order, starts = sorted_by_level(largest, backend)
+        if order is not None:
             others = [gathered(own, order, backend.threads) for own in others]
             weights = None if weights is None else weights[order]
         self.cells = SortedCells(starts, others, bounds, weights)
@@ -134,6 +131,9 @@ class Absorber:
         tables += [values[low:high] for low, high in pairwise(self.cells.bounds)]
         return Absorbed(tables, spread * (FLOOR + np.sqrt(left / weight)), moved, converged)
 
+    def _product(self, direction: Floats) -> Floats:
+        return self.backend.sweep_cells(self.distinct_cells, direction, None)
+
     def _escalate(self) -> None:
         cells = self.distinct_cells = _distinct_groups(self.cells, self.backend)
         self.solvers = [
@@ -168,7 +168,7 @@ class Absorber:
         ratios: list[Floats] = []
         is_active = energy > goal
         while is_active.any() and len(history) <= MAX_STEPS:
-            product = backend.sweep_cells(self.distinct_cells, direction, None)
+            product = self._product(direction)
             curvature = backend.column_dots(direction, product)
             is_active &= curvature > 0
             lengths.append(_ratios(energy, curvature, is_active))

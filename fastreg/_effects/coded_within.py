@@ -6,7 +6,8 @@ from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import PROMISE
 from fastreg._base.twofold import EPSILON
 from fastreg._base.types import Floats
-from fastreg._effects.within import Within, less_means
+from fastreg._effects.subtraction import less_means
+from fastreg._effects.within import Within
 from fastreg._inputs.coded_matrix import CodedPart, coded_part
 from fastreg._inputs.rows import Rows
 from fastreg._levels.levels import Levels

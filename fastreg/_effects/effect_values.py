@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastreg._backends.lazy_columns import LevelTable
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
 from fastreg._effects.graph import Cells, Components, Singletons
+from fastreg._effects.level_bases import LevelBases
+from fastreg._effects.slopes import EffectPart, parts_of
 from fastreg._exceptions import RankWarning, warn
 from fastreg._inputs.batch import Batch, Grouped
 from fastreg._levels.levels import Levels
@@ -47,22 +51,52 @@ def _keys_by_value(values: Values) -> list[Any]:
     return rounded.tolist() if len(np.unique(rounded)) == len(np.unique(array)) else list(array)
 
 
+class LevelSlopes(NamedTuple):
+    names: list[str]  # Each is like id[year].
+    bases: LevelBases
+    values: Floats  # (slopes, levels), on the bases
+
+    def state(self) -> State:
+        return {"names": self.names, "bases": self.bases.state(), "values": self.values}
+
+    @staticmethod
+    def restored(state: State, size: int) -> LevelSlopes:
+        names = listed("slopes", state["names"], str)
+        bases = LevelBases.restored(state["bases"], len(names), size)
+        return LevelSlopes(names, bases, shaped("slopes", state["values"], (len(names), size)))
+
+
 class Effect(NamedTuple):
     names: Grouped
     # The levels that have values, and then the singletons, which were dropped and have none.
     lookup: Lookup
-    values: Floats
+    values: Floats  # They are zero if it has no intercepts.
+    slopes: LevelSlopes | None = None
+    has_intercept: bool = True
 
     @property
     def name(self) -> str:
         return "^".join(self.names)
 
-    def as_dict(self, by_name: bool, constant: float) -> dict[Any, float]:
+    def part_names(self) -> list[str]:
+        """Return the names of its intercepts and slopes. The constant has none."""
+        own = [self.name] if self.has_intercept and self.names else []
+        return own + self.slopes.names if self.slopes else own
+
+    def as_dicts(self, by_name: bool, constant: float) -> dict[str, dict[Any, float]]:
         known = [values.take(slice(len(self.values))) for values in self.lookup.columns]
         columns = list(map(_keys_by_name if by_name else _keys_by_value, known))
         keys = columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
-        pairs = zip(keys, (self.values + constant).tolist(), strict=True)
-        return dict(sorted(pairs) if by_name else pairs)
+        parts = {self.name: self.values + constant}
+        if self.slopes:
+            intercepts, slopes = self.slopes.bases.plainly(self.slopes.values)
+            parts[self.name] += intercepts
+            parts.update(zip(self.slopes.names, slopes, strict=True))
+        found = {}
+        for name in self.part_names():
+            pairs = zip(keys, parts[name].tolist(), strict=True)
+            found[name] = dict(sorted(pairs) if by_name else pairs)
+        return found
 
     def codes(self, batch: Batch) -> Array:
         """Return each row's level, or −1 for a singleton.
@@ -80,6 +114,15 @@ class Effect(NamedTuple):
         return np.where(table < len(self.values), table, -1)[levels.codes]
 
 
+def sum_of_tables(tables: Iterable[LevelTable]) -> Floats:
+    """Return each row's total of some flat tables."""
+    terms = (
+        values[codes] if factor is None else values[codes] * factor
+        for codes, values, factor in tables
+    )
+    return reduce(np.add, terms)
+
+
 class Effects(NamedTuple):
     each: list[Effect]
     # For pairs of effects that fall into several components: the pair, and each level's component.
@@ -89,22 +132,51 @@ class Effects(NamedTuple):
     centre: Floats | None = None
 
     def listed(self) -> tuple[tuple[str, int], ...]:
-        return tuple((effect.name, len(effect.values)) for effect in self.each)
+        return tuple((name, len(each.values)) for each in self.each for name in each.part_names())
+
+    def parts(self) -> list[EffectPart]:
+        slopes = [len(each.slopes.names) if each.slopes else 0 for each in self.each]
+        return parts_of(sum(each.has_intercept for each in self.each), slopes)
+
+    def _offset(self, slopes: Floats) -> float:
+        if self.centre is None:
+            return 0.0
+        return -float((Twofold.of(self.centre) * np.append(slopes, -1.0)).sum().hi)
+
+    def constant(self, slopes: Floats) -> float:
+        """Return the constant that stands beside slopes alone, or else zero."""
+        first = self.each[0]
+        return 0.0 if first.names else float(first.values[0]) + self._offset(slopes)
 
     def as_dicts(self, slopes: Floats) -> dict[str, dict[Any, float]]:
-        constants = [0.0] * len(self.each)
-        if self.centre is not None:
-            constants[0] = -float((Twofold.of(self.centre) * np.append(slopes, -1.0)).sum().hi)
-        return {
-            effect.name: effect.as_dict(self.keys_are_names, constant)
-            for effect, constant in zip(self.each, constants, strict=True)
-        }
+        found = self.each[0].as_dicts(self.keys_are_names, self._offset(slopes))
+        for effect in self.each[1:]:
+            found |= effect.as_dicts(self.keys_are_names, 0.0)
+        return found
 
-    def totals(self, codes: list[Array]) -> Floats:
+    def tables(
+        self, codes: list[Array], columns: Sequence[list[Array]], threads: int
+    ) -> list[LevelTable]:
+        """Return each part's values, with these rows' levels and factors."""
+        bases = {
+            k: effect.slopes.bases.at(codes[k], columns[k], threads)
+            for k, effect in enumerate(self.each)
+            if effect.slopes
+        }
+        tables = []
+        for k, j in self.parts():
+            effect = self.each[k]
+            if effect.slopes and j is not None:
+                tables.append(LevelTable(codes[k], effect.slopes.values[j], bases[k][j]))
+            else:
+                tables.append(LevelTable(codes[k], effect.values))
+        return tables
+
+    def totals(
+        self, codes: list[Array], columns: Sequence[list[Array]], tables: list[LevelTable]
+    ) -> Floats:
         """Return the sum of the effects for rows with these levels, which are not singletons."""
-        totals = reduce(
-            np.add, (effect.values[own] for effect, own in zip(self.each, codes, strict=True))
-        )
+        totals = sum_of_tables(tables)
         for (a, b), roots in self.divisions:
             totals[roots[codes[a]] != roots[len(self.each[a].values) + codes[b]]] = np.nan
         if count := np.isnan(totals).sum():
@@ -113,6 +185,17 @@ class Effects(NamedTuple):
                 "prediction",
                 RankWarning,
             )
+        for k, effect in enumerate(self.each):
+            if (
+                effect.slopes
+                and (is_broken := effect.slopes.bases.breaches(codes[k], columns[k])).any()
+            ):
+                totals[is_broken] = np.nan
+                warn(
+                    f"{is_broken.sum():,} rows need a slope of {effect.name!r} that their level's "
+                    f"fitted rows do not determine, and so have no prediction",
+                    RankWarning,
+                )
         return totals
 
     def state(self) -> State:
@@ -125,6 +208,8 @@ class Effects(NamedTuple):
                     "columns": effect.names,
                     "levels": [values_state(values.take(slice(size))) for values in columns],
                     "values": effect.values,
+                    "slopes": effect.slopes and effect.slopes.state(),
+                    "intercepts": effect.has_intercept,
                     "singletons": [
                         values_state(values.take(slice(size, None))) for values in columns
                     ],
@@ -139,7 +224,7 @@ class Effects(NamedTuple):
 
     @staticmethod
     def restored(state: State, version: int, features: int) -> Effects:
-        each = list(map(_restore_effect, listed("effects", state["each"], dict)))
+        each = [_restore_effect(own, version) for own in listed("effects", state["each"], dict)]
         if not each:
             raise ValueError("its list of effects is damaged")
         sizes = {k: len(effect.values) for k, effect in enumerate(each)}
@@ -173,16 +258,22 @@ def _followed_by(known: list[Values], singletons: list[Values]) -> Lookup:
     return Lookup(columns)
 
 
-def _restore_effect(state: State) -> Effect:
+def _restore_effect(state: State, version: int) -> Effect:
     names = tuple(listed("columns", state["columns"], str))
     known = list(map(restore_values, listed("levels", state["levels"], dict)))
     singletons = list(map(restore_values, listed("levels", state["singletons"], dict)))
     are_even = len(set(map(len, known))) == len(set(map(len, singletons))) == 1
-    if not (are_even and len(names) == len(known) == len(singletons) and len(known[0])):
+    size = len(known[0])
+    columns = len(names) if names or size > 1 else 1  # The constant has one level, and no column.
+    if not (are_even and columns == len(known) == len(singletons) and size):
         raise ValueError("the levels of its effects are damaged")
-    return Effect(
-        names, _followed_by(known, singletons), shaped("effect", state["values"], (len(known[0]),))
+    effect = Effect(
+        names, _followed_by(known, singletons), shaped("effect", state["values"], (size,))
     )
+    if version < 3 or state["slopes"] is None:
+        return effect
+    slopes = LevelSlopes.restored(state["slopes"], size)
+    return effect._replace(slopes=slopes, has_intercept=typed("flag", state["intercepts"], bool))
 
 
 def _first_levels(levels: Levels, roots: Array, by_name: bool) -> tuple[Array, Array]:
@@ -224,3 +315,20 @@ def effects_of(
     ]
     divisions = [(pair, roots) for pair, count, roots in components if count > 1]
     return Effects(each, divisions, keys_are_names, centre)
+
+
+def with_slopes(
+    effects: Effects,
+    names: list[list[str]],
+    bases: Sequence[LevelBases | None],
+    values: list[Floats],
+    n_intercepts: int,
+) -> Effects:
+    """Return the effects with their slopes, whose `values` are in the order of the parts."""
+    each = list(effects.each)
+    remaining = iter(values)
+    for k, own in enumerate(bases):
+        if own:
+            slopes = LevelSlopes(names[k][1:], own, np.array([next(remaining) for _ in own.scales]))
+            each[k] = each[k]._replace(slopes=slopes, has_intercept=k < n_intercepts)
+    return effects._replace(each=each)

@@ -26,6 +26,10 @@ class Cells(NamedTuple):
     def sizes(self) -> list[int]:
         return [each.size for each in self.levels]
 
+    def first(self, count: int) -> "Cells":
+        """Return the cells of the first few effects alone."""
+        return self._replace(levels=self.levels[:count])
+
 
 class Singletons(NamedTuple):
     """The levels of one effect, and which of them lose all their rows."""
@@ -73,7 +77,7 @@ def components_of(cells: Cells, backend: Backend) -> list[Components]:
         return Components((a, b), *backend.components([codes[a], codes[b]], [sizes[a], sizes[b]]))
 
     calls = [partial(of_pair, *pair) for pair in combinations(range(len(codes)), 2)]
-    return side_by_side(calls, backend.threads if len(codes[0]) > SLICE_ROWS else 1)
+    return side_by_side(calls, backend.threads if calls and len(codes[0]) > SLICE_ROWS else 1)
 
 
 def rank_of(effects: list[int], sizes: list[int], components: list[Components]) -> int:

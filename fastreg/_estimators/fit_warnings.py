@@ -1,6 +1,9 @@
 """The warnings that several estimators give."""
 
 import math
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from fastreg._backends.sums import PROMISE, Sums
 from fastreg._base.text import MAX_LISTED, correct_digits, list_names
@@ -8,6 +11,18 @@ from fastreg._estimators.fitted import Fit
 from fastreg._exceptions import AccuracyWarning, ConvergenceWarning, RankWarning, warn
 from fastreg._inputs.schema import Schema
 from fastreg._solvers.penalised.elastic import Penalty
+
+# Some features of the fit that is under way, and a better remedy if they prove dependent.
+_REMEDY: ContextVar[tuple[Collection[int], str]] = ContextVar("remedy", default=((), ""))
+
+
+@contextmanager
+def advising(features: Collection[int], remedy: str) -> Iterator[None]:
+    token = _REMEDY.set((features, remedy))
+    try:
+        yield
+    finally:
+        _REMEDY.reset(token)
 
 
 def warn_of_dependence(rank: int, non_unique: list[int], fit: Fit, sums: Sums) -> None:
@@ -22,6 +37,9 @@ def warn_of_dependence(rank: int, non_unique: list[int], fit: Fit, sums: Sums) -
     remedy = "drop the redundant columns to avoid this"
     if fit.options["fit_intercept"] and mean[non_unique][squares[non_unique] == 0].any():
         remedy += ", or use fit_intercept=False if a constant column is meant as the intercept"
+    advised, advice = _REMEDY.get()
+    if any(j in advised for j in non_unique):
+        remedy = advice
     if fit.options.get("positive"):
         choice = "one choice of many"
     elif rank < 0:

@@ -1,17 +1,56 @@
 """Arithmetic on columns, as a list of steps for a stack. Nothing else can be expressed or run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fastreg._base.types import Array
+from fastreg._base.types import Array, Floats
+from fastreg._formula.bases import Recurrence
+from fastreg._inputs.batch import Batch
+from fastreg._levels.lookup import place_of_level
+from fastreg._storage.state import shaped, typed
 
+# These steps push a value.
 COLUMN = "column"
 CONSTANT = "constant"
+EQUALS = "equals"  # It is 1 where a column has some level.
+# These replace the values on top.
 APPLY = "apply"
-FUNCTIONS = {"log": np.log, "log1p": np.log1p, "exp": np.exp, "sqrt": np.sqrt, "abs": np.abs}
-_OPERATIONS: dict[str, Any] = FUNCTIONS | {
+PIECES = "pieces"
+RECURRENCE = "recurrence"
+LEARN = "learn"  # It stands for the steps that the fitted rows will give.
+
+FUNCTIONS = {
+    "log": np.log,
+    "log2": np.log2,
+    "log10": np.log10,
+    "log1p": np.log1p,
+    "exp": np.exp,
+    "sqrt": np.sqrt,
+    "abs": np.abs,
+    "asinh": np.arcsinh,
+    "sin": np.sin,
+    "cos": np.cos,
+}
+COMPARISONS = {
+    "==": np.equal,
+    "!=": np.not_equal,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+}
+_TESTS: dict[str, Any] = {
+    **COMPARISONS,
+    "&": np.logical_and,
+    "|": np.logical_or,
+    "!": np.logical_not,
+}
+_OPERATIONS: dict[str, Any] = {
+    **FUNCTIONS,
+    **_TESTS,
     "negate": np.negative,
     "+": np.add,
     "-": np.subtract,
@@ -20,40 +59,107 @@ _OPERATIONS: dict[str, Any] = FUNCTIONS | {
     "**": np.power,
 }
 
-Program = tuple[tuple[str, Any], ...]
+Step = tuple[str, Any]
+Program = tuple[Step, ...]
 
 
 def column_program(name: str) -> Program:
     return ((COLUMN, name),)
 
 
+def is_column(program: Program) -> bool:
+    return len(program) == 1 and program[0][0] == COLUMN
+
+
+def compared_in(program: Program) -> list[str]:
+    """Return the columns that are read as levels."""
+    return [value[0] for kind, value in program if kind == EQUALS]
+
+
 def columns_in(program: Program) -> list[str]:
+    """Return the columns that are read as they are."""
     return [value for kind, value in program if kind == COLUMN]
 
 
-@np.errstate(all="ignore")
-def evaluate(program: Program, numbers: Mapping[str, Array]) -> Array:
-    """Run the steps in float64. A column by itself stays as it is stored."""
+def _count_operands(step: Step) -> int:
+    kind, value = step
+    if kind in (COLUMN, CONSTANT, EQUALS):
+        return 0
+    return _OPERATIONS[value].nin if kind == APPLY else 1
+
+
+def operand_start(program: Program) -> int:
+    """Return where the steps begin that make the value which a program leaves on top."""
+    wanted = 1
+    start = len(program)
+    while wanted:
+        start -= 1
+        wanted += _count_operands(program[start]) - 1
+    return start
+
+
+def _applied(name: str, operands: list[Floats]) -> Floats:
+    if name == "**" and not operands[1].ndim and operands[1] == 2:
+        return np.square(operands[0])
+    result = _OPERATIONS[name](*operands)
+    if name in _TESTS:  # What is undefined stays so, and is then refused.
+        return np.where(np.isnan(operands[0]) | np.isnan(operands[-1]), np.nan, result)
+    return result
+
+
+def _run(program: Program, batch: Batch, codes: dict[Any, int], rows: slice) -> Array:
     stack: list[Any] = []
-    for kind, value in program:
-        if kind != APPLY:
-            stack.append(numbers[value] if kind == COLUMN else value)
-            continue
-        operation = _OPERATIONS[value]
-        operands = [np.asarray(each, np.float64) for each in stack[-operation.nin :]]
-        is_square = value == "**" and not operands[1].ndim and operands[1] == 2
-        stack[-operation.nin :] = [np.square(operands[0]) if is_square else operation(*operands)]
+    for step in program:
+        kind, value = step
+        start = len(stack) - _count_operands(step)
+        operands = [np.asarray(each, np.float64) for each in stack[start:]]
+        if kind == COLUMN:
+            result = batch.values(value, rows)
+        elif kind == EQUALS:
+            result = batch.levels[value[0],].codes[rows] == codes[value]
+        elif kind == APPLY:
+            result = _applied(value, operands)
+        elif kind == PIECES:
+            result = batch.backend.piecewise(np.ascontiguousarray(operands[0]), np.array(value))
+        elif kind == RECURRENCE:
+            result = Recurrence(*value).at(operands[0])
+        else:
+            result = value
+        stack[start:] = [result]
     return stack[0]
 
 
+def evaluator(program: Program, batch: Batch) -> Callable[[slice], Array]:
+    """Return what runs the steps in float64 on some rows. A lone column stays as it is stored."""
+    compared = [value for kind, value in program if kind == EQUALS]
+    codes = {
+        (name, level): place_of_level(batch.levels[name,].values, level) for name, level in compared
+    }
+    return partial(_run, program, batch, codes)
+
+
+def _restore_value(kind: str, value: Any) -> Any:
+    if kind == EQUALS:
+        name, level = value
+        return typed("column", name, str), typed("level", level, str)
+    if kind == PIECES:
+        pieces = shaped("spline", value, (len(value), max(len(value[0]), 4)))
+        return tuple(map(tuple, pieces.tolist()))
+    if kind == RECURRENCE:
+        degree = len(value[0])
+        centres = shaped("polynomial", value[0], (degree,))
+        sizes = shaped("polynomial", value[1], (degree + 1,))
+        return tuple(centres.tolist()), tuple(sizes.tolist())
+    return {COLUMN: str, CONSTANT: float, APPLY: str}[kind](value)
+
+
 def restore_program(steps: Any) -> Program:
-    converters = {COLUMN: str, CONSTANT: float, APPLY: str}
-    program = tuple((kind, converters[kind](value)) for kind, value in steps)
+    program = tuple((kind, _restore_value(kind, value)) for kind, value in steps)
     depth = 0
-    for kind, value in program:
-        depth += 1 - (_OPERATIONS[value].nin if kind == APPLY else 0)
+    for step in program:
+        depth += 1 - _count_operands(step)
         if depth < 1:
             break
-    if depth != 1 or not columns_in(program):
+    if depth != 1 or not (columns_in(program) or compared_in(program)):
         raise ValueError("the arithmetic of one of its terms is damaged")
     return program

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 from functools import cached_property, reduce
-from itertools import accumulate, product
+from itertools import accumulate, chain, pairwise, product
 from typing import NamedTuple
 
 import numpy as np
 
 from fastreg._backends.lazy_columns import Indicator, Part, Product
+from fastreg._backends.protocol import Backend
 from fastreg._backends.side_by_side import in_slices
 from fastreg._base.text import list_names
 from fastreg._base.types import Array, Floats
-from fastreg._formula.arithmetic import columns_in, evaluate
+from fastreg._formula.arithmetic import columns_in, evaluator, is_column
 from fastreg._formula.terms import (
     CONTRASTS,
     VALUES,
@@ -31,8 +32,8 @@ from fastreg._inputs.columns import CATEGORY
 from fastreg._inputs.conversion import fits_float64
 from fastreg._levels.levels import recoded
 from fastreg._levels.lookalikes import find_lookalikes
-from fastreg._levels.lookup import UNSEEN, ColumnLookup
-from fastreg._levels.values import Values
+from fastreg._levels.lookup import UNSEEN, ColumnLookup, place_of_level
+from fastreg._levels.values import Values, objects
 from fastreg._moments.summing import MAX_FEATURES
 from fastreg._storage.state import State, listed, typed
 
@@ -44,12 +45,11 @@ MAX_SMALL_TERM = 3
 
 def _evaluated(factors: list[Factor], batch: Batch) -> Floats:
     product = np.empty(batch.n_rows)
-    names = {name for factor in factors for name in columns_in(factor.program)}
+    evaluators = [evaluator(factor.program, batch) for factor in factors]
 
-    @np.errstate(over="ignore", invalid="ignore")
+    @np.errstate(all="ignore")
     def fill(rows: slice) -> bool:
-        numbers = {name: batch.values(name, rows) for name in names}
-        values = (np.asarray(evaluate(factor.program, numbers), np.float64) for factor in factors)
+        values = (np.asarray(evaluate(rows), np.float64) for evaluate in evaluators)
         product[rows] = reduce(np.multiply, values)
         return bool(np.isfinite(product[rows]).all())
 
@@ -62,7 +62,7 @@ def _evaluated(factors: list[Factor], batch: Batch) -> Floats:
 
 def column_of(factors: list[Factor], batch: Batch) -> Part:
     """Return the product of numeric factors. That of many rows of bare columns is lazy."""
-    if all(len(factor.program) == 1 for factor in factors):
+    if all(is_column(factor.program) for factor in factors):
         columns = [batch.column(*columns_in(factor.program)) for factor in factors]
         if len(columns) == 1:
             return columns[0]
@@ -141,6 +141,18 @@ def find_levels(known: ColumnLookup, new: Values, allows_lookalikes: bool) -> Ar
     return places
 
 
+def reference_place(name: str, levels: Values, reference: str, is_literal: bool) -> int:
+    place = place_of_level(levels, reference)
+    if place == UNSEEN:
+        (place,) = find_levels(ColumnLookup(levels), Values(objects([reference])), not is_literal)
+    if place == UNSEEN:
+        raise ValueError(
+            f"no fitted row has the ref {reference!r} in {name!r}; its levels are "
+            f"{list_names(levels.spelled())}"
+        )
+    return int(place)
+
+
 class Design:
     """`is_literal` says that a level never matches a lookalike, as in a frame.
 
@@ -161,10 +173,11 @@ class Design:
         self.terms = terms
         self.is_literal = is_literal
         self.is_version_1 = is_version_1
+        categories = {factor.label for factor in chain(*terms) if factor.coding != VALUES}
         self.levels = {
             each.name: ColumnLookup(each.levels, is_version_1)
             for each in self.variables
-            if each.levels is not None
+            if each.levels is not None and each.name in categories
         }
         self.widths = [math.prod(map(self._width, term)) for term in terms]
         if (count := sum(self.widths)) > MAX_FEATURES:
@@ -173,25 +186,36 @@ class Design:
                 message += "; a formula can absorb a category as an effect, as in y ~ x | firm"
             raise ValueError(message)
 
-    def _width(self, factor: Factor) -> int:
-        if factor.coding == VALUES:
-            return 1
-        count = len(self.levels[factor.label].known)
-        return count - 1 if factor.coding == CONTRASTS else count
+    def shown_levels(self, factor: Factor) -> Array:
+        """Return the places of a category's levels that have a column."""
+        known = self.levels[factor.label].known
+        places = np.arange(int(factor.coding == CONTRASTS), len(known))
+        omitted = [
+            reference_place(factor.label, known, level, self.is_literal) for level in factor.omitted
+        ]
+        return np.delete(places, omitted) if omitted else places
 
-    def _factor_names(self, factor: Factor) -> list[str]:
+    def _width(self, factor: Factor) -> int:
+        return 1 if factor.coding == VALUES else len(self.shown_levels(factor))
+
+    def factor_names(self, factor: Factor) -> list[str]:
         if factor.coding == VALUES:
             return [factor.label]
-        names = [f"{factor.label}={level}" for level in self.levels[factor.label].known.spelled()]
-        return names[1:] if factor.coding == CONTRASTS else names
+        names = self.levels[factor.label].known.spelled()
+        return [f"{factor.label}={names[place]}" for place in self.shown_levels(factor)]
 
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(
             ":".join(parts)
             for term in self.terms
-            for parts in product(*map(self._factor_names, term))
+            for parts in product(*map(self.factor_names, term))
         )
+
+    @property
+    def places(self) -> list[range]:
+        """The columns of each term."""
+        return [range(*ends) for ends in pairwise(accumulate(self.widths, initial=0))]
 
     @property
     def has_many_levels(self) -> bool:
@@ -211,13 +235,18 @@ class Design:
             return levels.codes
         return recoded(levels.codes, table, batch.backend)
 
-    def _term_codes(self, categories: list[Factor], level_codes: dict[str, Array]) -> Array:
+    def _term_codes(
+        self, categories: list[Factor], level_codes: dict[str, Array], backend: Backend
+    ) -> Array:
         """Return each row's column within the term, counting from 1, or 0 for a row in none."""
         codes = None
         for factor in categories:
             own = level_codes[factor.label]
             if factor.coding != CONTRASTS:
-                own = own + np.int32(1)
+                columns = np.zeros(len(self.levels[factor.label].known), np.int32)
+                shown = self.shown_levels(factor)
+                columns[shown] = np.arange(1, len(shown) + 1)
+                own = recoded(own, columns, backend)
             if codes is not None:
                 place = (codes - 1) * np.int32(self._width(factor)) + own
                 own = np.where((codes > 0) & (own > 0), place, np.int32(0))
@@ -232,7 +261,7 @@ class Design:
         for term, width in zip(self.terms, self.widths, strict=True):
             numbers = [factor for factor in term if factor.coding == VALUES]
             categories = [factor for factor in term if factor.coding != VALUES]
-            codes = self._term_codes(categories, level_codes) if categories else None
+            codes = self._term_codes(categories, level_codes, batch.backend) if categories else None
             terms.append(TermValues(width, codes, column_of(numbers, batch) if numbers else None))
         stays_coded = (
             self.has_many_levels

@@ -2,76 +2,63 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+import math
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
 
-from fastreg._formula.arithmetic import APPLY, COLUMN, CONSTANT, FUNCTIONS, Program, columns_in
-from fastreg._formula.terms import VALUES, Factor, Term, identity, uses_in
-from fastreg._formula.tokens import END, NAME, NUMERAL, QUOTED, TEXT, Token, Tokens
+from fastreg._formula.arithmetic import APPLY, COMPARISONS
+from fastreg._formula.expressions import ExpressionParser, Resolver, Shift
+from fastreg._formula.factors import CATEGORIES, FactorParser
+from fastreg._formula.formula import Formula, Slopes
+from fastreg._formula.hints import STEPWISE, unknown_function
+from fastreg._formula.literals import Literal, read_level
+from fastreg._formula.terms import Factor, Term, identity
+from fastreg._formula.tokens import END, NUMERAL, Token, Tokens
 from fastreg._formula.variables import AS_CATEGORY, AS_IT_IS, AS_NUMBER, Variable
 from fastreg._inputs.columns import CATEGORY
-from fastreg._levels.spelling import name_of
 from fastreg._moments.summing import MAX_FEATURES
 
 # Factors in one term. Coding a term takes time that doubles with each.
 MAX_DEGREE = 8
 # Of terms that a formula makes on the way, counting those that repeat or are taken away again.
 MAX_WORK = 20 * MAX_FEATURES
+MAX_SLOPES = 32
 
-# Finds the column that a name means, for one of those uses.
-Resolver = Callable[[str, str], Variable]
 Terms = dict[frozenset[Any], Term]
 _INTERCEPT: frozenset[Any] = frozenset()
 
 
-class Formula(NamedTuple):
-    response: Factor
-    terms: list[Term]
-    intercept: bool = True
-    effects: Sequence[tuple[str, ...]] = ()
-    endogenous: Sequence[Term] = ()
-    instruments: Sequence[Term] = ()
-    references: dict[str, str] | None = None  # the baselines that were asked for, by column
-    has_dot: bool = False
-
-    def column_kinds(self) -> set[tuple[str, bool]]:
-        """Return each column that it uses, and whether it does so as a category."""
-        terms = [(self.response,), *self.terms, *self.endogenous, *self.instruments]
-        return uses_in(terms) | {(name, True) for names in self.effects for name in names}
-
-
-def _by_degree(terms: Terms) -> list[Term]:
-    return sorted(filter(None, terms.values()), key=len)
-
-
 class _Parser:
-    def __init__(self, text: str, resolve: Resolver, rest: Sequence[str]) -> None:
+    def __init__(self, text: str, resolve: Resolver, rest: Sequence[str], has_kinds: bool) -> None:
         self.tokens = Tokens(text)
-        self.resolve = resolve
+        self.expressions = ExpressionParser(self.tokens, resolve, has_kinds)
+        self.factors = FactorParser(self.expressions)
         self.rest = rest
-        self.references: dict[str, str] = {}
+        self.offset: Factor | None = None
         self.has_dot = False
         self.work = 0
 
     def formula(self) -> Formula:
         tokens = self.tokens
-        response = self.factor(AS_NUMBER)
+        response = self.factors.number("ols fits one response; ols_many fits several")
         if not tokens.sees("~") and tokens.peek().kind != END:
             raise tokens.error(
-                "one response must stand before '~'; I(…) does arithmetic, and `…` quotes a name",
+                "one response must stand before '~'; I(…) does arithmetic, `…` quotes a name, and "
+                "ols_many fits several",
                 tokens.peek(),
             )
         tokens.expect("~")
-        terms = self.sum({_INTERCEPT: ()})
-        found = Formula(response, _by_degree(terms), _INTERCEPT in terms)
+        terms = self.sum({_INTERCEPT: ()}, takes_offsets=True)
+        found = Formula(response, self.listed(terms), _INTERCEPT in terms, offset=self.offset)
         if tokens.sees("|") and not self.instruments_follow():
             tokens.take()
-            found = found._replace(effects=self.effects())
+            found = self.with_effects(found)
         if tokens.sees("|"):
             start = tokens.take()
-            endogenous = _by_degree(self.sum({}))
+            endogenous = self.listed(self.sum({}))
             tokens.expect("~")
-            found = found._replace(endogenous=endogenous, instruments=_by_degree(self.sum({})))
+            found = found._replace(endogenous=endogenous, instruments=self.listed(self.sum({})))
             self.check_roles(found, start)
         if tokens.peek().kind != END:
             raise tokens.unexpected("'+', or the end,")
@@ -79,7 +66,25 @@ class _Parser:
             identity, [*found.terms, *found.endogenous, *found.instruments]
         ):
             raise tokens.error(f"{response.label!r} is on both sides of '~'", tokens.tokens[0])
-        return found._replace(references=self.references, has_dot=self.has_dot)
+        return found._replace(
+            references=self.factors.references, has_dot=self.has_dot, shifts=self.shifts(found)
+        )
+
+    def shifts(self, found: Formula) -> tuple[Shift, ...]:
+        shifts = self.expressions.shifts
+        if clash := shifts.keys() & self.expressions.names:
+            raise ValueError(f"{min(clash)!r} is both a column and a lag here; rename the column")
+        used = found.column_kinds() if shifts else set()
+        return tuple(shift for name, shift in shifts.items() if (name, False) in used)
+
+    def listed(self, terms: Terms) -> list[Term]:
+        """Return the terms by degree, with a term for each column of a basis."""
+        found: list[Term] = []
+        for term in sorted(filter(None, terms.values()), key=len):
+            columns = list(map(self.factors.columns_of, term))
+            self.spend(0, len(found) + math.prod(map(len, columns)), self.tokens.peek())
+            found += product(*columns)
+        return found
 
     def check_roles(self, found: Formula, start: Token) -> None:
         if not found.endogenous:
@@ -93,40 +98,96 @@ class _Parser:
                 )
 
     def instruments_follow(self) -> bool:
-        ahead = 1
-        while self.tokens.peek(ahead).kind != END and not self.tokens.sees("|", "~", ahead=ahead):
-            ahead += 1
-        return self.tokens.sees("~", ahead=ahead)
-
-    def effects(self) -> list[tuple[str, ...]]:
         tokens = self.tokens
-        effects = dict[frozenset[str], tuple[str, ...]]()
+        ahead = 1
+        depth = 0
+        while tokens.peek(ahead).kind != END and (depth or not tokens.sees("|", "~", ahead=ahead)):
+            depth += tokens.sees("(", ahead=ahead) - tokens.sees(")", ahead=ahead)
+            ahead += 1
+        return tokens.sees("~", ahead=ahead)
+
+    def with_effects(self, found: Formula) -> Formula:
+        tokens = self.tokens
         if tokens.peek()[:2] == (NUMERAL, "0"):
             tokens.take()
-            return []
+            return found
+        effects = dict[frozenset[str], tuple[tuple[str, ...], Slopes]]()
         while not effects or tokens.accept("+"):
-            names = [self.column(AS_CATEGORY).name]
+            start = tokens.peek()
+            names = [self.effect_column()]
             while tokens.accept("^"):
-                names.append(self.column(AS_CATEGORY).name)
-            effects[frozenset(names)] = tuple(dict.fromkeys(names))
-        if tokens.sees(":", "*", "(", "["):
+                names.append(self.effect_column())
+            own = self.slopes()
+            _, before = effects.get(frozenset(names), ((), Slopes((), False)))
+            factors = {factor.program: factor for factor in before.factors + own.factors}
+            if len(factors) > MAX_SLOPES:
+                raise tokens.error(f"the limit on an effect's slopes is {MAX_SLOPES}", start)
+            own = Slopes(tuple(factors.values()), before.has_intercept or own.has_intercept)
+            effects[frozenset(names)] = tuple(dict.fromkeys(names)), own
+        if tokens.sees(":", "*", "("):
             raise tokens.error(
-                "an effect is a column's name, or several joined by '^'", tokens.peek()
+                "an effect is a column's name, or several joined by '^'; g[x] gives it slopes",
+                tokens.peek(),
             )
-        return list(effects.values())
+        # The first effect holds the constant.
+        ordered = sorted(effects.values(), key=lambda effect: not effect[1].has_intercept)
+        if found.intercept and not ordered[0][1].has_intercept:
+            ordered.insert(0, ((), Slopes()))
+        grouped, slopes = zip(*ordered, strict=True)
+        has_slopes = any(each.factors for each in slopes)
+        return found._replace(effects=list(grouped), slopes=slopes if has_slopes else ())
 
-    def sum(self, terms: Terms) -> Terms:
+    def effect_column(self) -> str:
+        if self.tokens.sees_call(*CATEGORIES):
+            return self.factors.category().label
+        if self.expressions.sees_function():
+            token = self.tokens.peek()
+            if token.text in STEPWISE:
+                raise self.tokens.error(unknown_function(token.text), token)
+            raise self.tokens.error("an effect is a column's name, or several joined by '^'", token)
+        return self.expressions.column(AS_CATEGORY).name
+
+    def slopes(self) -> Slopes:
+        tokens = self.tokens
+        if not tokens.accept("["):
+            return Slopes()
+        is_alone = tokens.accept("[")
+        factors = self.factors.factors(AS_NUMBER)
+        while tokens.accept(","):
+            factors += self.factors.factors(AS_NUMBER)
+        tokens.expect("]")
+        if is_alone:
+            tokens.expect("]")
+        return Slopes(tuple(factors), not is_alone)
+
+    def add_offset(self) -> None:
+        tokens = self.tokens
+        first = tokens.take()
+        tokens.take()
+        program = self.expressions.expression()
+        self.expressions.require_column(program, first)
+        tokens.expect(")")
+        label = tokens.written_since(first)
+        if self.offset:
+            program = (*self.offset.program, *program, (APPLY, "+"))
+            label = f"{self.offset.label} + {label}"
+        self.offset = Factor(label, program)
+
+    def sum(self, terms: Terms, takes_offsets: bool = False) -> Terms:
         tokens = self.tokens
         sign = tokens.accept("+", "-") or "+"
         while sign:
             token = tokens.peek()
+            adds = sign == "+"
             if token.kind == NUMERAL and token.text in ("0", "1") and not tokens.depth:
                 tokens.take()
                 part = Terms({_INTERCEPT: ()})
-                adds = (sign == "+") == (token.text == "1")
+                adds = adds == (token.text == "1")
+            elif takes_offsets and adds and tokens.sees_call("offset"):
+                self.add_offset()
+                part = {}
             else:
                 part = self.product()
-                adds = sign == "+"
             for key, term in part.items():
                 if adds:
                     terms.setdefault(key, term)
@@ -134,8 +195,8 @@ class _Parser:
                     terms.pop(key, None)
             self.spend(len(part), len(terms) - 1, token)
             sign = tokens.accept("+", "-")
-        if tokens.sees("^", "**", "/"):
-            raise tokens.error("arithmetic goes inside I(…), as in I(x**2)", tokens.peek())
+        if tokens.sees(*COMPARISONS):
+            raise tokens.error("a comparison goes inside I(…), as in I(x > 0)", tokens.peek())
         return terms
 
     def spend(self, work: int, size: int, token: Token) -> None:
@@ -160,23 +221,49 @@ class _Parser:
         return terms
 
     def product(self) -> Terms:
+        tokens = self.tokens
         terms = self.interaction()
-        while self.tokens.sees("*"):
-            token = self.tokens.take()
+        while tokens.sees("*", "/"):
+            token = tokens.take()
+            if tokens.peek().kind == NUMERAL:
+                raise tokens.error(f"arithmetic goes inside I(…), as in I(x {token.text} 2)", token)
             other = self.interaction()
-            for key, term in [*other.items(), *self.crossed(terms, other, token).items()]:
-                terms.setdefault(key, term)
+            if token.text == "*":
+                added = other | self.crossed(terms, other, token)
+            else:
+                whole = Terms({_INTERCEPT: ()})
+                for key, term in terms.items():
+                    whole = self.crossed(whole, {key: term}, token)
+                added = self.crossed(whole, other, token)
+            for key, term in added.items():
+                terms.setdefault(key, other.get(key, term))
         return terms
 
     def interaction(self) -> Terms:
-        terms = self.atom()
+        terms = self.power()
         while self.tokens.sees(":"):
             token = self.tokens.take()
-            terms = self.crossed(terms, self.atom(), token)
+            terms = self.crossed(terms, self.power(), token)
+        return terms
+
+    def power(self) -> Terms:
+        tokens = self.tokens
+        is_dot = tokens.sees(".")
+        base = self.atom()
+        if not tokens.sees("^", "**"):
+            return base
+        token = tokens.take()
+        if len(base) < 2 and not is_dot:
+            raise tokens.error("arithmetic goes inside I(…), as in I(x^2)", token)
+        order = Literal([read_level(tokens)], token, tokens).integer(1, MAX_FEATURES)
+        terms = base
+        for _ in range(min(order, len(base)) - 1):
+            terms = base | self.crossed(base, terms, token)
         return terms
 
     def atom(self) -> Terms:
         tokens = self.tokens
+        token = tokens.peek()
         if tokens.accept("("):
             with tokens.nested():
                 terms = self.sum({})
@@ -184,115 +271,29 @@ class _Parser:
             return terms
         if tokens.accept("."):
             self.has_dot = True
-            columns = [self.resolve(name, AS_IT_IS) for name in self.rest]
-            factors = [Factor.of(column.name, column.kind == CATEGORY) for column in columns]
+            columns = [self.expressions.resolve(name, AS_IT_IS) for name in self.rest]
+            found: list[Term] = [(Factor.of(each.name, each.kind == CATEGORY),) for each in columns]
         else:
-            factors = [self.factor(AS_IT_IS)]
-        return {identity([factor]): (factor,) for factor in factors}
-
-    def column(self, use: str) -> Variable:
-        if self.tokens.peek().kind not in (NAME, QUOTED):
-            raise self.tokens.unexpected("a column's name")
-        token = self.tokens.take()
-        try:
-            return self.resolve(token.text, use)
-        except ValueError as error:
-            raise self.tokens.error(str(error), token) from None
-
-    def is_call(self) -> bool:
-        return self.tokens.peek().kind == NAME and self.tokens.sees("(", ahead=1)
-
-    def factor(self, use: str) -> Factor:
-        tokens = self.tokens
-        first = self.tokens.peek()
-        if not self.is_call():
-            column = self.column(use)
-            return Factor.of(column.name, column.kind == CATEGORY)
-        if first.text == "C" and use == AS_IT_IS:
-            return self.category()
-        program = self.call()
-        if not columns_in(program):
-            raise tokens.error("this term names no column", first)
-        written = tokens.formula[first.start : tokens.peek(-1).start + 1]
-        return Factor(written.replace("`", ""), program, VALUES)
-
-    def category(self) -> Factor:
-        tokens = self.tokens
-        tokens.at += 2
-        name = self.column(AS_CATEGORY).name
-        if tokens.accept(","):
-            if tokens.peek()[:2] != (NAME, "ref"):
-                raise tokens.unexpected("'ref'")
-            tokens.take()
-            tokens.expect("=")
-            token = tokens.peek()
-            level = self.level()
-            if self.references.setdefault(name, level) != level:
-                raise tokens.error(f"{name!r} already has another ref", token)
-        tokens.expect(")")
-        return Factor.of(name, True)
-
-    def level(self) -> str:
-        sign = self.tokens.accept("-")
-        token = self.tokens.peek()
-        if token.kind not in ((NUMERAL,) if sign else (NUMERAL, TEXT, NAME, QUOTED)):
-            raise self.tokens.unexpected("a level")
-        self.tokens.take()
-        if token.kind == NUMERAL and not token.text.isdigit():
-            return name_of(float(sign + token.text))
-        return token.text[1:-1] if token.kind == TEXT else sign + token.text
-
-    def call(self) -> Program:
-        tokens = self.tokens
-        name = self.tokens.take()
-        if name.text != "I" and name.text not in FUNCTIONS:
-            known = ", ".join(["I", *FUNCTIONS])
-            raise tokens.error(
-                f"{name.text!r} is not one of the functions here: {known}, and C as a term", name
-            )
-        program = self.bracket()
-        return program if name.text == "I" else (*program, (APPLY, name.text))
-
-    def bracket(self) -> Program:
-        self.tokens.expect("(")
-        program = self.chain(("+", "-"), lambda: self.chain(("*", "/"), self.power))
-        self.tokens.expect(")")
-        return program
-
-    def chain(self, marks: tuple[str, str], operand: Callable[[], Program]) -> Program:
-        steps = list(operand())
-        while mark := self.tokens.accept(*marks):
-            steps += [*operand(), (APPLY, mark)]
-        return tuple(steps)
-
-    def power(self) -> Program:
-        tokens = self.tokens
-        with tokens.nested():
-            if sign := tokens.accept("-", "+"):
-                operand = self.power()
-                return (*operand, (APPLY, "negate")) if sign == "-" else operand
-            base: Program
-            if tokens.peek().kind == NUMERAL:
-                base = ((CONSTANT, float(tokens.take().text)),)
-            elif tokens.sees("(") or self.is_call():
-                base = self.call() if self.is_call() else self.bracket()
-            else:
-                base = ((COLUMN, self.column(AS_NUMBER).name),)
-            return (*base, *self.power(), (APPLY, "**")) if tokens.accept("**", "^") else base
+            found = self.factors.terms()
+        self.spend(len(found) - 1, 0, token)
+        return {identity(term): term for term in found}
 
 
 def parse(text: str, resolve: Resolver, rest: Sequence[str] = ()) -> Formula:
     """Parse a formula, in which '.' stands for the columns in `rest`."""
-    return _Parser(text, resolve, rest).formula()
+    return _Parser(text, resolve, rest, True).formula()
 
 
-def names_in(text: str) -> list[str]:
-    """Return the names in a formula, the response's first. Errors of syntax are raised here."""
+def outline(text: str) -> tuple[list[str], Formula]:
+    """Parse a formula with no data, which raises any error of syntax.
+
+    Return its names too, the response's first.
+    """
     names: dict[str, None] = {}
 
     def remember(name: str, use: str) -> Variable:
         names[name] = None
         return Variable(name, CATEGORY) if use == AS_CATEGORY else Variable(name)
 
-    parse(text, remember)
-    return list(names)
+    formula = _Parser(text, remember, (), False).formula()
+    return list(names), formula

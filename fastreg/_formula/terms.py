@@ -3,21 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Any, NamedTuple
 
-from fastreg._formula.arithmetic import Program, column_program, columns_in, restore_program
+from fastreg._formula.arithmetic import (
+    Program,
+    column_program,
+    columns_in,
+    compared_in,
+    restore_program,
+)
+from fastreg._storage.state import listed, typed
 
 # A category has a column for each level but the first, or else for every level.
 VALUES = "values"
 CONTRASTS = "contrasts"
 INDICATORS = "indicators"
+# As i() asks, it has one for each level that is not omitted, whatever the other terms span.
+SELECTED = "selected"
 
 
 class Factor(NamedTuple):
     label: str
     program: Program
     coding: str = VALUES
+    omitted: tuple[str, ...] = ()
+    family: str = ""  # The basis that it is a column of, as that was written.
 
     @staticmethod
     def of(name: str, is_category: bool = False) -> Factor:
@@ -30,7 +41,14 @@ Term = tuple[Factor, ...]
 
 def identity(term: Iterable[Factor]) -> frozenset[Any]:
     """Return a key that is the same for a:b and b:a, however they are spaced."""
-    return frozenset((factor.program, factor.coding == VALUES) for factor in term)
+    return frozenset(
+        (f.program, f.coding == VALUES, f.omitted if f.coding == SELECTED else None) for f in term
+    )
+
+
+def term_name(term: Term) -> str:
+    """Return the name of all of a term's columns together."""
+    return ":".join(factor.family or factor.label for factor in term)
 
 
 def _merged(pieces: list[dict[Factor, str]]) -> list[dict[Factor, str]]:
@@ -46,40 +64,49 @@ def _merged(pieces: list[dict[Factor, str]]) -> list[dict[Factor, str]]:
 
 
 def coded(terms: Iterable[Term], spanned: set[frozenset[Any]]) -> list[Term]:
-    """Return each term as what it adds to the products that are `spanned`, which grow to include
-    it.
-    """
+    """Return what each term adds to the products that are `spanned`, and add it to those."""
     result: list[Term] = []
     for term in terms:
-        numbers = [factor for factor in term if factor.coding == VALUES]
-        categories = [factor for factor in term if factor.coding != VALUES]
+        settled = [factor for factor in term if factor.coding in (VALUES, SELECTED)]
+        categories = [factor for factor in term if factor not in settled]
         pieces = []
         for size in range(len(categories) + 1):
             for subset in combinations(categories, size):
-                if (key := identity([*numbers, *subset])) not in spanned:
+                if (key := identity([*settled, *subset])) not in spanned:
                     spanned.add(key)
                     pieces.append(dict.fromkeys(subset, CONTRASTS))
         for piece in _merged(pieces):
-            kept = (f for f in term if f.coding == VALUES or f in piece)
-            result.append(tuple(f._replace(coding=piece.get(f, VALUES)) for f in kept))
+            kept = (f for f in term if f in settled or f in piece)
+            result.append(tuple(f._replace(coding=piece.get(f, f.coding)) for f in kept))
     return result
 
 
 def factor_state(factor: Factor) -> dict[str, Any]:
-    return {"label": factor.label, "steps": factor.program, "coding": factor.coding}
+    state: dict[str, Any] = {
+        "label": factor.label,
+        "steps": factor.program,
+        "coding": factor.coding,
+    }
+    if factor.coding == SELECTED:
+        state["omitted"] = factor.omitted
+    if factor.family:
+        state["family"] = factor.family
+    return state
 
 
 def restore_factor(state: dict[str, Any]) -> Factor:
-    if state["coding"] not in (VALUES, CONTRASTS, INDICATORS):
+    coding = state["coding"]
+    if coding not in (VALUES, CONTRASTS, INDICATORS, SELECTED):
         raise ValueError(f"its term {state['label']!r} is coded in an unknown way")
-    return Factor(str(state["label"]), restore_program(state["steps"]), state["coding"])
+    omitted = tuple(listed("levels", state["omitted"], str)) if coding == SELECTED else ()
+    family = typed("basis", state.get("family", ""), str)
+    return Factor(str(state["label"]), restore_program(state["steps"]), coding, omitted, family)
 
 
 def uses_in(terms: Iterable[Term]) -> set[tuple[str, bool]]:
     """Return each column that these terms use, and whether they use it as a category."""
-    return {
-        (name, factor.coding != VALUES)
-        for term in terms
-        for factor in term
-        for name in columns_in(factor.program)
-    }
+    uses = set()
+    for factor in chain(*terms):
+        uses |= {(name, factor.coding != VALUES) for name in columns_in(factor.program)}
+        uses |= {(name, True) for name in compared_in(factor.program)}
+    return uses

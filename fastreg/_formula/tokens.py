@@ -23,7 +23,7 @@ _TOKEN = re.compile(
     | (?P<numeral>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
     | (?P<name>\.?[^\W\d](?:[\w.]|[^\x00-\x7f\s])*)
     | (?P<text>"[^"]*"|'[^']*')
-    | (?P<mark>\*\*|\S)""",
+    | (?P<mark>\*\*|[=!<>]=|\S)""",
     re.VERBOSE,
 )
 
@@ -56,7 +56,16 @@ class Tokens:
         self.tokens += [Token(END, "", len(formula))] * 2
 
     def peek(self, ahead: int = 0) -> Token:
-        return self.tokens[self.at + ahead]
+        return self.tokens[min(self.at + ahead, len(self.tokens) - 1)]
+
+    def sees_call(self, *names: str) -> bool:
+        """Return whether a call of one of these functions comes next, or of any."""
+        token = self.peek()
+        return token.kind == NAME and self.sees("(", ahead=1) and (not names or token.text in names)
+
+    def written_since(self, first: Token) -> str:
+        """Return the text from a token up to the next that is to be taken, with no backticks."""
+        return self.formula[first.start : self.peek().start].rstrip().replace("`", "")
 
     def take(self) -> Token:
         token = self.peek()

@@ -1,23 +1,34 @@
 """A fit for each group of rows."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from fastreg._backends.groupings import GroupResults
+from fastreg._backends.blocks import Block
+from fastreg._backends.groupings import GroupOptions, GroupResults
 from fastreg._backends.protocol import Backend
 from fastreg._groups.fits import Fits, fits_of
-from fastreg._groups.grouped_sums import fit_each_group, groups_of, merge_groups, sum_groups
+from fastreg._groups.grouped_sums import (
+    GroupedSums,
+    fit_each_group,
+    groups_of,
+    merge_groups,
+    sum_groups,
+)
 from fastreg._groups.running import (
+    checked_alpha,
     checked_settings,
     group_options,
     has_far_features,
     one_block,
     run_in_range,
+    with_penalty,
 )
 from fastreg._inputs.opening import to_source
 from fastreg._inputs.rows import Labels, Rows
 from fastreg._inputs.schema import Schema
 from fastreg._inputs.source import Source
+from fastreg._levels.levels import Levels
 
 
 def fit_groups(
@@ -29,6 +40,7 @@ def fit_groups(
     fit_intercept: bool = True,
     missing: str = "raise",
     statistics: bool = False,
+    alpha: float = 0.0,
     n_jobs: int | None = None,
     backend: str = "auto",
 ) -> Fits:
@@ -38,30 +50,53 @@ def fit_groups(
         fit_intercept, missing, statistics, source.columns().features
     )
     reader = source.backend(backend, n_jobs)
+    alpha = checked_alpha(alpha, statistics)
+    blank = partial(GroupResults.blank, features=source.columns().features, statistics=statistics)
     if not isinstance(source, Rows):
-        return fit_streamed_groups(source, intercept, drops, statistics, reader)
+        found, results = solve_streamed_groups(
+            source, intercept, drops, partial(blank, centres=True), reader, alpha
+        )
+        return fits_of(results, found.schema, intercept, found.keys, found.names)
     levels, names = groups_of(source, drops, reader)
     block = one_block(source)
-    results = GroupResults.blank(levels.size, source.features, statistics, has_far_features(block))
-    if levels.size:
-        run = partial(fit_each_group, reader, block, levels, out=results)
-        run_in_range(source, block, group_options(block, intercept, drops, 0), results, run)
+    results = blank(levels.size, centres=has_far_features(block))
+    settings = with_penalty(group_options(block, intercept, drops, 0), alpha)
+    solve_held_groups(source, block, levels, settings, results, reader)
     return fits_of(results, Schema.of(source), intercept, levels.columns, names)
 
 
-def fit_streamed_groups(
-    source: Source, intercept: bool, drops: bool, statistics: bool, backend: Backend
-) -> Fits:
-    """Fit the groups of rows that come a part at a time."""
+def solve_streamed_groups(
+    source: Source,
+    intercept: bool,
+    drops: bool,
+    blank: Callable[[int], GroupResults],
+    backend: Backend,
+    alpha: float = 0.0,
+) -> tuple[GroupedSums, GroupResults]:
+    """Fit the groups of rows that come a part at a time. `blank` makes room for so many fits."""
     found = source.reduce(
         partial(sum_groups, intercept, drops, backend), partial(merge_groups, backend)
     )
     if not found:
         raise ValueError("X has no rows that belong to a group")
-    results = GroupResults.blank(len(found.counts), found.schema.features, statistics, True)
+    results = blank(len(found.counts))
     results.n_obs[:] = found.counts
-    backend.solve_groups(found.sums, found.options, results)
-    return fits_of(results, found.schema, intercept, found.keys, found.names)
+    backend.solve_groups(found.sums, with_penalty(found.options, alpha), results)
+    return found, results
+
+
+def solve_held_groups(
+    rows: Rows,
+    block: Block,
+    levels: Levels,
+    settings: GroupOptions,
+    results: GroupResults,
+    backend: Backend,
+) -> None:
+    """Fit the groups of rows that are in one block."""
+    if levels.size:
+        run = partial(fit_each_group, backend, block, levels, out=results)
+        run_in_range(rows, block, settings, results, run)
 
 
 fit_groups.__module__ = "fastreg"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from fastreg._backends.groupings import INACCURATE, UNDETERMINED, GroupResults
 from fastreg._backends.selection import select_backend
 from fastreg._base import options
+from fastreg._base.text import list_names
 from fastreg._base.types import Array, Floats
 from fastreg._estimators.saved_sums import restore_schema, schema_state
 from fastreg._exceptions import AccuracyWarning, RankWarning, warn
@@ -23,10 +25,17 @@ from fastreg._levels.levels import crossed, recoded
 from fastreg._levels.lookup import UNSEEN, Lookup
 from fastreg._levels.saved_values import array_state, details_state, restore_array, with_details
 from fastreg._levels.values import Values
+from fastreg._solvers.predictions import Predictor, predictions
 from fastreg._storage.state import State, check_stamp, listed, shaped, stamped, typed
 
 if TYPE_CHECKING:
     from fastreg._report.summary import Summary
+
+
+GROUPS = "groups"
+WINDOWS = "windows"
+TARGETS = "targets"
+CANDIDATES = "candidates"
 
 
 class Fits:
@@ -45,7 +54,12 @@ class Fits:
     _has_intercept: bool
     _keys: list[Values] | None
     _key_names: list[str]
+    _kind: str
+    _df: Floats | None  # It is that of each fit's t tests.
     _index: Any = None
+    # For windows: the rows in order, and where each group starts. They are None if they are plain.
+    _order: Array | None = None
+    _starts: Array | None = None
 
     def __init__(self) -> None:
         raise TypeError("Fits come from fastreg.fit_groups, fastreg.fit_rolling or fastreg.load")
@@ -54,8 +68,7 @@ class Fits:
         return len(self.n_obs)
 
     def __repr__(self) -> str:
-        kind = "windows" if self._keys is None else "groups"
-        return f"<Fits of {len(self):,} {kind}, on {self._schema.features:,} feature(s)>"
+        return f"<Fits of {len(self):,} {self._kind}, on {self._schema.features:,} feature(s)>"
 
     @property
     def groups(self) -> Array | None:
@@ -85,12 +98,27 @@ class Fits:
 
     def _statistics(self) -> Floats:
         if self._errors is None:
-            raise AttributeError("std_error, r2 and residual_sd need statistics=True")
+            raise AttributeError("std_error, t, p, r2 and residual_sd need statistics=True")
         return self._errors
 
     @property
     def std_error(self) -> Floats:
         return self._statistics()[:, 1 - self._has_intercept : -2]
+
+    @cached_property
+    @np.errstate(divide="ignore", invalid="ignore")
+    def t(self) -> Floats:
+        """Each coefficient over its standard error, in the shape of `theta_`."""
+        return self.theta_ / self.std_error
+
+    @cached_property
+    def p(self) -> Floats:
+        """The two-sided p value of each `t`."""
+        from scipy import special
+
+        t = self.t
+        assert self._df is not None
+        return 2 * special.stdtr(self._df[:, None], -abs(t))
 
     @property
     def r2(self) -> Floats:
@@ -125,14 +153,50 @@ class Fits:
             index = index if index.nlevels > 1 else index.get_level_values(0)
         return pd.DataFrame(dict(enumerate(columns)), index).set_axis(names, axis=1)
 
-    def _places(self, groups: Any, rows: Rows) -> Array:
+    def to_polars(self) -> Any:
+        """Return a polars frame, with any keys in its first columns.
+
+        Examples
+        --------
+        >>> fits = fastreg.fit_groups([1, 2, 1, 2], [1, 3, 2, 7], ["a", "a", "b", "b"])
+        >>> fits.to_polars()["x0"].to_list()
+        [2.0, 5.0]
+        """
+        import polars as pl
+
+        names, columns = self._table()
+        keys = []
+        for each in self._keys or ():
+            key = pl.Series(each.array.tolist() if each.array.dtype == object else each.array)
+            if each.zone and each.array.dtype.kind == "M":
+                key = key.dt.replace_time_zone("UTC").dt.convert_time_zone(str(each.zone))
+            keys.append(key)
+        names = [*self._key_names, *names]
+        if len(set(names)) < len(names):
+            raise ValueError(f"polars needs distinct names, and these are {list_names(names)}")
+        return pl.DataFrame(dict(zip(names, [*keys, *columns], strict=True)))
+
+    def _earlier_windows(self, lag: int) -> Array:
+        """Return the row that is so far before each in its own group, or −1."""
+        if lag and self._starts is None:
+            raise ValueError("these fits were saved without their rows' order; fit them again")
+        places = np.arange(len(self)) - min(lag, len(self))
+        if self._starts is not None:
+            places[places < np.repeat(self._starts[:-1], np.diff(self._starts))] = -1
+        if self._order is not None:
+            places[self._order] = np.where(places < 0, -1, self._order[places])
+        return places
+
+    def _places(self, groups: Any, rows: Rows, lag: int) -> Array:
         """Return the fit of each row; −1 if its label is missing."""
+        if lag and self._kind != WINDOWS:
+            raise ValueError("lag is for the fits of fit_rolling")
         if (self._keys is None) != (groups is None):
             raise ValueError("predict takes groups for the fits of fit_groups, and for no others")
         if self._keys is None:
             if rows.count != len(self):
                 raise ValueError(f"X has {rows.count} rows, but there are {len(self)} windows")
-            return np.arange(rows.count)
+            return self._earlier_windows(lag)
         backend = select_backend()
         levels = crossed(decode_labels("groups", groups, rows, backend)[0], backend)
         if len(levels.columns) != len(self._keys):
@@ -145,11 +209,16 @@ class Fits:
             raise ValueError(f"no fit was made for the group {key if len(key) > 1 else key[0]!r}")
         return recoded(levels.codes, places)
 
-    def predict(self, X: Any, groups: Any = None) -> Floats:
+    def predict(self, X: Any, groups: Any = None, *, lag: int = 0) -> Floats:
         """Predict each row by its own group's or window's fit, or NaN where that is unknown."""
+        if self._kind == CANDIDATES:
+            raise ValueError("the fits of candidates keep their slopes alone, and cannot predict")
         rows = Rows(to_features(X))
         self._schema.check_features(rows.X, "Fits")
-        places = self._places(groups, rows)
+        lag = options.integer("lag", lag, 0)
+        if self._kind == TARGETS and groups is None and not lag:
+            return self._predict_targets(rows)
+        places = self._places(groups, rows, lag)
         predicted = np.empty(rows.count)
         if not len(self):
             return np.full(rows.count, np.nan)
@@ -168,6 +237,13 @@ class Fits:
             predicted[start : start + len(own)] = np.where(
                 own < 0, np.nan, level + terms.sum(axis=1)
             )
+        return predicted
+
+    def _predict_targets(self, rows: Rows) -> Floats:
+        is_known: Any = np.isfinite(self._theta).all(axis=1)
+        theta = np.where(is_known[:, None], self._theta, 0)
+        predicted = predictions(rows, Predictor(theta, None), select_backend())
+        predicted[:, ~is_known] = np.nan
         return predicted
 
     def average(self, lags: int = 0, *, level: float = 0.95) -> Summary:
@@ -210,7 +286,30 @@ class Fits:
             key_details=list(map(details_state, self._keys or ())),
             key_names=self._key_names,
             index=self._index,
+            of=self._kind,
+            df=self._df,
+            order=self._order,
+            starts=self._starts,
         )
+
+    def _restore_layout(self, state: State) -> None:
+        count = len(self)
+        self._kind = state.get("of", WINDOWS if self._keys is None else GROUPS)
+        kinds = (WINDOWS,) if self._keys is None else (GROUPS, TARGETS, CANDIDATES)
+        options.choice("its kind of fit", self._kind, kinds)
+        # Older files lack the freedom, which only a fit of full rank shows.
+        is_whole = np.isfinite(self._theta).all(axis=1)
+        self._df = np.where(is_whole, self.n_obs - len(self.names), np.nan)
+        if state.get("df") is not None:
+            self._df = shaped("df", state["df"], (count,), finite=False)
+        if state.get("order") is not None:
+            self._order = shaped("order", state["order"], (count,), np.int64)
+            if not np.array_equal(np.sort(self._order), np.arange(count)):
+                raise ValueError("the order of its rows is damaged")
+        if state.get("starts") is not None:
+            self._starts = shaped("starts", state["starts"], (len(state["starts"]),), np.int64)
+            if self._starts[0] or self._starts[-1] != count or (np.diff(self._starts) < 0).any():
+                raise ValueError("the order of its rows is damaged")
 
     def __setstate__(self, state: State) -> None:
         check_stamp(state)
@@ -231,6 +330,7 @@ class Fits:
         self._index = state.get("index") if hasattr(state.get("index"), "nlevels") else None
         self._key_names = listed("key names", state["key_names"], str)
         self._keys = None if state["keys"] is None else _restore_keys(state)
+        self._restore_layout(state)
         lengths = [len(values) for values in self._keys or ()]
         if (
             lengths != [count] * len(self._key_names)
@@ -258,8 +358,16 @@ def _warn_of(fits: Fits, is_flagged: Array, outcome: str, category: type[Warning
     if fits.groups is None:
         first = f"ends at row {places[0]}"
     else:
-        first = f"is group {fits.groups[places[:1]].tolist()[0]!r}"
+        first = f"is {fits._kind.removesuffix('s')} {fits.groups[places[:1]].tolist()[0]!r}"
     warn(f"{len(places):,} of {len(fits):,} fits {outcome}; the first {first}", category)
+
+
+def windows_of(fits: Fits, index: Any, order: Array | None, starts: Array) -> Fits:
+    """Return the fits of windows, with the order of their rows."""
+    fits._index = index
+    fits._order = None if order is None else order.astype(np.int64, copy=False)
+    fits._starts = starts
+    return fits
 
 
 def fits_of(
@@ -268,15 +376,17 @@ def fits_of(
     has_intercept: bool,
     keys: list[Values] | None,
     names: list[str | None],
-    index: Any = None,
+    kind: str = GROUPS,
 ) -> Fits:
     """Return these results as Fits, and warn of those that are not sure."""
     fits = object.__new__(Fits)
-    fits._theta, fits.n_obs, _, fits._errors, fits._centres = results
+    fits._theta, fits.n_obs, _, errors, fits._centres, _ = results
+    fits._errors = None if errors is None else errors[:, :-1]
+    fits._df = None if errors is None else errors[:, -1]
+    fits._kind = kind
     fits._schema = schema
     fits._has_intercept = has_intercept
     fits._keys = keys
-    fits._index = index
     is_named = None not in names and len(set(names)) == len(names)
     fits._key_names = [str(name) if is_named else f"group{k or ''}" for k, name in enumerate(names)]
     if results.status.any():

@@ -11,14 +11,16 @@ from fastreg._backends.protocol import Backend
 from fastreg._base import options
 from fastreg._base.types import Array
 from fastreg._exceptions import warn
-from fastreg._groups.fits import Fits, fits_of
+from fastreg._groups.fits import WINDOWS, Fits, fits_of, windows_of
 from fastreg._groups.grouped_sums import groups_of
 from fastreg._groups.running import (
+    checked_alpha,
     checked_settings,
     group_options,
     has_far_features,
     one_block,
     run_in_range,
+    with_penalty,
 )
 from fastreg._inputs.checks import check_index
 from fastreg._inputs.columns import ColumnRequest
@@ -104,14 +106,15 @@ def _windows(
     if is_duration:
         assert times is not None
         lows = backend.window_lows(starts, times if order is None else times[order], width)
-        return Windows(order, lows, int((np.arange(1, rows.count + 1) - lows).max()), decay)
+        return Windows(order, lows, int((np.arange(1, rows.count + 1) - lows).max()), decay, starts)
     if groups is None:
-        return Windows(order, None, min(width, rows.count), decay)
+        return Windows(order, None, min(width, rows.count), decay, starts)
     return Windows(
         order,
         backend.window_lows(starts, None, width),
         min(width, int(np.diff(starts).max())),
         decay,
+        starts,
     )
 
 
@@ -152,6 +155,7 @@ def fit_rolling(
     fit_intercept: bool = True,
     missing: str = "raise",
     statistics: bool = False,
+    alpha: float = 0.0,
     n_jobs: int | None = None,
     backend: str = "auto",
 ) -> Fits:
@@ -176,10 +180,12 @@ def fit_rolling(
     if levels is not None and strays is not None:  # They get a group, whose fits are then blanked.
         levels = Levels.numbered(np.where(strays, levels.size, levels.codes), levels.size + 1)
     windows = _windows(rows, window, levels, time, decay, reader)
-    least = _least_rows(min_rows, window, rows.features + intercept)
+    alpha = checked_alpha(alpha, statistics)
+    least = _least_rows(min_rows, window, 1 if alpha else rows.features + intercept)
     results = GroupResults.blank(rows.count, rows.features, statistics, has_far_features(block))
     run = partial(reader.fit_windows, block, windows, out=results)
-    run_in_range(rows, block, group_options(block, intercept, drops, least), results, run)
+    settings = with_penalty(group_options(block, intercept, drops, least), alpha)
+    run_in_range(rows, block, settings, results, run)
     if strays is not None:
         for values in results:
             if values is not None:
@@ -187,7 +193,9 @@ def fit_rolling(
     if min_rows is None and (drops or rows.weights):
         _warn_of_short_windows(windows, results.n_obs, least, rows.features + intercept)
     indexes = [each.pandas_index for each in rows.arguments if each.pandas_index is not None]
-    return fits_of(results, Schema.of(rows), intercept, None, [], indexes[0] if indexes else None)
+    fits = fits_of(results, Schema.of(rows), intercept, None, [], WINDOWS)
+    assert windows.starts is not None
+    return windows_of(fits, indexes[0] if indexes else None, windows.order, windows.starts)
 
 
 fit_rolling.__module__ = "fastreg"

@@ -72,9 +72,38 @@ def unscale(results: GroupResults, scales: Floats) -> None:
     to_caller = np.r_[1, scales[:-2]] / scales[-2]
     results.theta[:] *= to_caller
     if results.errors is not None:
-        results.errors[:] *= np.r_[to_caller, 1, to_caller[0] / np.sqrt(scales[-1])]
+        results.errors[:] *= np.r_[to_caller, 1, to_caller[0] / np.sqrt(scales[-1]), 1]
+    if results.factors is not None:
+        columns = np.r_[1, scales[:-1]]
+        results.factors[:, :-2] *= columns
+        results.factors[:, -3] /= scales[-2]
+        results.factors[:, -2] /= columns
+        results.factors[:, -1] *= scales[-1]
     if results.centres is not None:
         results.centres[:] /= np.r_[scales[-2], scales[:-2]]
+
+
+def with_penalty(options: GroupOptions, alpha: float) -> GroupOptions:
+    """Return options for a ridge, whose penalty outweighs the rounding of the stored values."""
+    if not alpha:
+        return options
+    features = len(options.epsilon) - 1
+    return options._replace(ridge=np.full(features, alpha), epsilon=0 * options.epsilon)
+
+
+def checked_alpha(alpha: Any, statistics: bool) -> float:
+    alpha = check.number("alpha", alpha)
+    if alpha and statistics:
+        raise ValueError("a ridge has no statistics; give alpha=0 or statistics=False")
+    return alpha
+
+
+@np.errstate(over="ignore")
+def _at_scales(options: GroupOptions, scales: Floats) -> GroupOptions:
+    if options.ridge is None:
+        return options._replace(scales=scales)
+    ridge = options.ridge * scales[-1] * scales[:-2] * scales[:-2]
+    return options._replace(scales=scales, ridge=ridge.clip(max=1e290))
 
 
 def run_in_range(
@@ -86,14 +115,14 @@ def run_in_range(
 ) -> None:
     """Run the fits at scales from a sample of the rows, and from all if some fit goes wrong."""
     scales = scales_for(block, block.n_rows // SAMPLED_ROWS + 1)
-    has_bad_value = run(options._replace(scales=scales))
+    has_bad_value = run(_at_scales(options, scales))
     if has_bad_value:
         rows.refuse_bad_values(options.drop_missing)
     if has_bad_value or results.status.max(initial=0) >= INACCURATE:
         better = scales_for(block)
         if (better != scales).any():
             scales = better
-            run(options._replace(scales=scales))
+            run(_at_scales(options, scales))
     if (scales != 1).any():
         unscale(results, scales)
 

@@ -30,7 +30,10 @@ def choose_errors(cov: Any, clusters: list[Any], lags: Any, time: Any, unit: Any
     if cov not in ("HAC", "DK"):
         for name, value in {"lags": lags, "time": time, "unit": unit}.items():
             if value is not None:
-                raise ValueError(f"{name} goes with cov='HAC' or cov='DK', and here cov is {cov!r}")
+                terms = "" if name == "lags" else ", or with lagged terms"
+                raise ValueError(
+                    f"{name} goes with cov='HAC' or cov='DK'{terms}, and here cov is {cov!r}"
+                )
         return ErrorChoice(cov, None, Labels(clusters=tuple(clusters)))
     if lags is not None and (lags := options.integer("lags", lags, 0)) > MAX_LAGS:
         raise ValueError(f"lags must be at most {MAX_LAGS:,}")

@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg._backends.lazy_columns import LevelTable
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
 from fastreg._base.twofold import EPSILON
-from fastreg._base.types import Array, Floats
+from fastreg._base.types import Floats
+from fastreg._effects.effect_values import sum_of_tables
 from fastreg._effects.within import Within
 from fastreg._inference.bread import Bread
 from fastreg._inputs.rows import Rows
@@ -34,14 +36,15 @@ class Relation(NamedTuple):
     centre: Floats
     rounding: Floats  # Each column's share of the breach that storing its values may cause.
     tolerance: float
-    tables: Sequence[Floats] = ()  # For each effect, the value of each level.
+    tables: Sequence[Floats] = ()  # For each part of the effects, the value of each level.
 
-    def count_breaches(self, rows: Rows, codes: list[Array], backend: Backend) -> int:
-        """Count the rows that break a relation. `codes` are the rows' levels in each effect."""
+    def count_breaches(self, rows: Rows, parts: list[LevelTable], backend: Backend) -> int:
+        """Count the rows that break a relation. `parts` have their levels and factors."""
         predictor = Predictor(np.append(0, self.direction)[None], np.append(self.centre, 0))
         breach = predictions(rows, predictor, backend)[:, 0]
-        for table, own in zip(self.tables, codes, strict=True):
-            breach -= table[own]
+        if parts:
+            pairs = zip(parts, self.tables, strict=True)
+            breach -= sum_of_tables(part._replace(values=table) for part, table in pairs)
         doubtful = np.flatnonzero(abs(breach) > self.tolerance)
         if not len(doubtful):
             return 0
@@ -86,7 +89,7 @@ def relation_of(bread: Bread, given: Sums, within: Within | None = None) -> Rela
     direction[bread.basis] = -factors @ np.ldexp(
         bread.relations, exponents[bread.dependent, None] - exponents[bread.basis]
     )
-    centre = mean if bread.fit_intercept or within else np.zeros(n)
+    centre = mean if bread.fit_intercept or (within and within.largest >= 0) else np.zeros(n)
     tables = []
     if within:
         others = (0, len(given.epsilon) - n)  # The target and any instruments take no part.

@@ -28,6 +28,7 @@ class Absorption(NamedTuple):
     nested: int  # The rank of those that are nested in a cluster, less one.
     terms: Array  # Whether each feature was absorbed.
     before: Sums  # Those of the columns as they were given, without cross-products.
+    has_constant: bool = True  # It is False for slopes alone, with no intercept.
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +67,7 @@ class System:
     @property
     def has_constant(self) -> bool:
         """Whether the intercept, the columns or the effects can shift every fitted value."""
-        return self.bread.spans_constant or self.absorption is not None
+        return self.bread.spans_constant or bool(self.absorption and self.absorption.has_constant)
 
     def share_unexplained(self, sums: Sums, is_centred: bool) -> float:
         """Return the residual squares as a share of those of the target in `sums`."""

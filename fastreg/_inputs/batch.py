@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator, Set
@@ -17,6 +18,7 @@ from fastreg._base.types import Array, Floats
 from fastreg._base.units import Units
 from fastreg._inputs.columns import Column
 from fastreg._inputs.conversion import with_nans
+from fastreg._inputs.source import Source
 from fastreg._levels.levels import Levels, crossed, gathered, levels_of
 from fastreg._levels.lookup import stacked
 from fastreg._levels.values import Values
@@ -95,7 +97,10 @@ class Batch(NamedTuple):
         """Return the rows with levels for each of these combinations of columns too."""
         levels = dict(self.levels)
         for names in groupings:
-            if names not in levels:
+            if not names:  # Every row has the same level.
+                codes = np.zeros(self.n_rows, np.int32)
+                levels[names] = Levels.numbered(codes, min(self.n_rows, 1))
+            elif names not in levels:
                 levels[names] = crossed(list(map(self.levels_of, names)), self.backend)
         return self._replace(levels=levels)
 
@@ -122,6 +127,30 @@ class Batch(NamedTuple):
     def refusal(self, row: int, cause: str) -> ValueError:
         place = self.place(row if self.kept is None else int(self.kept[row]))
         return ValueError(f"{place}: {cause}")
+
+
+def _listed(batch: Batch) -> list[Batch]:
+    numbers = {name: batch.values(name) for name in batch.numbers}
+    return [batch._replace(numbers=numbers, picked=None, verbatim=None)]
+
+
+def collected(batches: Source, backend: Backend) -> Batch | None:
+    """Return all the rows in memory, or None if there are none."""
+    if batches.only_part is not None:
+        return batches.only_part if batches.only_part.n_rows else None
+    parts = batches.reduce(_listed, operator.add)
+    incomplete = sum(part.incomplete for part in parts)
+    parts = [part for part in parts if part.n_rows]
+    if not parts:
+        return None
+    numbers = {
+        name: np.concatenate([part.numbers[name] for part in parts]) for name in parts[0].numbers
+    }
+    levels = {
+        names: stacked([part.levels[names] for part in parts], backend) for names in parts[0].levels
+    }
+    count = sum(part.n_rows for part in parts)
+    return Batch(numbers, levels, count, "complete row {}".format, backend, incomplete=incomplete)
 
 
 def _is_infinite(name: str, row: int) -> str:

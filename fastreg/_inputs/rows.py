@@ -45,6 +45,8 @@ class Labels(NamedTuple):
     unit: Any = None
     time: Any = None
     groups: Any = None
+    # For each effect, the arrays of numbers on which it has slopes. They are not labels.
+    slopes: tuple[list[Array], ...] = ()
 
     def columns(self) -> list[Any]:
         """Return every label that is given, in a fixed order."""
@@ -55,10 +57,10 @@ class Labels(NamedTuple):
         """Return each label changed, in the order of `columns`."""
         effects = tuple(map(change, self.effects))
         clusters = tuple(map(change, self.clusters))
-        single = [
+        unit, time, groups = (
             None if each is None else change(each) for each in (self.unit, self.time, self.groups)
-        ]
-        return Labels(effects, clusters, *single)
+        )
+        return Labels(effects, clusters, unit, time, groups)
 
 
 NO_LABELS = Labels()

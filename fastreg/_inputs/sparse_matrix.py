@@ -64,7 +64,7 @@ def _to_compressed(matrix: Any) -> Any:
 
 
 def from_sparse(name: str, value: Any) -> Argument:
-    if name != "X" or not sparse.issparse(value):
+    if name not in ("X", "candidates") or not sparse.issparse(value):
         raise TypeError(f"{name} is sparse, but dense data is required; try {name}.toarray()")
     if value.ndim > 2:
         raise ValueError(f"X has {value.ndim} dimensions, but at most 2 make sense")

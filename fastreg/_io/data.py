@@ -43,6 +43,9 @@ class Data(Protocol):
     def term_levels(self, name: str, values: Values, counts: Array, kept_apart: bool) -> Values:
         """Return a term's levels, the baseline first, from those that the rows have."""
 
+    def keep(self, variables: list[Variable]) -> None:
+        """Prepare for several calls of `batches`, each for some of these variables."""
+
     def batches(self, variables: list[Variable], access: Access = ONE_READ) -> Source:
         """Return the complete rows, as batches."""
 

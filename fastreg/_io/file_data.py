@@ -215,11 +215,15 @@ class FileData:
 
         def read() -> Iterator[Batch]:
             with counting_bar(self.reading.progress, None, "reading", " rows") as count:
-                for batch in decoder.decode_each(Chunk(cells, len(cells[0])) for cells in spool):
+                parts = spool.columns(range(len(variables)))
+                for batch in decoder.decode_each(Chunk(cells, len(cells[0])) for cells in parts):
                     yield batch
                     count(batch.n_read)
 
         return Streamed(read)
+
+    def keep(self, variables: list[Variable]) -> None:
+        """Do nothing, since these rows can always be read again."""
 
     def batches(self, variables: list[Variable], access: Access = ONE_READ) -> Source:
         for name, kind, _ in variables:

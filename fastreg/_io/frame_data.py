@@ -195,6 +195,9 @@ class FrameData:
         place = f"{LABEL}, row {{}}".format
         return complete_rows(columns, count, place, self.backend, unchecked=unchecked)
 
+    def keep(self, variables: list[Variable]) -> None:
+        """Do nothing, since these rows can always be read again."""
+
     def batches(self, variables: list[Variable], access: Access = ONE_READ) -> Source:
         return Held(self.batch(variables, access.unchecked))
 

@@ -1,13 +1,15 @@
 """The options that say how files are spelled."""
 
 import codecs
+import inspect
 import re
 import unicodedata
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Any
+from typing import Any, TypedDict, TypeVar
 
 from fastreg._backends.protocol import Backend
 from fastreg._backends.selection import select_backend
@@ -34,6 +36,30 @@ _OTHER_NAMES |= {
     "na_values": "na",
     "maxlags": "lags",
 }
+
+
+class Reading(TypedDict, total=False):
+    """The keywords of a fit that say how its table is read."""
+
+    na: Any
+    not_na: Any
+    sep: str | None
+    quote: str | None
+    decimal: str | None
+    thousands: str | None
+    date_format: str | None
+    encoding: str | None
+    skip: int | None
+    rows: int | None
+    sheet: str | int | None
+    progress: bool
+
+
+class Rereading(Reading, total=False):
+    """The same, for a model's methods."""
+
+    n_jobs: int | None
+    backend: str
 
 
 def tidy(text: str | None) -> str:
@@ -104,7 +130,7 @@ class ReadOptions:
                 ) from None
 
     @staticmethod
-    def of(keywords: dict[str, Any], **others: Any) -> "ReadOptions":
+    def of(keywords: Mapping[str, Any], **others: Any) -> "ReadOptions":
         allowed = [each.name for each in fields(ReadOptions)[:-2]]
         if unknown := [name for name in keywords if name not in allowed]:
             known = [*allowed, "weights", "cov", "cluster", "lags", "time", "unit"]
@@ -148,3 +174,19 @@ class ReadOptions:
     @cached_property
     def missing_levels(self) -> frozenset[str]:
         return self.missing - _words(self.listed("not_na"))
+
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def reads_tables(function: Function) -> Function:
+    """Make a function's signature list each option of `Rereading`, as `help` then does."""
+    signature = inspect.signature(function)
+    *parameters, _ = signature.parameters.values()
+    for name, annotation in Rereading.__annotations__.items():
+        if name not in signature.parameters:
+            default = getattr(ReadOptions, name)
+            kind = inspect.Parameter.KEYWORD_ONLY
+            parameters.append(inspect.Parameter(name, kind, default=default, annotation=annotation))
+    function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    return function

@@ -101,7 +101,7 @@ class _Dictionary:
 
 
 class Spool:
-    """Iterating it yields each part's columns. Labels that have a decoder come as `Levels`."""
+    """It gives back each part's columns. Labels that have a decoder come as `Levels`."""
 
     def __init__(self, scratch: Scratch, label: str, backend: Backend) -> None:
         self.scratch = scratch
@@ -198,9 +198,10 @@ class Spool:
         read, merge = self.parts[part][k]
         return self.dictionaries[k].levels(read(), merge) if k in self.dictionaries else read()
 
-    def __iter__(self) -> Iterator[list[Any]]:
-        for part, columns in enumerate(self.parts):
-            yield [self.column(part, k) for k in range(len(columns))]
+    def columns(self, places: Iterable[int]) -> Iterator[list[Any]]:
+        """Yield these columns of each part."""
+        for part in range(len(self.parts)):
+            yield [self.column(part, k) for k in places]
 
 
 def _as_numbers(kind: Any, buffer: Any) -> Any:

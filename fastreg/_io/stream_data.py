@@ -32,6 +32,8 @@ class StreamData(FrameData):
         self.scratch = scratch
         self.progress = reading.progress
         self.orders = orders_in(stream.schema)
+        self.kept: list[tuple[str, bool]] = []  # The uses of the columns in the copy.
+        self.copy: Spool | list[list[Any]] = []
 
     def _decode(self, name: str, is_category: bool, cells: Any) -> Column:
         return decode(cells, ColumnRequest(name, self.backend, is_category), self.orders.get(name))
@@ -57,27 +59,46 @@ class StreamData(FrameData):
                 start += count
                 on_rows(count)
 
-    def batches(self, variables: list[Variable], access: Access = ONE_READ) -> Source:
-        blank = self.batch(variables)  # It raises if a column is absent, or of the wrong kind.
-        # A model with no features still needs a column, to count the rows by.
+    def _run(self, variables: list[Variable], is_repeated: bool) -> Iterator[list[Any]] | None:
+        """Run the stream. Return its parts if they need no copy, and otherwise make one."""
+        self.batch(variables)  # It raises if a column is absent, or of the wrong kind.
         names = [variable.name for variable in variables]
-        if not names:
-            count = sum(len(cells) for (cells,) in self.stream.columns(self.usable_names()[:1]))
-            return Held(blank._replace(n_read=count))
         spool = Spool(self.scratch, self.stream.label, self.backend)
         parts = in_parts(self.stream.columns(names), spool.least_rows)
         begun = list(islice(parts, 2))
+        self.kept = [variable.use for variable in variables]
         if len(begun) < 2:
-            return Held(
-                joined_batches([*self._batches_of(variables, begun)] or [blank], self.backend)
-            )
+            self.copy = begun
+            return None
         parts = chain((begun.pop(0) for _ in range(2)), parts)
-        if not access.is_repeated:
-            only_read = [self._batches_of(variables, parts)]
-            return Streamed(only_read.pop)
+        if not is_repeated:
+            return parts
         levels = [k for k, variable in enumerate(variables) if variable.kind == CATEGORY]
         spool.fill(parts, {k: partial(self._levels, names[k]) for k in levels})
-        return Streamed(partial(self._batches_of, variables, spool))
+        self.copy = spool
+        return None
+
+    def keep(self, variables: list[Variable]) -> None:
+        if not self.kept:
+            self._run(list({variable.use: variable for variable in variables}.values()), True)
+
+    def _copied_batches(self, variables: list[Variable]) -> Iterator[Batch]:
+        places = [self.kept.index(variable.use) for variable in variables]
+        if isinstance(self.copy, Spool):
+            return self._batches_of(variables, self.copy.columns(places))
+        return self._batches_of(variables, ([part[k] for k in places] for part in self.copy))
+
+    def batches(self, variables: list[Variable], access: Access = ONE_READ) -> Source:
+        blank = self.batch(variables)
+        if not variables:  # A model with no features still needs a column, to count the rows by.
+            count = sum(len(cells) for (cells,) in self.stream.columns(self.usable_names()[:1]))
+            return Held(blank._replace(n_read=count))
+        if not self.kept and (parts := self._run(variables, access.is_repeated)):
+            only_read = [self._batches_of(variables, parts)]
+            return Streamed(only_read.pop)
+        if isinstance(self.copy, Spool):
+            return Streamed(partial(self._copied_batches, variables))
+        return Held(joined_batches([*self._copied_batches(variables)] or [blank], self.backend))
 
 
 def _place(label: str, start: int, row: int) -> str:

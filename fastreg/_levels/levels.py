@@ -215,6 +215,16 @@ def first_rows(levels: Levels) -> Array:
     return rows[:-1]
 
 
+def sorted_by_level(levels: Levels, backend: Backend) -> tuple[Array | None, Array]:
+    """Return the rows by level, or None if they are in that order; and where each level starts."""
+    if levels.starts is not None:
+        return None, levels.starts
+    codes = levels.codes
+    if (codes[1:] >= codes[:-1]).all():
+        return None, np.searchsorted(codes, np.arange(levels.size + 1, dtype=np.int32))
+    return backend.order_by_code(codes, levels.size, None)
+
+
 def reordered(levels: Levels, order: Array) -> Levels:
     """Return the same rows, with the levels in this order."""
     return Levels(

@@ -237,3 +237,18 @@ def stacked(parts: list[Levels], backend: Backend) -> Levels:
     tables = np.split(merged.codes, np.cumsum([part.size for part in parts])[:-1])
     codes = [recoded(part.codes, table, backend) for table, part in zip(tables, parts, strict=True)]
     return Levels(merged.columns, np.concatenate(codes), backend=backend)
+
+
+def place_of_level(levels: Values, written: str) -> int:
+    """Return the place of a level as a formula writes it, or UNSEEN."""
+    names = levels.spelled()
+    if written in names:
+        return names.index(written)
+    return int(ColumnLookup(levels).find(Values(objects([written])))[0])
+
+
+def known_codes(levels: Levels, lookup: Lookup, backend: Backend) -> Array:
+    """Return each row's place among all of an effect's levels."""
+    if levels.columns is lookup.columns:
+        return levels.codes
+    return recoded(levels.codes, lookup.find(levels.columns), backend)

@@ -39,6 +39,8 @@ class Census(NamedTuple):
         nested = set()
         pairs = product(range(len(spec.formula.effects)), spec.labels.clusters)
         for (effect, cluster), nest in zip(pairs, self.nests, strict=True):
+            if effect >= spec.formula.n_intercepts:
+                continue
             if spec.formula.effects[effect] == cluster:
                 nested.add(effect)
             elif nest:
@@ -141,7 +143,8 @@ def cells_of(spec: Specification, census: Census, whole: Batch | None, backend: 
     """Return the cells. Rows in memory serve as their own, unless many must be alike."""
     if whole is not None:
         levels = [whole.levels[names] for names in spec.formula.effects]
-        if len(levels) == 1 or 2 * math.prod(each.size for each in levels) > whole.n_rows:
+        are_many = 2 * math.prod(each.size for each in levels) > whole.n_rows
+        if len(levels) == 1 or are_many or spec.formula.slopes:
             weights = (
                 np.ascontiguousarray(whole.values(spec.weights), np.float64)
                 if spec.weights

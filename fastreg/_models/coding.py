@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg._base.text import list_names
-from fastreg._formula.design import Design, find_levels
-from fastreg._formula.parser import Formula
+from fastreg._formula.design import Design, find_levels, reference_place
+from fastreg._formula.formula import Formula
 from fastreg._formula.terms import CONTRASTS, VALUES, Factor, Term, coded, identity
 from fastreg._inputs.columns import CATEGORY, FLAG
 from fastreg._io.data import Data
-from fastreg._levels.lookup import UNSEEN, ColumnLookup
-from fastreg._levels.tally import counted_values
-from fastreg._levels.values import Values, objects
-from fastreg._models.census import Census, require_few_levels
+from fastreg._levels.lookup import ColumnLookup
+from fastreg._levels.tally import Tally, counted_values
+from fastreg._levels.values import Values
+from fastreg._models.census import require_few_levels
 from fastreg._models.specification import Specification
 
 
@@ -29,16 +29,7 @@ class Coded(NamedTuple):
 def _with_baseline(name: str, levels: Values, reference: str | None, is_literal: bool) -> Values:
     if reference is None:
         return levels
-    names = levels.spelled()
-    if reference in names:
-        place = names.index(reference)
-    else:
-        (place,) = find_levels(ColumnLookup(levels), Values(objects([reference])), not is_literal)
-    if place == UNSEEN:
-        raise ValueError(
-            f"no fitted row has the ref {reference!r} in {name!r}; its levels are "
-            f"{list_names(names)}"
-        )
+    place = reference_place(name, levels, reference, is_literal)
     return levels.take([place, *range(place), *range(place + 1, len(levels))])
 
 
@@ -48,7 +39,7 @@ def offered_levels(spec: Specification) -> dict[str, Values]:
 
 
 def used_levels(
-    spec: Specification, census: Census, data: Data, notes: list[str]
+    spec: Specification, tallies: dict[str, Tally], data: Data, notes: list[str]
 ) -> dict[str, Values]:
     """Return each category's levels.
 
@@ -56,8 +47,8 @@ def used_levels(
     """
     offered = offered_levels(spec)
     found = {}
-    for name, tally in zip(spec.categories, census.levels, strict=True):
-        values, counts = counted_values(tally, data.backend)
+    for name in spec.categories:
+        values, counts = counted_values(tallies[name], data.backend)
         require_few_levels(name, len(values))
         if name in offered:
             levels = offered[name]
@@ -81,7 +72,7 @@ def used_levels(
 
 
 def _coded_terms(formula: Formula) -> tuple[list[Term], list[Term], list[Term]]:
-    spanned = {identity(())} if formula.intercept or formula.effects else set()
+    spanned = {identity(())} if formula.has_constant else set()
     exogenous = coded(formula.terms, spanned)
     return (
         coded(formula.endogenous, set(spanned)),
@@ -108,7 +99,7 @@ def _count_columns(formula: Formula, flag: str, coding: str, sizes: dict[str, in
     def width(factor: Factor) -> int:
         if factor.coding == VALUES:
             return 1
-        return sizes.get(factor.label, 2) - (factor.coding == CONTRASTS)
+        return sizes.get(factor.label, 2) - (factor.coding == CONTRASTS) - len(factor.omitted)
 
     formula = formula._replace(
         terms=recoded_terms(formula.terms),

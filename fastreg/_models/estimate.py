@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from fastreg._backends.protocol import Backend
-from fastreg._backends.sums import Sums
 from fastreg._base.types import Floats
-from fastreg._effects.effect_values import Effects, effects_of
-from fastreg._effects.graph import Cells, components_of, rank_of
+from fastreg._effects.effect_values import Effects, effects_of, with_slopes
+from fastreg._effects.graph import rank_of
+from fastreg._effects.slopes import sloped_effects
 from fastreg._effects.within import Within, absorb
+from fastreg._estimators.fit_warnings import advising
 from fastreg._estimators.linear import LinearRegression, regression_of
 from fastreg._formula.design import Design
+from fastreg._formula.terms import INDICATORS, VALUES
 from fastreg._inference.bread import Bread
 from fastreg._inference.estimable import Relation, relation_of
 from fastreg._inference.instruments import Roles, two_stage
@@ -25,7 +28,7 @@ from fastreg._io.data import Data
 from fastreg._io.read_options import ReadOptions
 from fastreg._models.coding import Coded
 from fastreg._models.plain import fit_plainly
-from fastreg._models.sample import Sample
+from fastreg._models.sample import Sample, Selection
 from fastreg._models.specification import Specification
 from fastreg._moments.summing import sum_source
 from fastreg._progress import counting_bar
@@ -52,9 +55,8 @@ def _system(
     return System(bread, schema, 0, spec.errors, rows, reader, names, absorption)
 
 
-def _estimate_plainly(
-    spec: Specification, sample: Sample, reading: ReadOptions, backend: Backend
-) -> Estimate:
+def _estimate_plainly(sample: Sample, reading: ReadOptions, backend: Backend) -> Estimate:
+    spec = sample.spec
     design = sample.coded.design
     model = LinearRegression(
         fit_intercept=spec.formula.intercept, n_jobs=reading.n_jobs, backend=reading.backend
@@ -81,62 +83,118 @@ def _roles(coded: Coded) -> Roles:
 def _effect_values(
     within: Within, slopes: Floats, backend: Backend
 ) -> tuple[list[Floats], Floats | None]:
-    """Return each effect's values, and any centre of the columns that they are about."""
+    """Return each part's values, and any centre of the columns that they are about."""
     columns = [*range(len(slopes)), -1]
     factors = np.zeros(len(within.before.epsilon))  # Any instruments have none.
     factors[columns] = np.append(-slopes, 1)
-    if (mean := far_mean(within.before)) is None:
+    if within.largest < 0 or (mean := far_mean(within.before)) is None:
         return within.effects_on(factors, None, backend), None
     return within.effects_on(factors, mean[0], backend), mean[0, columns]
 
 
-def _absorbed(
-    spec: Specification,
-    sample: Sample,
-    cells: Cells,
-    rows: Source,
-    progress: bool,
-    backend: Backend,
-) -> Within:
+def absorb_selected(selection: Selection, rows: Source, progress: bool) -> Within:
+    """Take the effects out of rows that were made from the selected batches."""
+    cells = selection.cells
+    assert cells is not None
+    formula = selection.spec.formula
+    backend = selection.backend
+    sloped = sloped_effects(rows, cells, formula.n_intercepts, backend) if formula.slopes else None
+    with counting_bar(progress, None, "absorbing", " steps") as on_step:
+        return absorb(rows, cells, backend, on_step, sloped)
+
+
+def _within(sample: Sample, rows: Source, progress: bool) -> Within:
     design = sample.coded.design
+    formula = sample.spec.formula
     whole = sample.batches.only_part
-    if whole is not None and len(cells.levels) == 1 and design.has_many_levels:
+    has_one_part = len(formula.effects) == 1 and not formula.slopes
+    if whole is not None and has_one_part and design.has_many_levels:
         from fastreg._effects.coded_within import absorb_from_sums
 
-        if within := absorb_from_sums(spec.rows(design, False, whole), rows.only_part, backend):
+        coded = sample.spec.rows(design, False, whole)
+        if within := absorb_from_sums(coded, rows.only_part, sample.selection.backend):
             return within
-    with counting_bar(progress, None, "absorbing", " steps") as on_step:
-        return absorb(rows, cells, backend, on_step)
+    return absorb_selected(sample.selection, rows, progress)
 
 
-def estimate(spec: Specification, sample: Sample, reading: ReadOptions, data: Data) -> Estimate:
+def _absorption(sample: Sample, within: Within, features: int) -> tuple[Absorption, int]:
+    """Return what the effects took, and their rank. Each slope counts all of its levels."""
+    selection = sample.selection
+    assert selection.cells is not None
+    formula = sample.spec.formula
+    sizes = selection.cells.sizes
+    count = formula.n_intercepts
+    rank = rank_of(list(range(count)), sizes, selection.components)
+    nested = rank_of(selection.nested_effects, sizes, selection.components)
+    parts = []
+    for k, (name, *slopes) in enumerate(formula.effect_names()):
+        rank += len(slopes) * sizes[k]
+        if name and k < count:
+            parts.append((name, sizes[k]))
+        parts += [(each, sizes[k]) for each in slopes]
+    absorbed = within.absorbed[:features]
+    return Absorption(tuple(parts), max(nested - 1, 0), absorbed, within.before, count > 0), rank
+
+
+def _effects(sample: Sample, within: Within, slopes: Floats, by_name: bool) -> Effects:
+    selection = sample.selection
+    cells = selection.cells
+    assert cells is not None
+    formula = sample.spec.formula
+    count = formula.n_intercepts
+    values, centre = _effect_values(within, slopes, selection.backend)
+    intercepts = [*values[:count], *map(np.zeros, cells.sizes[count:])]
+    effects = effects_of(
+        list(formula.effects),
+        cells,
+        selection.singletons,
+        selection.components,
+        intercepts,
+        by_name,
+        centre,
+    )
+    return with_slopes(effects, formula.effect_names(), within.bases, values[count:], count)
+
+
+def _indicator_advice(design: Design) -> tuple[range, str]:
+    """Return the columns of a term such as C(t):d, which has every level, and how to omit one."""
+    for term, places in zip(design.terms, design.places, strict=True):
+        if sorted(factor.coding for factor in term) == [INDICATORS, VALUES]:
+            category, number = (each.label for each in sorted(term, key=attrgetter("coding")))
+            return places, (
+                f"{category}:{number} has a column for every level, even that of a ref; write "
+                f"i({category}, {number}, ref=…) to leave one out"
+            )
+    return range(0), ""
+
+
+def estimate(sample: Sample, reading: ReadOptions, data: Data) -> Estimate:
+    formula = sample.spec.formula
+    with advising(*_indicator_advice(sample.coded.design)):
+        if formula.effects or formula.endogenous:
+            return _estimate_system(sample, reading, data)
+        return _estimate_plainly(sample, reading, data.backend)
+
+
+def _estimate_system(sample: Sample, reading: ReadOptions, data: Data) -> Estimate:
+    spec = sample.spec
     formula = spec.formula
     backend = data.backend
-    if not (formula.effects or formula.endogenous):
-        return _estimate_plainly(spec, sample, reading, backend)
     full, n_endogenous, n_exogenous = sample.coded
     roles = _roles(sample.coded)
     design = Design(full.variables, full.terms[: n_endogenous + n_exogenous], full.is_literal)
     n = len(design.names)
     intercept = formula.intercept and not formula.effects
-    rows = sample.batches.map(partial(spec.rows, full, True))
+    within = sample.within
+    rows = within.rows if within else sample.batches.map(partial(spec.rows, full, True))
 
     rank = 0
     absorption = None
-    if cells := sample.cells:
-        within = _absorbed(spec, sample, cells, rows, reading.progress, backend)
-        components = components_of(cells, backend)
-        rank = rank_of(list(range(len(cells.sizes))), cells.sizes, components)
-        nested = rank_of(sample.census.nested_effects(spec, backend), cells.sizes, components)
-        listed = tuple(
-            ("^".join(names), size)
-            for names, size in zip(formula.effects, cells.sizes, strict=True)
-        )
-        absorption = Absorption(listed, max(nested - 1, 0), within.absorbed[:n], within.before)
+    if formula.effects:
+        within = within or _within(sample, rows, reading.progress)
+        absorption, rank = _absorption(sample, within, n)
         rows = within.rows
-        sums: Sums | None = within.sums
-    else:
-        sums = sum_source(rows, backend)
+    sums = within.sums if within else sum_source(rows, backend)
     assert sums is not None
 
     make_system = partial(_system, spec, backend, absorption)
@@ -147,18 +205,8 @@ def estimate(spec: Specification, sample: Sample, reading: ReadOptions, data: Da
         schema = Schema(n, 1, design.names, (formula.response.label,), False, True)
         system = make_system(Bread(sums, intercept, backend, rank), schema, rows)
     model = regression_of(system, reading.n_jobs, reading.backend)
-    if not cells:
+    if not within:
         return Estimate(model, design, system, None, relation_of(system.bread, sums))
-    values, centre = _effect_values(within, model.coef_, backend)
-    effects = effects_of(
-        list(formula.effects),
-        cells,
-        sample.singletons,
-        components,
-        values,
-        not data.is_literal,
-        centre,
-    )
-    return Estimate(
-        model, design, system, effects, relation_of(system.bread, within.before, within)
-    )
+    effects = _effects(sample, within, model.coef_, not data.is_literal)
+    relation = relation_of(system.bread, within.before, within)
+    return Estimate(model, design, system, effects, relation)

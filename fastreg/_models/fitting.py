@@ -1,7 +1,7 @@
 """The two ways to fit a table: by a formula, or by a target and its features."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -12,17 +12,18 @@ from fastreg._io.column_names import Key
 from fastreg._io.data import Data
 from fastreg._io.flags import worded
 from fastreg._io.open_data import require_extra
-from fastreg._io.read_options import ReadOptions, as_list
+from fastreg._io.read_options import Reading, ReadOptions, as_list, reads_tables
 from fastreg._models.estimate import Estimate, estimate
 from fastreg._models.sample import Sample, take_sample
 from fastreg._models.saved_models import DEFAULT_LEVEL, ModelParts
 from fastreg._models.specification import Specification
-from fastreg._models.specifying import Specified, from_choice, from_formula, named_errors
-from fastreg._models.table_design import TableDesign, report
+from fastreg._models.specifying import Request, Specified, from_choice, from_formula
+from fastreg._models.table_design import report, table_design
 from fastreg._models.table_model import TableModel, table_model
 from fastreg._report.summarising import summarise, weak_instrument_notes
 
 
+@reads_tables
 def ols(
     formula: str,
     data: Any,
@@ -35,7 +36,7 @@ def ols(
     unit: str | None = None,
     n_jobs: int | None = None,
     backend: str = "auto",
-    **reading: Any,
+    **reading: Unpack[Reading],
 ) -> TableModel:
     """Fit "y ~ terms | effects | endogenous ~ instruments", where the last two parts are optional.
 
@@ -43,9 +44,9 @@ def ols(
     `cluster`, `time` and `unit` name columns. `reading` takes `progress`, and for files the
     keywords of `fit_table` that say how they are spelled.
     """
-    errors = named_errors(cov, cluster, lags, time, unit)
+    request = Request(weights, cov, cluster, lags, time, unit)
     how = ReadOptions.of(reading, n_jobs=n_jobs, backend=backend)
-    with from_formula(formula, data, weights, errors, how, []) as specified:
+    with from_formula(formula, data, request, how) as specified:
         return _fit(specified, how, formula, descends=False)
 
 
@@ -107,7 +108,7 @@ def fit_table(
         target, None if features is None else as_list(features), as_list(categorical), weights
     )
     with from_choice(
-        source, choice, named_errors(cov, cluster, lags, time, unit), reading, []
+        source, choice, Request(None, cov, cluster, lags, time, unit), reading
     ) as specified:
         return _fit(specified, reading, None, descends)
 
@@ -132,50 +133,54 @@ def _estimated(
     sample = _unchecked_sample(spec, data)
     if sample.is_unchecked:
         with suppress(ValueError):
-            found = estimate(spec, sample, reading, data)
+            found = estimate(sample, reading, data)
             report(notes := [*choice_notes, *sample.notes])
             return sample, found, notes
         sample = take_sample(spec, data)
     if needs_features and not sample.coded.design.names:
         raise ValueError("no feature has more than one value in the rows that are complete")
     report(notes := [*data.notes(), *choice_notes, *sample.notes])
-    return sample, estimate(spec, sample, reading, data), notes
+    return sample, estimate(sample, reading, data), notes
 
 
 def _fit(
     specified: Specified, reading: ReadOptions, formula: str | None, descends: bool
 ) -> TableModel:
-    spec, data, _ = specified
     sample, found, notes = _estimated(specified, reading, formula is None)
+    model = model_of(sample, found, specified.data, formula, notes, reading if descends else None)
+    report(model.notes[len(notes) :])
+    return model
+
+
+def model_of(
+    sample: Sample,
+    found: Estimate,
+    data: Data,
+    formula: str | None,
+    notes: list[str],
+    descending: ReadOptions | None = None,
+) -> TableModel:
+    """Return the model. With `descending`, its coefficients are found again by descent."""
     summary = None
     absorbed = []
     if system := found.system:
         summary = summarise(system, DEFAULT_LEVEL)
-        report(weak := weak_instrument_notes(system))
-        notes += weak
+        notes = notes + weak_instrument_notes(system)
         if system.absorption:
             absorbed = np.flatnonzero(system.absorption.terms).tolist()
     descent = None
-    if descends:
+    if descending:
         exact = found.estimator._fitted()
-        descent = GradientDescent(n_jobs=reading.n_jobs, backend=reading.backend)
+        descent = GradientDescent(n_jobs=descending.n_jobs, backend=descending.backend)
         descent.fit_moments(moments_of(exact.schema, exact.required_sums(), data.backend))
-    design = TableDesign(
-        found.design,
-        spec.formula.response,
-        spec.variables,
-        spec.weights,
-        found.effects,
-        data.conventions(),
-        formula is not None,
-    )
+    design = table_design(sample.spec, found.design, found.effects, data, formula is not None)
     return table_model(
         ModelParts(
             found.estimator,
             descent,
             design,
             formula,
-            sample.n_dropped,
+            sample.selection.n_dropped,
             list(map(worded, notes)),
             summary,
             absorbed,

@@ -24,7 +24,7 @@ def fit_plainly(
     model: LinearRegression, rows: Source, is_coded: bool, moments: Moments | None, backend: Backend
 ) -> None:
     """Fit the model. `moments` are any that `read_quickly` has already given."""
-    if rows.only_part is not None and not coded_part(rows.only_part):
+    if moments is None and rows.only_part is not None and not coded_part(rows.only_part):
         model._fit_source(rows.only_part)
         return
     moments = moments or rows.reduce(partial(read_quickly, backend), partial(join, backend=backend))

@@ -13,15 +13,15 @@ from fastreg._backends.sums import Sums
 from fastreg._base.types import Array, Floats
 from fastreg._exceptions import RankWarning, warn
 from fastreg._formula.design import find_levels, values_of
-from fastreg._formula.variables import Variable
 from fastreg._inference.bread import Bread
 from fastreg._inference.estimable import Relation
 from fastreg._inference.intervals import interval_margins
 from fastreg._inputs.batch import Batch
 from fastreg._inputs.checks import to_rows
 from fastreg._inputs.rows import Rows
-from fastreg._io.data import Data
+from fastreg._inputs.source import Source
 from fastreg._levels.lookup import UNSEEN
+from fastreg._models.specification import slope_columns
 from fastreg._models.table_design import TableDesign
 from fastreg._moments.summing import sum_columns
 from fastreg._solvers.predictions import Predictor, predictions
@@ -81,10 +81,15 @@ class BatchPredictor(NamedTuple):
         if not rows.count:
             return Predicted(batch, rows, np.empty(0), 0)
         values = predictions(rows, self.predictor, self.backend)[:, 0]
+        tables = []
         if effects:
-            values += effects.totals(codes)
+            columns = slope_columns(self.table.slopes, batch)
+            tables = effects.tables(codes, columns, self.backend.threads)
+            values += effects.totals(codes, columns, tables)
+        if self.table.offset:
+            values += self.table.offsets(batch)
         undetermined = (
-            self.relation.count_breaches(rows, codes, self.backend) if self.relation else 0
+            self.relation.count_breaches(rows, tables, self.backend) if self.relation else 0
         )
         return Predicted(batch, rows, values, undetermined)
 
@@ -133,16 +138,13 @@ def warn_of_undetermined(count: int) -> None:
     if count:
         warn(
             f"{count:,} rows break a relation that held among the fitted columns, so the fitted "
-            "rows "
-            "do not determine their predictions; another baseline or order of terms would change "
-            "them",
+            "rows do not determine their predictions; another baseline or order of terms would "
+            "change them",
             RankWarning,
         )
 
 
-def each_row(
-    data: Data, variables: list[Variable], per_batch: Callable[[Batch], BatchResult]
-) -> Floats:
-    result = data.batches(variables).reduce(per_batch, BatchResult.plus)
+def each_row(batches: Source, per_batch: Callable[[Batch], BatchResult]) -> Floats:
+    result = batches.reduce(per_batch, BatchResult.plus)
     warn_of_undetermined(result.undetermined)
     return np.concatenate(result.values)

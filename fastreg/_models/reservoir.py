@@ -49,7 +49,7 @@ def only_term(model: TableModel) -> list[Factor]:
     design = model._parts.table.design
     is_line = (
         len(design.terms) == 1
-        and not model._parts.table.effects
+        and not (model._parts.table.effects or model._parts.table.offset)
         and all(f.coding == VALUES for f in design.terms[0])
     )
     return list(design.terms[0]) if is_line else []
@@ -58,7 +58,8 @@ def only_term(model: TableModel) -> list[Factor]:
 def sample_of_rows(model: TableModel, source: Any, reading: dict[str, Any]) -> RowSample:
     with model._parts.table.opened(source, ReadOptions.of(reading), quietly=True) as data:
         per_batch = partial(_sample_batch, model._batch_predictor(data), only_term(model))
-        count, values = data.batches(model._parts.table.observed(data)).reduce(per_batch, _merge)
+        table = model._parts.table
+        count, values = table.batches(data, table.observed(data)).reduce(per_batch, _merge)
     if not len(values):
         raise ValueError("no row is complete, so there is nothing to draw")
     return RowSample(

@@ -2,36 +2,86 @@
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
+
 from fastreg._backends.protocol import Backend
 from fastreg._base.text import list_names
-from fastreg._effects.graph import Cells, Singletons, find_singletons, without_singletons
+from fastreg._effects.graph import (
+    Cells,
+    Components,
+    Singletons,
+    components_of,
+    find_singletons,
+    without_singletons,
+)
+from fastreg._effects.within import Within
 from fastreg._estimators.moments import Moments, join
 from fastreg._formula.design import Design
+from fastreg._formula.formula import Formula
+from fastreg._formula.terms import Factor
 from fastreg._inputs.batch import Batch
 from fastreg._inputs.source import Source
 from fastreg._io.data import Access, Data
 from fastreg._levels.lookalikes import has_lookalikes, lookalikes
+from fastreg._levels.lookup import Lookup
 from fastreg._levels.tally import counted_values
 from fastreg._levels.values import Values
 from fastreg._models.census import Census, CensusPlan, add_censuses, cells_of, census_of
 from fastreg._models.coding import Coded, boolean_notes, design_of, offered_levels, used_levels
+from fastreg._models.learning import learner
+from fastreg._models.panel import panel_batches
 from fastreg._models.plain import read_quickly
 from fastreg._models.specification import Specification
 
 
-class Sample(NamedTuple):
+@dataclass(frozen=True)
+class Selection:
+    """The rows that are fitted. Models with the same columns missing and effects can share it."""
+
+    spec: Specification
     batches: Source
     census: Census
-    coded: Coded
     n_dropped: int
     notes: list[str]
     moments: Moments | None  # The first read gives them if the design was known before it.
     cells: Cells | None
     singletons: list[Singletons]
+    backend: Backend
+
+    @cached_property
+    def components(self) -> list[Components]:
+        """Those of the effects that have intercepts."""
+        assert self.cells is not None
+        return components_of(self.cells.first(self.spec.formula.n_intercepts), self.backend)
+
+    @cached_property
+    def nested_effects(self) -> list[int]:
+        return self.census.nested_effects(self.spec, self.backend)
+
+    @cached_property
+    def learned(self) -> Callable[[Factor], Factor]:
+        return learner(self.batches, self.backend)
+
+
+class Sample(NamedTuple):
+    selection: Selection
+    spec: Specification  # It has all that was learned from the rows.
+    levels: dict[str, Values]
+    coded: Coded
+    notes: list[str]
+    # These are given if they are already known.
+    moments: Moments | None
+    within: Within | None = None
+
+    @property
+    def batches(self) -> Source:
+        return self.selection.batches
 
     @property
     def is_unchecked(self) -> bool:
@@ -56,6 +106,8 @@ def _count(plan: CensusPlan, batches: Source) -> Census:
 def _dropping_notes(spec: Specification, census: Census, data: Data) -> list[str]:
     names = dict.fromkeys(each.name for each in spec.variables if census.missing[each.name])
     missing = ", ".join(f"{census.missing[name]:,} in {name!r}" for name in names)
+    if spec.subset and census.incomplete:
+        missing = "this is one level of the split"
     if not census.n_rows:
         if census.weightless:
             raise ValueError("every complete row has a weight of zero")
@@ -75,7 +127,7 @@ def _lookalike_notes(plan: CensusPlan, census: Census, cells: Cells | None) -> l
     columns: dict[str, Values] = {}
     if cells:
         for names, levels in zip(plan.spec.formula.effects, cells.levels, strict=True):
-            columns.update(zip(names, levels.columns, strict=True))
+            columns.update(zip(names, levels.columns, strict=False))
     for name, tally in zip(plan.text_columns, census.texts, strict=True):
         if tally:
             columns[name] = counted_values(tally, plan.backend)[0]
@@ -106,14 +158,30 @@ def _plan(spec: Specification, data: Data, batches: Source) -> CensusPlan:
     return CensusPlan(spec, data.backend, batches.only_part is None, text_columns)
 
 
-def take_sample(spec: Specification, data: Data, unchecked: frozenset[str] = frozenset()) -> Sample:
+def _singletons(formula: Formula, cells: Cells, backend: Backend) -> list[Singletons]:
+    """Return them for every effect. One of slopes alone has none, since its column may be zero."""
+    count = formula.n_intercepts
+    found = find_singletons(cells.first(count), backend)
+    for levels in cells.levels[count:]:
+        found.append(Singletons(Lookup(levels.columns), np.zeros(levels.size, bool)))
+    return found
+
+
+def select_rows(
+    spec: Specification,
+    data: Data,
+    unchecked: frozenset[str] = frozenset(),
+    is_shared: bool = False,
+) -> Selection:
     backend = data.backend
     formula = spec.formula
     offered = offered_levels(spec)
-    is_plain = not (formula.effects or formula.endogenous or spec.by)
-    has_design = is_plain and offered.keys() >= set(spec.categories)
+    is_plain = not (formula.effects or formula.endogenous or spec.by or formula.must_learn)
+    has_design = is_plain and not is_shared and offered.keys() >= set(spec.categories)
     access = Access(not has_design or spec.errors.cov != "classical", unchecked)
-    batches = data.batches(spec.variables, access).map(spec.prepared)
+    panel, batches = panel_batches(spec.panel, data, spec.variables, access)
+    spec = spec._replace(panel=panel)
+    batches = batches.map(spec.prepared)
     plan = _plan(spec, data, batches)
     moments = None
     if has_design and batches.only_part is None:
@@ -122,13 +190,15 @@ def take_sample(spec: Specification, data: Data, unchecked: frozenset[str] = fro
         census, moments = batches.reduce(per_part, partial(_add_both, backend))
     else:
         census = _count(plan, batches)
+    if spec.subset:
+        census = census._replace(incomplete=spec.subset.n_rows - census.n_rows - census.weightless)
     notes = _dropping_notes(spec, census, data)
     n_dropped = census.incomplete
 
     cells = cells_of(spec, census, batches.only_part, backend) if formula.effects else None
     if not data.is_literal:
         notes += _lookalike_notes(plan, census, cells)
-    singletons = find_singletons(cells, backend) if cells else []
+    singletons = _singletons(formula, cells, backend) if cells else []
     if any(each.is_dropped.any() for each in singletons):
         batches = batches.map(partial(without_singletons, list(formula.effects), singletons))
         before = census.n_rows
@@ -144,18 +214,22 @@ def take_sample(spec: Specification, data: Data, unchecked: frozenset[str] = fro
         )
         n_dropped += before - census.n_rows
         cells = cells_of(spec, census, batches.only_part, backend)
+    return Selection(spec, batches, census, n_dropped, notes, moments, cells, singletons, backend)
 
-    levels = used_levels(spec, census, data, notes)
-    if levels != offered:
-        moments = None
+
+def sample_of(spec: Specification, selection: Selection, data: Data) -> Sample:
+    """Return the design that some selected rows give a model."""
+    if spec.formula.must_learn:
+        spec = spec._replace(formula=spec.formula.with_factors(selection.learned))
+    if spec.panel and selection.spec.panel:
+        spec = spec._replace(panel=spec.panel._replace(calendar=selection.spec.panel.calendar))
+    notes = list(selection.notes)
+    tallies = dict(zip(selection.spec.categories, selection.census.levels, strict=True))
+    levels = used_levels(spec, tallies, data, notes)
     notes += boolean_notes(spec, levels)
-    return Sample(
-        batches,
-        census,
-        design_of(spec, levels, data.is_literal),
-        n_dropped,
-        notes,
-        moments,
-        cells,
-        singletons,
-    )
+    moments = selection.moments if levels == offered_levels(spec) else None
+    return Sample(selection, spec, levels, design_of(spec, levels, data.is_literal), notes, moments)
+
+
+def take_sample(spec: Specification, data: Data, unchecked: frozenset[str] = frozenset()) -> Sample:
+    return sample_of(spec, select_rows(spec, data, unchecked), data)

@@ -11,13 +11,10 @@ from fastreg._base.types import Array, Floats
 from fastreg._effects.effect_values import Effects
 from fastreg._estimators.gradient_descent import GradientDescent
 from fastreg._estimators.linear import LinearRegression
-from fastreg._formula.arithmetic import columns_in
-from fastreg._formula.design import Design
-from fastreg._formula.terms import VALUES, Factor, factor_state, restore_factor
-from fastreg._formula.variables import Variable, restore_variable, variable_state
+from fastreg._formula.terms import Factor, factor_state
+from fastreg._formula.variables import Variable, variable_state
 from fastreg._inference.estimable import Relation
-from fastreg._inputs.columns import CATEGORY
-from fastreg._io.read_options import ReadOptions
+from fastreg._models.saved_tables import restore_table, table_state
 from fastreg._models.table_design import TableDesign
 from fastreg._report.summarising import tests_of
 from fastreg._report.summary import Summary, covariance_in
@@ -112,25 +109,15 @@ def _restore_summary(
 
 
 def model_state(parts: ModelParts) -> State:
-    table = parts.table
-    conventions = dict(table.conventions)
     return stamped(
         "TableModel",
         exact=parts.exact._portable_state(),
         descent=None if parts.descent is None else parts.descent._portable_state(),
-        **table.design.state(),
-        target=table.response.label,
-        response=factor_state(table.response),
+        **table_state(parts.table),
         formula=parts.formula,
-        read=[variable_state(variable._replace(levels=None)) for variable in table.read],
-        weights=table.weights,
-        effects=None if table.effects is None else table.effects.state(),
         absorbed=parts.absorbed,
         relation=None if parts.relation is None else parts.relation.state(),
         summary=None if parts.summary is None else _summary_state(parts.summary),
-        layout=conventions.pop("layout", None),
-        na=conventions.pop("na", []),
-        spelling=conventions,
         n_dropped=parts.n_dropped,
         notes=parts.notes,
     )
@@ -148,53 +135,6 @@ def _as_version_2(state: State) -> State:
     }
 
 
-def _restore_conventions(state: State) -> dict[str, Any]:
-    spelling = typed("spelling", state["spelling"], dict)
-    conventions = {"na": listed("words for missing", state["na"], str, int, float), "layout": None}
-    if state["layout"] is not None:
-        conventions["layout"] = listed("columns", state["layout"], str)
-    if not spelling:
-        return conventions
-    units, orders = (typed(key, spelling[key], dict) for key in ("units", "date_orders"))
-    listed("units", list(units.values()), str)
-    if not set(orders.values()) <= {"day first", "month first"}:
-        raise ValueError("its order of dates is damaged")
-    if spelling["decimal"] not in (".", ",", None) or spelling["thousands"] not in (".", ",", ""):
-        raise ValueError("its decimal mark is damaged")
-    ReadOptions(
-        date_format=typed("date format", spelling["date_format"], str)
-    )  # It checks the format.
-    listed("words for levels", spelling["not_na"], str)
-    return {**spelling, **conventions}
-
-
-def _restore_table(state: State) -> TableDesign:
-    design = Design.restored(state)
-    response = restore_factor(state["response"])
-    read = list(map(restore_variable, listed("columns", state["read"], dict)))
-    weights = typed("weights", state["weights"], str, None)
-    numbers = {
-        variable.name for variable in [*read, *design.variables] if variable.kind != CATEGORY
-    }
-    if response.coding != VALUES or not numbers >= {
-        *columns_in(response.program),
-        *filter(None, [weights]),
-    }:
-        raise ValueError("its columns are damaged: they lack its response or its weights")
-    effects = None
-    if state["effects"] is not None:
-        effects = Effects.restored(state["effects"], state["version"], len(design.names))
-    return TableDesign(
-        design,
-        response,
-        read,
-        weights,
-        effects,
-        _restore_conventions(state),
-        state["formula"] is not None,
-    )
-
-
 def restore_parts(state: State) -> ModelParts:
     check_stamp(state)
     version = state["version"]
@@ -202,7 +142,7 @@ def restore_parts(state: State) -> ModelParts:
         state = _as_version_2(state)
     exact = restore(state["exact"], LinearRegression)
     descent = None if state["descent"] is None else restore(state["descent"], GradientDescent)
-    table = _restore_table(state)
+    table = restore_table(state)
     names = list(table.design.names)
     absorbed = listed("absorbed terms", state["absorbed"], int)
     for model in filter(None, (exact, descent)):
@@ -224,7 +164,10 @@ def restore_parts(state: State) -> ModelParts:
         raise ValueError("its effects are damaged: they do not match its summary")
     relation = None
     if version > 2 and state["relation"] is not None:
-        sizes = [size for _, size in table.effects.listed()] if table.effects else []
+        effects = table.effects
+        sizes = (
+            [len(effects.each[part.effect].values) for part in effects.parts()] if effects else []
+        )
         relation = Relation.restored(state["relation"], len(names), sizes)
     formula = typed("formula", state["formula"], str, None)
     n_dropped = typed("n_dropped", state["n_dropped"], int)

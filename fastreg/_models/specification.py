@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from itertools import chain
 from typing import NamedTuple
 
-from fastreg._formula.design import Design, column_of
-from fastreg._formula.parser import Formula
+from fastreg._base.types import Array
+from fastreg._formula.arithmetic import is_column
+from fastreg._formula.design import Design, column_of, values_of
+from fastreg._formula.formula import Formula, Slopes
 from fastreg._formula.terms import VALUES, uses_in
 from fastreg._formula.variables import Variable
 from fastreg._inference.error_choice import ErrorChoice
@@ -14,7 +17,24 @@ from fastreg._inputs.arrays import from_column
 from fastreg._inputs.batch import Batch, Grouped
 from fastreg._inputs.columns import CATEGORY
 from fastreg._inputs.rows import Labels, Rows
+from fastreg._levels.levels import gathered
+from fastreg._levels.lookup import UNSEEN, ColumnLookup
 from fastreg._levels.values import Values
+from fastreg._models.panel import Panel
+
+
+class Subset(NamedTuple):
+    """The rows that have one level of a column."""
+
+    column: str
+    level: Values
+    n_rows: int
+
+    def of(self, batch: Batch) -> Batch:
+        levels = batch.levels[self.column,]
+        is_other = ColumnLookup(self.level).find(levels.values) == UNSEEN
+        batch = batch.without(gathered(is_other, levels.codes, batch.backend.threads))
+        return batch._replace(incomplete=0, missing=Counter())
 
 
 class Specification(NamedTuple):
@@ -24,6 +44,8 @@ class Specification(NamedTuple):
     errors: ErrorChoice  # Its labels are `Grouped`.
     kept_apart: frozenset[str] = frozenset()  # Categories whose lookalikes are levels of their own.
     by: Grouped | None = None  # The columns whose groups each get a fit.
+    panel: Panel | None = None
+    subset: Subset | None = None
 
     @property
     def labels(self) -> Labels:
@@ -40,11 +62,13 @@ class Specification(NamedTuple):
     def summed_columns(self) -> frozenset[str]:
         """The columns whose every value reaches the first sums as it is, or in a product."""
         formula = self.formula
-        terms = [(formula.response,), *formula.terms, *formula.endogenous, *formula.instruments]
+        if self.panel or formula.must_learn:
+            return frozenset()
         summed = set()
-        for term in terms:
-            if all(factor.coding == VALUES and len(factor.program) == 1 for factor in term):
+        for term in [(formula.target,), *formula.terms, *formula.endogenous, *formula.instruments]:
+            if all(factor.coding == VALUES and is_column(factor.program) for factor in term):
                 summed |= {name for name, _ in uses_in([term])}
+        summed -= {name for name, _ in uses_in(each.factors for each in formula.slopes)}
         return frozenset(summed - {self.weights, *chain(*self.labels.columns())})
 
     def with_levels(self, levels: dict[str, Values]) -> list[Variable]:
@@ -55,16 +79,19 @@ class Specification(NamedTuple):
 
     def prepared(self, batch: Batch) -> Batch:
         """Return the rows that have weight, with the levels of each label."""
+        if self.subset:
+            batch = self.subset.of(batch)
         return batch.weighted_by(self.weights).grouped_by(self.labels.columns())
 
     def rows(self, design: Design, written_out: bool, batch: Batch) -> Rows:
-        response = self.formula.response
+        response = self.formula.target
         y = from_column("y", column_of([response], batch))
         y = y._replace(labels=(response.label,), is_unchecked=batch.is_unchecked)
         weights = from_column("sample_weight", batch.column(self.weights)) if self.weights else None
-        return Rows(
-            design.features(batch, written_out),
-            y,
-            weights,
-            labels=self.labels.map(batch.levels.__getitem__),
-        )
+        labels = self.labels.map(batch.levels.__getitem__)
+        labels = labels._replace(slopes=slope_columns(self.formula.slopes, batch))
+        return Rows(design.features(batch, written_out), y, weights, labels=labels)
+
+
+def slope_columns(slopes: tuple[Slopes, ...], batch: Batch) -> tuple[list[Array], ...]:
+    return tuple([values_of([factor], batch) for factor in each.factors] for each in slopes)

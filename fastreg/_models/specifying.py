@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fastreg._base.text import list_names
 from fastreg._formula.design import additive_terms
-from fastreg._formula.parser import Formula, names_in, parse
+from fastreg._formula.formula import Formula
+from fastreg._formula.parser import outline, parse
 from fastreg._formula.terms import Factor
 from fastreg._formula.variables import AS_CATEGORY, AS_NUMBER, AS_TIME, Variable
 from fastreg._inference.error_choice import ErrorChoice, choose_errors
@@ -18,6 +19,7 @@ from fastreg._io.column_names import Key, Wanted
 from fastreg._io.data import Data
 from fastreg._io.open_data import open_data, require_extra
 from fastreg._io.read_options import ReadOptions, as_list
+from fastreg._models.panel import Panel
 from fastreg._models.specification import Specification
 
 if TYPE_CHECKING:
@@ -36,11 +38,34 @@ def _check_keys(keys: list[Any]) -> None:
             raise TypeError(f"a column is given by a name or a position, not {key!r:.60}")
 
 
-def named_errors(cov: Any, cluster: Any, lags: Any, time: Any, unit: Any) -> ErrorChoice:
-    """Return the choice of errors, with its labels as the caller named them."""
-    clusters = as_list(cluster) if isinstance(cluster, list | tuple | None) else [cluster]
-    _check_keys([*clusters, *(key for key in (time, unit) if key is not None)])
-    return choose_errors(cov, list(dict.fromkeys(clusters)), lags, time, unit)
+class Request(NamedTuple):
+    """The options of a fit that name columns or choose its errors, as the caller gave them."""
+
+    weights: Key | None = None
+    cov: str | None = None
+    cluster: Any = None
+    lags: int | None = None
+    time: Key | None = None
+    unit: Key | None = None
+    by: Sequence[str] = ()
+    split: str | None = None
+
+    @property
+    def has_lagged_errors(self) -> bool:
+        return isinstance(self.cov, str) and self.cov in ("HAC", "DK")
+
+    def errors(self, has_shifts: bool) -> ErrorChoice:
+        """Check the options, and return the choice of errors with its labels as they were named."""
+        cluster = self.cluster
+        clusters = as_list(cluster) if isinstance(cluster, list | tuple | None) else [cluster]
+        others = [key for key in (self.time, self.unit, self.weights) if key is not None]
+        _check_keys([*clusters, *others])
+        if has_shifts and self.time is None:
+            raise ValueError("lags, leads and differences need time=, and on a panel unit=")
+        order = self.time, self.unit
+        if has_shifts and not self.has_lagged_errors:
+            order = None, None
+        return choose_errors(self.cov, list(dict.fromkeys(clusters)), self.lags, *order)
 
 
 class _Variables:
@@ -70,7 +95,7 @@ class _Variables:
             labels = labels._replace(time=self.grouped(errors.labels.time, AS_TIME))
         return errors._replace(labels=labels)
 
-    def groups(self, by: list[str]) -> Grouped | None:
+    def groups(self, by: Sequence[str]) -> Grouped | None:
         return tuple(chain(*map(self.grouped, by))) or None
 
 
@@ -93,49 +118,58 @@ def _check_formula(formula: Formula, errors: ErrorChoice) -> None:
         )
 
 
+def _panel_of(formula: Formula, request: Request, groups: Grouped | None, data: Data) -> Panel:
+    assert request.time is not None
+    keys = _Variables(data)
+    time = keys.grouped(request.time, AS_TIME)
+    unit = keys.groups(groups or ()) if request.unit is None else keys.grouped(request.unit)
+    names = dict.fromkeys(shift.column for shift in formula.shifts)
+    lagged = [data.variable(name, AS_NUMBER) for name in names]
+    return Panel(time, unit or (), list(keys.found), lagged, formula.shifts)
+
+
+def specify(text: str, data: Data, request: Request) -> Specified:
+    own = _Variables(data)
+    formula = parse(text, own.resolve)
+    reserved = _Variables(data)
+    errors = reserved.errors(request.errors(bool(formula.shifts)))
+    groups = reserved.groups(request.by)
+    if request.split is not None:
+        reserved.resolve(data.name_of(request.split), AS_CATEGORY)
+    weights = None
+    if request.weights is not None:
+        weights = reserved.resolve(data.name_of(request.weights), AS_NUMBER).name
+    panel = _panel_of(formula, request, groups, data) if formula.shifts else None
+    notes = []
+    if formula.has_dot:
+        notes = _left_out_notes(errors, {name for name, _ in formula.column_kinds()}, "'.' leaves")
+        others = {name for name, _ in formula._replace(terms=[]).column_kinds()}
+        others |= {variable.name for variable in [*reserved.found, *(panel.keys if panel else ())]}
+        rest = [name for name in data.usable_names() if name not in others]
+        formula = parse(text, own.resolve, rest)
+    _check_formula(formula, errors)
+    used = formula.column_kinds()
+    variables = [each for each in own.found if each.use in used]
+    variables += [Variable(shift.name) for shift in formula.shifts]
+    variables = list(dict.fromkeys([*variables, *reserved.found]))
+    kept_apart = frozenset(own.kept_apart)
+    spec = Specification(formula, variables, weights, errors, kept_apart, groups, panel)
+    return Specified(spec, data, notes)
+
+
 @contextmanager
 def from_formula(
-    text: str,
-    source: Any,
-    weights: Key | None,
-    errors: ErrorChoice,
-    reading: ReadOptions,
-    by: list[str],
+    text: str, source: Any, request: Request, reading: ReadOptions
 ) -> Iterator[Specified]:
-    _check_keys([] if weights is None else [weights])
-    with open_data(source, Wanted(names_in(text)), reading, literally=True) as data:
-        own = _Variables(data)
-        formula = parse(text, own.resolve)
-        reserved = _Variables(data)
-        errors = reserved.errors(errors)
-        groups = reserved.groups(by)
-        weighting = (
-            None if weights is None else reserved.resolve(data.name_of(weights), AS_NUMBER).name
-        )
-        notes = []
-        if formula.has_dot:
-            notes = _left_out_notes(
-                errors, {name for name, _ in formula.column_kinds()}, "'.' leaves"
-            )
-            others = {name for name, _ in formula._replace(terms=[]).column_kinds()}
-            others |= {variable.name for variable in reserved.found}
-            formula = parse(
-                text, own.resolve, [name for name in data.usable_names() if name not in others]
-            )
-        _check_formula(formula, errors)
-        used = formula.column_kinds()
-        variables = list(
-            dict.fromkeys([*(each for each in own.found if each.use in used), *reserved.found])
-        )
-        spec = Specification(
-            formula, variables, weighting, errors, frozenset(own.kept_apart), groups
-        )
-        yield Specified(spec, data, notes)
+    names, outlined = outline(text)
+    request.errors(bool(outlined.shifts))  # A wrong option is refused before any file is opened.
+    with open_data(source, Wanted(names), reading, literally=True) as data:
+        yield specify(text, data, request)
 
 
 @contextmanager
 def from_choice(
-    source: Any, choice: ColumnChoice, errors: ErrorChoice, reading: ReadOptions, by: list[str]
+    source: Any, choice: ColumnChoice, request: Request, reading: ReadOptions
 ) -> Iterator[Specified]:
     require_extra()
     from fastreg._io.choosing import choose_columns
@@ -143,13 +177,14 @@ def from_choice(
 
     keys = [choice.target, *(choice.features or ()), *choice.categorical, *as_list(choice.weights)]
     _check_keys(keys)
-    labels = [*errors.labels.columns(), *by]
+    errors = request.errors(False)
+    labels = [*errors.labels.columns(), *request.by]
     others = [*labels, *(part.strip() for key in labels for part in str(key).split("^"))]
     wanted = Wanted(keys, (), None if choice.features is None else others)
     with open_files(source, wanted, reading) as files:
         reserved = _Variables(files)
         errors = reserved.errors(errors)
-        groups = reserved.groups(by)
+        groups = reserved.groups(request.by)
         features, target, weights, notes = choose_columns(
             files, choice, [each.name for each in reserved.found]
         )

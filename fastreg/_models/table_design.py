@@ -9,17 +9,23 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
+from fastreg._base.types import Array
 from fastreg._effects.effect_values import Effects
 from fastreg._formula.arithmetic import columns_in
-from fastreg._formula.design import Design
-from fastreg._formula.terms import Factor
+from fastreg._formula.design import Design, values_of
+from fastreg._formula.formula import Slopes
+from fastreg._formula.terms import Factor, uses_in
 from fastreg._formula.variables import Variable
+from fastreg._inputs.batch import Batch
 from fastreg._inputs.columns import CATEGORY
+from fastreg._inputs.source import Source
 from fastreg._io.column_names import Wanted
-from fastreg._io.data import Data
+from fastreg._io.data import ONE_READ, Access, Data
 from fastreg._io.flags import worded
 from fastreg._io.open_data import open_data
 from fastreg._io.read_options import ReadOptions
+from fastreg._models.panel import Panel, panel_batches
+from fastreg._models.specification import Specification
 
 
 def report(notes: list[str]) -> None:
@@ -37,6 +43,9 @@ class TableDesign(NamedTuple):
     effects: Effects | None
     conventions: dict[str, Any]
     takes_frames_literally: bool
+    offset: Factor | None = None
+    slopes: tuple[Slopes, ...] = ()
+    panel: Panel | None = None
 
     @property
     def inputs(self) -> list[Variable]:
@@ -45,14 +54,29 @@ class TableDesign(NamedTuple):
         if self.effects:
             for name in chain(*(effect.names for effect in self.effects.each)):
                 variables.setdefault((name, True), Variable(name, CATEGORY))
+        used = uses_in([(self.offset,) if self.offset else (), *(e.factors for e in self.slopes)])
+        variables |= {each.use: each for each in self.read if each.use in used - variables.keys()}
         return list(variables.values())
+
+    def stored(self, variables: list[Variable]) -> list[str]:
+        """Return the names of the table's own columns that these variables need."""
+        needed = self.panel.stored(variables) if self.panel else variables
+        return list(dict.fromkeys(variable.name for variable in needed))
+
+    def batches(self, data: Data, variables: list[Variable], access: Access = ONE_READ) -> Source:
+        return panel_batches(self.panel, data, variables, access)[1]
+
+    def offsets(self, batch: Batch) -> Array | float:
+        return values_of([self.offset], batch) if self.offset else 0.0
 
     def observed(self, data: Data) -> list[Variable]:
         """Return the inputs, the response's columns, and any others here that could drop a row."""
-        needed = columns_in(self.response.program)
+        needed = uses_in([(self.response,)])
         own = {variable.use for variable in self.inputs}
         others = [variable for variable in self.read if variable.use not in own]
-        return self.inputs + [each for each in others if each.name in needed or data.has(each.name)]
+        return self.inputs + [
+            each for each in others if each.use in needed or all(map(data.has, self.stored([each])))
+        ]
 
     @contextmanager
     def opened(
@@ -62,11 +86,29 @@ class TableDesign(NamedTuple):
         if layout := self.conventions.get("layout"):
             targets = columns_in(self.response.program)
             layouts = [layout, [name for name in layout if name not in targets]]
-        others = [*(variable.name for variable in self.read), *filter(None, [weights])]
-        wanted = Wanted([variable.name for variable in self.inputs] or [1], layouts, others)
+        others = [*self.stored(self.read), *filter(None, [weights])]
+        wanted = Wanted([*self.stored(self.inputs)] or [1], layouts, others)
         with open_data(
             source, wanted, replace(reading, fitted=self.conventions), self.takes_frames_literally
         ) as data:
             yield data
             if not quietly:
                 report(data.notes())
+
+
+def table_design(
+    spec: Specification, design: Design, effects: Effects | None, data: Data, is_literal: bool
+) -> TableDesign:
+    formula = spec.formula
+    return TableDesign(
+        design,
+        formula.response,
+        spec.variables,
+        spec.weights,
+        effects,
+        data.conventions(),
+        is_literal,
+        formula.offset,
+        formula.slopes,
+        spec.panel,
+    )

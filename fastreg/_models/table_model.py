@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from fastreg._formula.variables import AS_NUMBER, Variable
 from fastreg._inference.estimable import relation_of
 from fastreg._inputs.batch import Batch
 from fastreg._io.data import Data
-from fastreg._io.read_options import ReadOptions
+from fastreg._io.read_options import ReadOptions, Rereading, reads_tables
 from fastreg._models.predicting import BatchPredictor, BatchResult, each_row
 from fastreg._models.saved_models import ModelParts, model_state, restore_parts
 from fastreg._models.table_design import report
@@ -74,7 +74,7 @@ class TableModel:
     @property
     def features(self) -> list[str]:
         """The columns that a prediction needs."""
-        return list(dict.fromkeys(variable.name for variable in self._parts.table.inputs))
+        return self._parts.table.stored(self._parts.table.inputs)
 
     @property
     def coef_(self) -> Floats:
@@ -86,7 +86,8 @@ class TableModel:
     @property
     def intercept_(self) -> float:
         """Zero if there is none, or if there are effects, of which the first holds the constant."""
-        return self.estimator.intercept_
+        effects = self._parts.table.effects
+        return effects.constant(self.estimator.coef_) if effects else self.estimator.intercept_
 
     def __repr__(self) -> str:
         return f"<TableModel of {self.target!r} on {len(self.features):,} column(s)>"
@@ -160,14 +161,19 @@ class TableModel:
             report([CLASSICAL_INTERVALS_NOTE])
         return variables, partial(predictor.intervals, parts.exact._bread(), level, own)
 
-    def predict(self, source: Any, *, unseen: str = "raise", **reading: Any) -> Floats:
+    @reads_tables
+    def predict(
+        self, source: Any, *, unseen: str = "raise", **reading: Unpack[Rereading]
+    ) -> Floats:
         """Return a value for each row, or NaN if a feature is missing.
 
         A dict of scalars is one row.
         """
         with self._parts.table.opened(source, ReadOptions.of(reading, repeats=True)) as data:
-            return each_row(data, *self._prediction(data, unseen=unseen))[:, 0]
+            variables, per_batch = self._prediction(data, unseen=unseen)
+            return each_row(self._parts.table.batches(data, variables), per_batch)[:, 0]
 
+    @reads_tables
     def predict_interval(
         self,
         source: Any,
@@ -176,7 +182,7 @@ class TableModel:
         kind: str = "prediction",
         weights: str | None = None,
         unseen: str = "raise",
-        **reading: Any,
+        **reading: Unpack[Rereading],
     ) -> tuple[Floats, Floats]:
         """Return (low, high) for each row, as LinearRegression does. `weights` names a column."""
         level = options.number("level", level, most=1, strict=True)
@@ -184,22 +190,24 @@ class TableModel:
         with self._parts.table.opened(
             source, ReadOptions.of(reading, repeats=True), weights=weights
         ) as data:
-            _, low, high = each_row(
-                data, *self._prediction(data, level, new_row, weights, unseen)
-            ).T
+            variables, per_batch = self._prediction(data, level, new_row, weights, unseen)
+            _, low, high = each_row(self._parts.table.batches(data, variables), per_batch).T
         return low, high
 
-    def residuals(self, data: Any, **reading: Any) -> Floats:
+    @reads_tables
+    def residuals(self, data: Any, **reading: Unpack[Rereading]) -> Floats:
         """Return the response less its prediction for each row, or NaN if the fit would drop it."""
         table = self._parts.table
         with table.opened(data, ReadOptions.of(reading, repeats=True)) as opened:
-            return each_row(opened, table.observed(opened), self._batch_predictor(opened).residuals)
+            batches = table.batches(opened, table.observed(opened))
+            return each_row(batches, self._batch_predictor(opened).residuals)
 
-    def score(self, data: Any, **reading: Any) -> float:
+    @reads_tables
+    def score(self, data: Any, **reading: Unpack[Rereading]) -> float:
         """Return R² about the response's mean, with the fit's weights if these data have them."""
         table = self._parts.table
         with table.opened(data, ReadOptions.of(reading)) as opened:
-            batches = opened.batches(table.observed(opened))
+            batches = table.batches(opened, table.observed(opened))
             sums = batches.reduce(
                 self._batch_predictor(opened).score_sums, partial(merge_any, opened.backend)
             )

@@ -34,10 +34,11 @@ def of_columns(sums: Sums, features: list[int], targets: list[int]) -> Sums:
     """Return the sums of some columns. A column that was a feature may become a target."""
     kept = [*features, *targets]
     exponents = sums.units.columns
+    crossed = features if sums.features else []
     return sums._replace(
         mean=sums.mean.take(kept, 1),
         squares=sums.squares.take(kept, 1),
-        cross=sums.cross.take(kept, 1).take(features, 2),
+        cross=sums.cross.take(kept, 1).take(crossed, 2),
         error=sums.error[kept],
         epsilon=sums.epsilon[kept],
         units=Units(exponents[features], exponents[targets], sums.units.weight),

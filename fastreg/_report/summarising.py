@@ -102,7 +102,7 @@ def summarise(system: System, level: float) -> Summary:
     if absorption:
         coef[1:][absorption.terms] = np.nan
         within_r2 = 1 - unexplained
-        unexplained = system.share_unexplained(absorption.before, True)
+        unexplained = system.share_unexplained(absorption.before, absorption.has_constant)
     df = bread.df_residual
     units = bread.sums.units
     residual_sd = units.targets_out(np.sqrt(bread.residual_variance))[system.target]

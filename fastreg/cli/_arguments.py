@@ -73,11 +73,13 @@ def make_parser() -> argparse.ArgumentParser:
     )
     fit.add_argument("-o", "--output", metavar="OUT", help="for --by; default: standard output")
     errors = fit.add_argument_group("standard errors")
-    errors.add_argument("--cov", metavar="KIND", help="classical, HC0 to HC3, cluster, HAC or DK")
+    errors.add_argument(
+        "--cov", metavar="KIND", help="classical, HC0 to HC3, cluster, CR3, HAC or DK"
+    )
     errors.add_argument("--cluster", action="append", metavar="A,B", help="up to three columns")
     errors.add_argument("--lags", type=int, metavar="N", help="for HAC and DK")
-    errors.add_argument("--time", metavar="COL", help="for HAC and DK; default: the order of rows")
-    errors.add_argument("--unit", metavar="COL", help="for HAC on a panel")
+    errors.add_argument("--time", metavar="COL", help="for lagged terms, HAC and DK")
+    errors.add_argument("--unit", metavar="COL", help="for lagged terms and HAC on a panel")
     _add_reading_flags(fit)
 
     predict = command("predict", "write a CSV row of predictions for each input row")

@@ -17,13 +17,15 @@ from fastreg._base import options
 from fastreg._base.text import printable
 from fastreg._loading import load
 from fastreg._models.fitting import fit_table, ols
+from fastreg._models.grouped_formula import GROUP_COVARIANCES
+from fastreg._models.specifying import Request
 from fastreg._models.table_model import TableModel
 from fastreg._report.summary import Summary, json_ready
 from fastreg._storage.atomic import replacing
 from fastreg.cli._arguments import READING_FLAGS
 
 _ERROR_FLAGS = "cov", "cluster", "lags", "time", "unit"
-_COVARIANCES = {name.lower(): name for name in ("HC0", "HC1", "HC2", "HC3", "HAC", "DK")}
+_COVARIANCES = {name.lower(): name for name in ("HC0", "HC1", "HC2", "HC3", "CR3", "HAC", "DK")}
 
 
 # Characters that would command a terminal, in UTF-8.
@@ -101,11 +103,15 @@ def _columns(flags: Namespace) -> dict[str, Any]:
     }
 
 
-def _fitted(flags: Namespace, files: list[Any]) -> TableModel:
-    errors: dict[str, Any] = {name: getattr(flags, name) for name in _ERROR_FLAGS} | {
-        "cluster": _names(flags.cluster)
-    }
+def _errors(flags: Namespace) -> dict[str, Any]:
+    errors = {name: getattr(flags, name) for name in _ERROR_FLAGS}
+    errors["cluster"] = _names(flags.cluster)
     errors["cov"] = flags.cov and _COVARIANCES.get(flags.cov.lower(), flags.cov.lower())
+    return errors
+
+
+def _fitted(flags: Namespace, files: list[Any]) -> TableModel:
+    errors = _errors(flags)
     if flags.formula is None:
         return fit_table(files, **_columns(flags), method=flags.method, **errors, **_reading(flags))
     return ols(flags.formula, files, weights=flags.weights, **errors, **_reading(flags))
@@ -118,7 +124,8 @@ def fit(flags: Namespace) -> None:
     if flags.formula is not None:
         _refuse_flags(flags, "--formula", "features", "categorical", "method")
     if flags.by:
-        _refuse_flags(flags, "--by", "method", "save", "plot", "json", *_ERROR_FLAGS)
+        _refuse_flags(flags, "--by", "method", "save", "plot", "json", "cluster")
+        options.choice("with --by, --cov", _errors(flags)["cov"] or "classical", GROUP_COVARIANCES)
     else:
         _refuse_flags(flags, "one fit; it is for --by, and --save writes a model", "output")
     with local_files(flags.files) as files, ExitStack() as outputs:
@@ -126,7 +133,13 @@ def fit(flags: Namespace) -> None:
         if flags.by:
             file = outputs.enter_context(_output(flags.output))
             return write_group_fits(
-                files, _names(flags.by), flags.formula, _reading(flags), file, **_columns(flags)
+                files,
+                _names(flags.by),
+                flags.formula,
+                Request(**_errors(flags)),
+                _reading(flags),
+                file,
+                **_columns(flags),
             )
         # Entered first, so that a bad path fails before a long fit.
         saved, picture = (

@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import IO, Any
 
 import numpy as np
 
-from fastreg._groups.by_group import fit_streamed_groups
-from fastreg._groups.running import require_few_features
+from fastreg._formula.variables import Variable
 from fastreg._inputs.batch import Batch
 from fastreg._io.open_data import require_extra
 from fastreg._io.read_options import ReadOptions
+from fastreg._models.grouped_formula import fit_by_group
+from fastreg._models.panel import Panel, history_of
 from fastreg._models.predicting import warn_of_undetermined
-from fastreg._models.sample import take_sample
-from fastreg._models.specifying import from_choice, from_formula, named_errors
+from fastreg._models.specifying import Request, from_choice, from_formula
 from fastreg._models.table_design import report
 from fastreg._models.table_model import TableModel
 
@@ -26,15 +25,21 @@ from fastreg._io.formats.files import File, list_sources  # noqa: E402
 from fastreg._io.formats.writing import write_header, write_rows  # noqa: E402
 from fastreg._io.scratch import scratch_space  # noqa: E402
 
-# Values of a batch that are written out at a time, for fits by group.
-SLICE_VALUES = 1 << 23
-
 
 @contextmanager
 def local_files(names: list[str]) -> Iterator[list[File]]:
     """Yield the files, which can be read again even if some were pipes."""
     with scratch_space() as scratch:
         yield list_sources(names, scratch)
+
+
+def _batches(
+    panel: Panel | None, data: FileData, variables: list[Variable], kept: list[str]
+) -> Iterator[Batch]:
+    own, shifts = panel.divided(variables) if panel else (variables, [])
+    if not (panel and shifts):
+        return data.each_batch(variables, kept)
+    return map(history_of(panel, data, shifts)[1].attached, data.each_batch(own, kept))
 
 
 def write_predictions(
@@ -60,7 +65,7 @@ def write_predictions(
                 f"--keep names {min(clash)!r}, which is also a column of the results; rename it"
             )
         write_header(kept + results, file)
-        for batch in data.each_batch(columns, kept):
+        for batch in _batches(model._parts.table.panel, data, columns, kept):
             (values,), doubtful = per_batch(batch)
             undetermined += doubtful
             write_rows([*(batch.verbatim or ()), *values.T], file)
@@ -80,6 +85,7 @@ def write_group_fits(
     files: list[File],
     by: list[str],
     formula: str | None,
+    request: Request,
     reading: dict[str, Any],
     file: IO[bytes],
     **columns: Any,
@@ -89,26 +95,18 @@ def write_group_fits(
     `columns` are the target, the features, those that are categorical, and the weights.
     """
     how = ReadOptions.of(reading)
-    errors = named_errors(None, None, None, None, None)
     if formula is None:
-        opening = from_choice(files, ColumnChoice(**columns), errors, how, by)
+        opening = from_choice(files, ColumnChoice(**columns), request._replace(by=by), how)
     else:
-        opening = from_formula(formula, files, columns["weights"], errors, how, by)
-    with opening as (spec, data, notes):
-        if spec.formula.effects or spec.formula.endogenous:
-            raise ValueError(
-                "--by takes no effects or instruments; fit each group's own file for those"
-            )
-        sample = take_sample(spec, data)
-        require_few_features(width := len(sample.coded.design.names))
-        report([*data.notes(), *notes, *sample.notes])
-        slices = sample.batches.split(partial(Batch.slices, step=SLICE_VALUES // (width + 1)))
-        rows = slices.map(partial(spec.rows, sample.coded.design, True))
-        fits = fit_streamed_groups(rows, spec.formula.intercept, False, True, data.backend)
+        opening = from_formula(
+            formula, files, request._replace(weights=columns["weights"], by=by), how
+        )
+    with opening as specified:
+        fits = fit_by_group(specified, formula)
     names, results = fits._table()
     keys = [
         values.array if values.array.dtype.kind in "iu" else values.spelled()
         for values in fits._keys or ()
     ]
-    write_header([*(spec.by or ()), *names], file)
+    write_header([*(specified.spec.by or ()), *names], file)
     write_rows([*keys, *results], file)

@@ -55,8 +55,7 @@ def fits(
     if places.shape != (len(results),):
         raise ValueError(f"at must have a value for each of the {len(results)} fits")
     if hasattr(results, "std_error"):
-        freedom = results.n_obs - np.isfinite(results.theta_).sum(axis=1)
-        margins = -special.stdtrit(freedom, (1 - level) / 2)[:, None] * results.std_error
+        margins = -special.stdtrit(results._df, (1 - level) / 2)[:, None] * results.std_error
     as_points = keys is not None and len(results) <= MAX_NAMED
     order = np.argsort(places, kind="stable")
     for j in chosen:

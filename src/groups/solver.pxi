@@ -16,6 +16,7 @@ cdef enum Status:
 cdef enum:
     # A running sum is added to a second one after this many rows, which bounds its rounding.
     FLUSH_ROWS = 256
+    MANY_COLUMNS = 12
 
 cdef struct ManyFits:
     const Layout* block
@@ -24,10 +25,12 @@ cdef struct ManyFits:
     const double* scales  # of the k − 1 columns, and then of the weights
     const double* epsilon
     const double* ridge  # what is added to each feature's squares; NULL for nothing
-    # Results by fit. `errors` (θ's, then R² and the residual sd) and `centres` may be NULL.
+    # Results by fit. `errors` (θ's, then R², the residual sd and its freedom), `centres` and
+    # `factors` may be NULL.
     double* theta
     double* errors
     double* centres  # the fitted value at the shift, and then the shift
+    double* factors  # each vⱼ, the shift, and the pivots' inverses; only beside `errors`
     int64_t* counts
     uint8_t* status
     Watch* watch
@@ -95,7 +98,8 @@ cdef inline void solve_batch(const number* _type, int64_t k, const ManyFits* job
     cdef number value, pivot
     cdef vec about_zero, has_rows, most_rank = count
     cdef bint may_span = job.errors != NULL and not job.has_intercept
-    cdef int64_t i, j, m
+    cdef int64_t i, j, m, basis = 1
+    kept = one
     if job.ridge:
         most_rank = splat(k)
         for j in range(1, k - 1):
@@ -110,13 +114,16 @@ cdef inline void solve_batch(const number* _type, int64_t k, const ManyFits* job
     levels[0] = one
     rounding_bounds[0] = -one
     for j in range(1, k):
+        # No fit has kept a column from `basis` on, as happens once their rows run out.
+        if k < MANY_COLUMNS or lane_sum(kept) > 0:
+            basis = j
         pivot = sums[j * k + j]
         raw[j] = high(pivot)
         centred[j] = raw[j] - square(sums[j * k]) * high(inverse[0])
         about_zero = muladd(weight, high(shift[j]), splat(2) * high(sums[j * k]))
         about_zero = muladd(about_zero, high(shift[j]), raw[j])
         rounding[j] = splat(job.epsilon[j - 1] ** 2) * about_zero
-        for i in range(j):
+        for i in range(basis):
             value = sums[j * k + i]
             for m in range(i):
                 value = less_product(value, row[m], sums[i * k + m])
@@ -125,9 +132,12 @@ cdef inline void solve_batch(const number* _type, int64_t k, const ManyFits* job
             pivot = less_product(pivot, value, sums[j * k + i])
         terms = raw[j]
         bound = rounding[j]
-        for i in range(j):
+        for i in range(basis, j):
+            sums[j * k + i] = lifted(_type, zero)
+            v[j * k + i] = lifted(_type, zero)
+        for i in range(basis):
             value = lifted(_type, zero) - sums[j * k + i]
-            for m in range(i + 1, j):
+            for m in range(i + 1, basis):
                 value = less_product(value, sums[j * k + m], v[m * k + i])
             v[j * k + i] = value
             if i:
@@ -191,9 +201,9 @@ cdef vec find_unknowns(const number* _type, int64_t k, const ManyFits* job, Batc
         unknown[j] = splat(0)
         if j:
             levels[j] = level_at_origin(v + j * k, shift, j)
-        for i in range(j):
-            term = square(v[j * k + i]) if i else levels[j] * levels[j]
-            variances[i] = muladd(term, high(inverse[j]), variances[i])
+            variances[0] = muladd(levels[j] * levels[j], high(inverse[j]), variances[0])
+        for i in range(1, j):
+            variances[i] = muladd(square(v[j * k + i]), high(inverse[j]), variances[i])
     for j in range(1, k - 1):
         is_skipped = splat(1) - is_positive(-rounding_bounds[j])
         unknown[j] = unknown[j] + is_skipped
@@ -227,7 +237,7 @@ cdef inline void finish_batch(const number* _type, int64_t k, const ManyFits* jo
     cdef vec* variances = centred + 4 * k
     cdef vec* unknown = variances + k
     cdef vec* theta = unknown + k
-    cdef vec doubt, variance
+    cdef vec doubt, variance, n_known
     cdef int64_t j, place, size = k - 1
     cdef int lane, status
     theta[0] = splat(0) - level_at_origin(v, shift, size)
@@ -236,8 +246,13 @@ cdef inline void finish_batch(const number* _type, int64_t k, const ManyFits* jo
     theta[size] = splat(0)
     if is_unusual:
         doubt = find_unknowns(_type, k, job, batch, variances, unknown)
+        n_known = splat(0)
+        for j in range(1 - job.has_intercept, size):
+            n_known = n_known + splat(1) - is_positive(unknown[j])
+        # A fit with no coefficient and no freedom has no digits to lose.
+        error = where_positive(n_known + freedom, error)
         if number is vec:
-            error = error + doubt
+            error = error + where_positive(n_known + freedom, doubt)
         variance = rss / freedom + (where_positive(splat(1) - freedom, splat(NAN)))
         for j in range(size):
             theta[size] = theta[size] + unknown[j]
@@ -245,7 +260,8 @@ cdef inline void finish_batch(const number* _type, int64_t k, const ManyFits* jo
             theta[j] = theta[j] + unknown[j]
             variances[j] = root(variances[j] * variance) + unknown[j]
         variances[size] = splat(1) - rss / centred[size]
-        unknown[0] = root(variance)  # It follows the variances, as the last of the statistics.
+        unknown[0] = root(variance)  # These follow the variances, as the last of the statistics.
+        unknown[1] = freedom
     store(<double*>(theta + k), error)
     if not (is_unusual or job.centres) and lane_sum(error) == 0:
         write_ordinary(size, job[0], batch, theta)
@@ -259,14 +275,31 @@ cdef inline void finish_batch(const number* _type, int64_t k, const ManyFits* jo
         for j in range(size):
             job.theta[place * size + j] = element(theta + j, lane)[0]
         if job.errors:
-            for j in range(size + 2):
-                job.errors[place * (size + 2) + j] = element(variances + j, lane)[0]
+            for j in range(size + 3):
+                job.errors[place * (size + 3) + j] = element(variances + j, lane)[0]
+        if job.factors:
+            write_factors(<number*>batch.space + k * k, k, lane, job.factors + place * (k + 2) * k)
         if job.centres:
             job.centres[place * size] = ((<double*>(shift + size))[lane] - (<double*>v)[lane]
                                          + low_level(v, shift, size, lane))
             for j in range(1, size):
                 job.centres[place * size + j] = (<double*>(shift + j))[lane]
     batch.filled = 0
+
+
+cdef void write_factors(const number* v, int64_t k, int lane, double* out) noexcept nogil:
+    cdef const number* shift = v + k * k
+    cdef int64_t i, j
+    memset(out, 0, (k + 2) * k * sizeof(double))
+    for j in range(k):
+        for i in range(j):
+            out[j * k + i] = (<double*>(v + j * k + i))[lane]
+        out[j * k + j] = 1
+        if j:
+            out[j * k] -= low_level(v + j * k, shift, j, lane)
+            out[k * k + j] = (<double*>(shift + j))[lane]
+        if j < k - 1:
+            out[(k + 1) * k + j] = (<double*>(shift + k + j))[lane]
 
 
 cdef inline double low_level(const number* v, const number* shift, int64_t size,
@@ -303,8 +336,8 @@ cdef void leave_unfitted(const ManyFits* job, int64_t place, int64_t count,
         if job.centres:
             job.centres[place * size + j] = NAN
     if job.errors:
-        for j in range(size + 2):
-            job.errors[place * (size + 2) + j] = NAN
+        for j in range(size + 3):
+            job.errors[place * (size + 3) + j] = NAN
 
 
 cdef inline void submit(int64_t k, const ManyFits* job, Batch* batch, const number* shift,

@@ -140,6 +140,7 @@ cdef class ManyRequest:
         cdef const double[::1] ridge = options.ridge
         cdef double[:, ::1] theta = results.theta, errors = results.errors
         cdef double[:, ::1] centres = results.centres
+        cdef double[:, :, ::1] factors = results.factors
         cdef int64_t[::1] counts = results.n_obs
         cdef uint8_t[::1] status = results.status
         self.call = Call()
@@ -165,6 +166,8 @@ cdef class ManyRequest:
             self.job.errors = &errors[0, 0]
         if centres is not None:
             self.job.centres = &centres[0, 0]
+        if factors is not None:
+            self.job.factors = &factors[0, 0, 0]
 
 
 cdef inline int64_t common_space(const ManyFits* job) noexcept nogil:

@@ -114,7 +114,7 @@ def test_plot(command, features, labels):
         ),
         ("fit houses.csv --formula price~area --features rooms", "--features does not go with"),
         ("fit houses.csv --target price --by town --save new.json", "--save does not go with"),
-        ("fit houses.csv --formula price~area|rooms --by town -o old.txt", "no effects"),
+        ("fit houses.csv --formula price~1|area~rooms --by town -o old.txt", "no instruments"),
         ("predict m.json houses.csv --keep id", "no column 'id'"),
         ("show houses.csv", "not a fastreg model"),
         ("predict houses.csv houses.csv", "not a fastreg model"),

@@ -21,6 +21,16 @@ def saved_rows():
     return X, 2 + 3 * X.a - X.b + k * 7 % 13
 
 
+BASES = "y ~ poly(a, 2) + ns(b, 2) + I(side == 'left') + i(year, z, 2000) + offset(scale(z))"
+SINCE_VERSION_3 = [
+    "TableModel-panel",
+    "TableModel-bases",
+    "Fits-targets",
+    "Fits-candidates",
+    "FormulaFits",
+]
+
+
 def makers():
     """By the file's name: what makes the object, and what makes numbers of it."""
     X, y = (values[:30] for values in saved_rows())
@@ -28,6 +38,9 @@ def makers():
     keys = pd.DataFrame({"side": ["left", "right"] * 15, "year": 2000 + np.arange(30) // 15})
     table = X.assign(y=y, side=keys.side)
     panel = table.assign(year=keys.year, turn=np.arange(30) % 5, z=X.a + X.b % 3)
+    series = panel.assign(
+        period=pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(30) // 2, "D")
+    )
 
     def on_X(model):
         return model.predict(X)
@@ -60,6 +73,23 @@ def makers():
             lambda fits: np.r_[fits.predict(X, keys), fits.std_error.ravel()],
         ),
         "Fits-windows": (lambda: fastreg.fit_rolling(X.to_numpy(), y.to_numpy(), 10), on_X),
+        "TableModel-panel": (
+            lambda: fastreg.ols("y ~ l(a) | side[b] + year", series, time="period", unit="side"),
+            lambda m: np.r_[m.predict(series), errors(m.summary())],
+        ),
+        "TableModel-bases": (
+            lambda: fastreg.ols(BASES, panel, cluster="turn"),
+            lambda m: np.r_[m.predict(panel), errors(m.summary())],
+        ),
+        "Fits-targets": (
+            lambda: fastreg.fit_targets(X, Y),
+            lambda fits: np.r_[fits.p.ravel(), fits.predict(X)[0]],
+        ),
+        "Fits-candidates": (lambda: fastreg.fit_candidates(X, y), lambda fits: fits.p),
+        "FormulaFits": (
+            lambda: fastreg.ols_groups("y ~ a | year[b]", panel, "side", cov="HC1"),
+            lambda fits: np.r_[fits.predict(panel), fits.p.ravel()],
+        ),
         "Moments": (
             lambda: fastreg.Moments.from_arrays(X, y),
             lambda moments: fastreg.LinearRegression().fit_moments(moments).theta_,

@@ -31,7 +31,8 @@ def test_every_call_of_the_release_still_binds(release):
         required = {p[0] for p in before if p[2] == interface.REQUIRED}
         after = [[*p[:2], interface.REQUIRED] if p[0] in required else p for p in after]
         assert after[: len(positional)] == positional, name
-        assert all(p in after for p in before), name
+        # Options that **reading once took are now listed by name.
+        assert all(p in after for p in before if p[:2] != ["reading", "VAR_KEYWORD"]), name
         added = [p for p in after if p not in before and not p[1].startswith("VAR")]
         assert all(default != interface.REQUIRED for _, _, default in added), name
 

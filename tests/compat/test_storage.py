@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold
 import fastreg
 from fastreg import Moments
 from fastreg._storage.atomic import replacing
-from kinds import ESTIMATORS, makers, saved_rows
+from kinds import ESTIMATORS, SINCE_VERSION_3, makers, saved_rows
 from samples import X0, Y0, problem
 
 SAVED = Path(__file__).parent / "saved"
@@ -122,8 +122,11 @@ def test_version_1_pickles_of_functions_open():
     assert {fastreg.fit, fastreg.load, fastreg.fit_table, fastreg.plot.fit_line} < set(loaded)
 
 
-@pytest.mark.parametrize("name", makers())
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize(
+    ("name", "version"),
+    [(name, 2) for name in makers() if name not in SINCE_VERSION_3]
+    + [(name, 3) for name in makers()],
+)
 def test_each_later_version_opens(name, version):
     make, numbers = makers()[name]
     folder = SAVED / f"v{version}"

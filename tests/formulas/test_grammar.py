@@ -86,7 +86,13 @@ def test_the_columns_span_what_formulaics_do(terms, ending):
 
 
 PIECES = [
-    *"~+-*:|^().,=`'01 ",
+    *"~+-*:|^().,=`'01 /[]<&!",
+    "i(",
+    "l(",
+    "poly(",
+    "bs(",
+    "scale(",
+    "offset(",
     "a",
     "g",
     "y",
@@ -122,8 +128,8 @@ def test_any_text_is_fitted_or_refused_with_a_value_error(texts):
         ("y ~ (a + b", 10, r"it ends where '\)' should be"),
         ("y ~ a + my_x", 8, "did you mean 'my x'"),
         ("y ~ A", 4, "did you mean 'a'"),
-        ("y ~ a^2", 5, r"as in I\(x\*\*2\)"),
-        ("y ~ sin(a)", 4, "'sin' is not one of the functions"),
+        ("y ~ a^2", 5, r"as in I\(x\^2\)"),
+        ("y ~ tan(a)", 4, "'tan' is not one of the functions"),
         ("y ~ __import__('os')", 4, "not one of the functions"),
         ("y ~ I(a.real)", 6, "no column 'a.real'"),
         ("y ~ log(g)", 8, "holds text"),

@@ -66,7 +66,7 @@ def test_files(tmp_path, small_batches, formula, options):
 def test_many_precise_rows_are_written_out_in_slices(monkeypatch):
     expected = ols(MODELS[3][0], FRAME, **MODELS[3][1]).summary()
     monkeypatch.setattr(within, "_has_extreme_weights", lambda _: True)
-    monkeypatch.setattr(within, "SLICE_VALUES", 99)
+    monkeypatch.setattr("fastreg._effects.subtraction.SLICE_VALUES", 99)
     assert_allclose(ols(MODELS[3][0], FRAME, **MODELS[3][1]).summary().t, expected.t, 1e-8)
 
 
@@ -101,7 +101,7 @@ def test_the_count_of_reads(tmp_path, small_batches, monkeypatch, formula, optio
 
 def test_memory_follows_the_levels_and_not_the_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "HELD_VALUES", 1)
-    monkeypatch.setattr("fastreg._io.spool.PART_VALUES", 50_000)
+    monkeypatch.setattr("fastreg._io.spool.PART_VALUES", 200_000)
     frame, peaks = panel(10_000, 4, 30).assign(worker=lambda f: f.worker % 50), []
     for k in range(24):
         frame.to_parquet(tmp_path / f"{k}.parquet")

@@ -98,3 +98,12 @@ def assert_matches(summary, coef, vcov, tolerance=1e-8):
     np.testing.assert_allclose(summary.coef / errors, coef / errors, tolerance, tolerance)
     scale = np.outer(errors, errors)
     np.testing.assert_allclose(summary.vcov / scale, vcov / scale, 0, tolerance)
+
+
+def assert_same_model(model, other, tolerance=1e-8):
+    first, second = model.summary(), other.summary()
+    assert first.names == second.names
+    assert (first.n_obs, first.df_residual) == (second.n_obs, second.df_residual)
+    assert model.n_dropped == other.n_dropped
+    assert_matches(first, second.coef, second.vcov, tolerance)
+    np.testing.assert_allclose(first.r2, second.r2, tolerance, tolerance)

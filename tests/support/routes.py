@@ -52,7 +52,7 @@ ROUTES = {
     "groups": Route("_groups.by_group.fit_each_group"),
     "streamed groups": Route("_groups.by_group.merge_groups"),
     "windows": Route("_groups.rolling.run_in_range"),
-    "effects": Route("_effects.within._read_totals"),
+    "effects": Route("_effects.within.read_totals"),
     "effects with a factor": Route(
         "_effects.absorbing._is_slow",
         {
@@ -60,7 +60,7 @@ ROUTES = {
             "_effects.absorbing._is_slow": lambda *_: True,
         },
     ),
-    "precise effects": Route("_effects.within._sum_levels_precisely"),
+    "precise effects": Route("_effects.within.read_precise_totals"),
     "two stages": Route("_models.estimate.two_stage"),
     "classical errors": Route("_inference.system.errors_of"),
     "float64 sandwich": Route("_inference.sandwich._in_float64"),

@@ -222,7 +222,7 @@ def test_bad_sources(tmp_path):
     for source, cause in [
         (tmp_path / "absent.csv", "no file matches"),
         (tmp_path, "t.parquet: it cannot be read"),
-        (write(tmp_path, "x", "t.json"), "not CSV, TSV, Parquet or a workbook"),
+        (write(tmp_path, "x", "t.json"), "not CSV, TSV, Parquet, Arrow, Stata or a workbook"),
         (write(tmp_path, "x", "t.xlsx"), "cannot be read"),
         (write(tmp_path, "x", "t.parquet"), "cannot be read"),
         (write(tmp_path, "", "empty.csv"), "is empty"),

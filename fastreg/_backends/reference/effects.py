@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastreg._backends.blocks import Block
-from fastreg._backends.groupings import SortedCells
+from fastreg._backends.groupings import SlopedCells, SortedCells
 from fastreg._backends.reference.products import read, sampled_median, slabs
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
@@ -120,6 +120,22 @@ class ReferenceEffects:
         groups, others, w = _matrices(cells)
         own = self.group_effects(cells, values, np.zeros(1) if means is None else means)
         return others.T @ (w * (others @ values + groups @ own))
+
+    def sweep_slopes(
+        self, cells: SlopedCells, values: Floats, own: Floats | None, by_group: bool
+    ) -> Floats:
+        def scaled_dummies(codes: Array, factors: Floats, size: int) -> Any:
+            pairs = zip(codes, factors.T, strict=True)
+            return sum(_dummies(each, size).multiply(factor[:, None]) for each, factor in pairs)
+
+        count = len(cells.starts) - 1
+        n = cells.bases.shape[1]
+        groups = np.repeat(np.arange(count), np.diff(cells.starts))
+        bases = scaled_dummies(groups * n + np.arange(n)[:, None], cells.bases, count * n)
+        others = scaled_dummies(cells.codes, cells.factors, len(values))
+        w = 1.0 if cells.weights is None else cells.weights[:, None]
+        found = (0 if own is None else own) - bases.T @ (w * (others @ values))
+        return found if by_group else others.T @ (w * (others @ values + bases @ found))
 
     def graph_solver(self, cells: SortedCells, effect: int) -> Callable[[Floats], None]:
         """Factor the graph exactly. The groups stay in it, as nodes of their own."""

@@ -75,6 +75,9 @@ def solve_each(sums: Floats, options: GroupOptions, out: GroupResults) -> None:
         matrix, rounding, most_rank, options.fit_intercept
     )
     at_shift = shift[:, -1] - V[:, -1, 0] + (V[:, -1, 1:-1] * shift.lo[:, 1:-1]).sum()
+    if out.factors is not None:
+        out.factors[:] = np.concatenate([V.hi, shift.hi[:, None], inverse[:, None]], 1)
+        out.factors[:, :k, 0] -= (V.hi * shift.lo[:, None]).sum(axis=2)
     V[:, :, 0] -= (V * shift[:, None]).sum()
     variances = (V.hi**2 * inverse[:, :, None]).sum(axis=1)
     is_skipped = (inverse == 0) & (np.arange(k) > 0)
@@ -97,4 +100,4 @@ def solve_each(sums: Floats, options: GroupOptions, out: GroupResults) -> None:
     centred = matrix[:, -1, -1] - matrix[:, -1, 0] * matrix[:, -1, 0] / matrix[:, 0, 0]
     total = np.where(is_centred, centred.hi, raw[:, -1])
     errors = np.sqrt(variances[:, :-1] * variance[:, None]) + blank
-    out.errors[:] = np.column_stack([errors, 1 - rss / total, np.sqrt(variance)])
+    out.errors[:] = np.column_stack([errors, 1 - rss / total, np.sqrt(variance), count - rank])

@@ -10,8 +10,10 @@ from fastreg._backends.groupings import (
     GroupResults,
     Windows,
 )
+from fastreg._backends.projections import Basis, Projections
 from fastreg._backends.reference.group_solver import solve_each
 from fastreg._backends.reference.products import inner, read
+from fastreg._backends.reference.projecting import project_columns
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
 
@@ -83,6 +85,34 @@ class ReferenceGroups:
         has_bad_value = _sum_fits(block, fits, options, out, sums)
         self.solve_groups(sums, options, out)
         return has_bad_value
+
+    @np.errstate(all="ignore")
+    def group_variances(
+        self, block: Block, starts: Array, lags: Array, factors: Floats, maps: Floats
+    ) -> Floats:
+        values, w = read(block, slice(None))
+        variances = np.empty(maps.shape[:2])
+        for group, own in enumerate(factors):
+            rows = slice(starts[group], starts[group + 1])
+            z = np.insert((values[rows] - own[-2, 1:]).hi, 0, 1, axis=1)
+            white = z @ own[:-2].T
+            scores = (w[rows] * white[:, -1])[:, None] * (white[:, :-1] @ maps[group])
+            variances[group] = (scores**2).sum(axis=0)
+            for lag in range(1, min(lags[group] + 1, len(scores))):
+                products = (scores[lag:] * scores[:-lag]).sum(axis=0)
+                variances[group] += 2 * (1 - lag / (lags[group] + 1)) * products
+        return variances
+
+    def project_columns(self, columns: Array, basis: Basis) -> Projections:
+        return project_columns(columns, basis)
+
+    @np.errstate(all="ignore")
+    def piecewise(self, x: Floats, pieces: Floats) -> Floats:
+        values = x - x
+        for low, high, origin, *coefficients in pieces:
+            is_inside = (low <= x) & (x < high)
+            values[is_inside] = np.polyval(coefficients, x[is_inside] - origin)
+        return values
 
     def solve_groups(self, sums: Floats, options: GroupOptions, out: GroupResults) -> None:
         solve_each(sums, options, out)

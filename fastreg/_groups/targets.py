@@ -1,0 +1,243 @@
+"""One design, and a fit for each of many targets."""
+
+from typing import Any
+
+import numpy as np
+
+from fastreg._backends.groupings import UNDETERMINED, GroupResults
+from fastreg._backends.projections import Basis, Facts, Projections
+from fastreg._backends.protocol import Backend
+from fastreg._base import options
+from fastreg._base.types import Array, Floats
+from fastreg._groups.fits import TARGETS, Fits, fits_of
+from fastreg._groups.grouped_sums import DROP_OR_FILL
+from fastreg._groups.running import checked_settings
+from fastreg._groups.shared_design import (
+    SharedDesign,
+    centred_squares,
+    exact_columns,
+    hard_runs,
+    keeps_digits,
+    keys_of,
+    project,
+    refit_precisely,
+    refuse_bad_columns,
+    shared_design,
+    usable_rows,
+)
+from fastreg._inference.bread import Bread
+from fastreg._inference.covariance import Heteroscedastic
+from fastreg._inference.error_choice import ErrorChoice, choose_errors
+from fastreg._inference.system import System
+from fastreg._inputs.argument import Argument, Compressed
+from fastreg._inputs.arrays import from_array
+from fastreg._inputs.checks import check_alignment, to_argument, to_features, to_weights
+from fastreg._inputs.labels import decode_labels, refuse_missing
+from fastreg._inputs.rows import Labels, Rows
+from fastreg._inputs.schema import Schema
+from fastreg._levels.levels import Levels
+from fastreg._moments.summing import Need, sum_rows
+from fastreg._progress import counting_bar
+
+# A robust variance under this share of the classical one may be rounding.
+LEAST_VARIANCE = 1e-10
+MOST_LEVERAGE = 1 - 1e-5
+
+
+def _with_scores(basis: Basis, cov: str, clusters: Levels | None) -> Basis:
+    if cov == "classical":
+        return basis
+    influence = basis.q @ basis.to_theta.T
+    if clusters is not None:
+        is_last = np.append(clusters.codes[1:] != clusters.codes[:-1], True)
+        return basis._replace(power=0, is_last=is_last.view(np.uint8), influence=influence)
+    power = Heteroscedastic(cov).power
+    gaps = 1 - (basis.q**2).sum(axis=1, keepdims=True)
+    return basis._replace(power=power, influence=influence**2 / gaps**power)
+
+
+def _robust_variances(
+    found: Projections, cov: str, clusters: Levels | None, df: Floats
+) -> tuple[Floats, Floats]:
+    """Return the variances with their small-sample factor, and the freedom of their tests."""
+    facts = Facts(*found.facts.T)
+    if clusters is None:
+        factor = facts.count / df if cov == "HC1" else np.ones(len(df))
+        return found.variances[1] * factor[:, None], df
+    groups = np.where(facts.clusters > 0, facts.clusters, clusters.size)
+    factor = groups / (groups - 1) * (facts.count - 1) / df
+    return found.variances[1] * factor[:, None], groups - 1
+
+
+def _results(
+    design: SharedDesign, found: Projections, cov: str, clusters: Levels | None
+) -> tuple[GroupResults, Array]:
+    """Return the fits, and whether each one's errors are sure."""
+    bread = design.bread
+    facts = Facts(*found.facts.T)
+    df = facts.count - len(design.places)
+    variance = facts.rss / df
+    variances = found.variances[0] * variance[:, None]
+    is_sure = df > 0
+    if cov != "classical":
+        classical = variances
+        variances, df = _robust_variances(found, cov, clusters, df)
+        is_sure &= (variances >= LEAST_VARIANCE * classical).all(axis=1) & (df > 0)
+        is_sure &= facts.leverage < MOST_LEVERAGE
+        is_sure &= (design.basis.q**2).sum(axis=1).max() < MOST_LEVERAGE
+    total = facts.squares
+    if bread.spans_constant:
+        total = centred_squares(facts)
+    results = GroupResults.blank(len(df), design.rows.features, True, False)
+    assert results.errors is not None
+    for out, values in ((results.theta, found.theta), (results.errors, np.sqrt(variances))):
+        out[:, 0] = 0
+        out[:, design.places] = values
+    results.theta[:, 0] += facts.shift
+    results.errors[:, -3] = 1 - facts.rss / total
+    results.errors[:, -2] = np.sqrt(variance)
+    results.errors[:, -1] = df
+    results.n_obs[:] = facts.count
+    unknown = np.flatnonzero(np.isnan(bread.unit_variances()))
+    results.theta[:, unknown] = np.nan
+    results.errors[:, unknown] = np.nan
+    results.status[:] = UNDETERMINED if len(unknown) else 0
+    return results, is_sure
+
+
+def _single_errors(
+    rows: Rows, intercept: bool, cov: str, clusters: Levels | None, backend: Backend
+) -> tuple[Floats, float]:
+    """Return the robust errors of one hard target, and their freedom."""
+    kept = usable_rows(rows, True)
+    labels = Labels(clusters=() if clusters is None else (clusters.take(kept),))
+    if clusters is not None and labels.clusters[0].size < 2:
+        return np.full(rows.features + 1, np.nan), 0
+    rows = Rows(*rows.select(kept).copy().arguments, labels=labels)
+    bread = Bread(sum_rows(rows, backend, Need.PRECISE), intercept, backend)
+    errors = System(bread, Schema.of(rows), 0, ErrorChoice(cov, None, labels), rows).errors
+    return errors.std_error, errors.df
+
+
+def _mend_errors(
+    results: GroupResults,
+    hard: Array,
+    design: SharedDesign,
+    Y: Argument,
+    cov: str,
+    clusters: Levels | None,
+) -> None:
+    assert results.errors is not None
+    bread = design.bread
+    for j in hard[np.isfinite(results.errors[hard, -2])]:
+        column = exact_columns(Y, np.array([j]))[design.basis.rows]
+        y = Argument("Y", [column], [Y.epsilon[j]], 1)
+        rows = Rows(design.rows.X, y, design.rows.weights)
+        results.errors[j, :-3], results.errors[j, -1] = _single_errors(
+            rows, bread.fit_intercept, cov, clusters, bread.backend
+        )
+
+
+def _rows_and_clusters(
+    rows: Rows, cluster: Any, drops: bool, backend: Backend
+) -> tuple[Array, Levels | None]:
+    """Return the rows that count, with those of each cluster together, and their clusters."""
+    kept = usable_rows(rows, drops)
+    if cluster is None:
+        return kept, None
+    levels, *others = decode_labels("cluster", cluster, rows, backend)[0]
+    if others:
+        raise ValueError(f"fit_targets takes one column of clusters, not {len(others) + 1}")
+    if not drops:
+        refuse_missing("cluster", levels, DROP_OR_FILL)
+    kept = kept[levels.codes[kept] >= 0]
+    kept = kept[backend.order_by_code(levels.codes[kept], levels.size, None)[0]]
+    codes = levels.codes[kept]
+    codes = np.cumsum(np.diff(codes, prepend=codes[:1]) > 0, dtype=np.int32)
+    if not codes.any():
+        raise ValueError("every row is in one cluster; errors need at least two")
+    return kept, Levels.numbered(codes, int(codes[-1]) + 1)
+
+
+def fit_targets(
+    X: Any,
+    Y: Any,
+    *,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    missing: str = "raise",
+    cov: str = "classical",
+    cluster: Any = None,
+    progress: bool = False,
+    n_jobs: int | None = None,
+    backend: str = "auto",
+) -> Fits:
+    """Fit each column of Y on the same features, with standard errors.
+
+    Parameters
+    ----------
+    X : array or frame of shape (rows, features)
+        The design that all the fits share.
+    Y : array or frame of shape (rows, targets)
+        It is read in place, and may be a memory map.
+    sample_weight : array of shape (rows,), optional
+        Each row's weight, which may be zero but not negative.
+    fit_intercept : bool, default True
+        Whether to fit a constant.
+    missing : {"raise", "drop"}, default "raise"
+        With "drop", a row is left out only of the targets that lack it.
+    cov : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster"}, default "classical"
+        The kind of standard errors.
+    cluster : array of shape (rows,), optional
+        Each row's cluster. Giving it chooses clustered errors.
+    progress : bool, default False
+        Whether to show a progress bar.
+    n_jobs : int, optional
+        The count of threads, which is every core by default. It never changes the result.
+    backend : {"auto", "native", "numpy"}, default "auto"
+        The compiled kernels, or their NumPy reference.
+
+    Returns
+    -------
+    Fits
+        It has a row for each target, whose name or place is in `groups`.
+
+    Examples
+    --------
+    >>> Y = [[1, 9], [3, 7], [5, 6], [7.5, 2]]
+    >>> fastreg.fit_targets([0, 1, 2, 3], Y).coef_.round(2).tolist()
+    [[2.15], [-2.2]]
+    """
+    features = to_features(X)
+    Y = to_argument("Y", Y)
+    count = features.parts[0].shape[0]
+    weights = None if sample_weight is None else to_weights(sample_weight, count)
+    given = Rows(features, Y, weights)
+    check_alignment(given)
+    if isinstance(Y.parts[0], Compressed):
+        raise TypeError("Y is sparse, but fit_targets needs it dense; try Y.toarray()")
+    if not given.targets:
+        raise ValueError("Y has no columns")
+    intercept, drops, _ = checked_settings(fit_intercept, missing, True, given.features)
+    options.choice("cov", cov, ("classical", "HC0", "HC1", "HC2", "HC3", "cluster"))
+    clustering = [] if cluster is None else [cluster]
+    cov = choose_errors(None if cov == "classical" else cov, clustering, None, None, None).cov
+    reader = given.backend(backend, n_jobs)
+
+    rows = Rows(features, from_array("Y", np.zeros(count, np.int8)), weights)
+    kept, clusters = _rows_and_clusters(rows, cluster, drops, reader)
+    design = shared_design(rows, kept, intercept, reader)
+    if not len(design.places):
+        raise ValueError("X has no column that is not all zero, and there is no intercept")
+    with np.errstate(all="ignore"), counting_bar(progress, given.targets, "fitting", "") as on_done:
+        found = project(Y, _with_scores(design.basis, cov, clusters), reader, on_done)
+        results, is_sure = _results(design, found, cov, clusters)
+    refuse_bad_columns(Y, Facts(*found.facts.T), len(kept), drops)
+    is_hard = ~(is_sure & keeps_digits(found, Y) & design.is_benign)
+    for chosen, column in hard_runs(Y, is_hard, design):
+        precise = refit_precisely(design.rows, column, False, intercept, reader)
+        for out, values in zip(results[:4], precise[:4], strict=True):
+            out[chosen] = values  # type: ignore[index]
+    if cov != "classical":
+        _mend_errors(results, np.flatnonzero(is_hard), design, Y, cov, clusters)
+    return fits_of(results, Schema.of(rows), intercept, keys_of(Y), ["target"], TARGETS)

@@ -1,0 +1,257 @@
+"""The fits of a formula for each group, which read new rows as their own were read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+
+from fastreg._base.twofold import EPSILON
+from fastreg._base.types import Array, Floats
+from fastreg._effects.level_bases import LevelBases
+from fastreg._formula.design import values_of
+from fastreg._formula.variables import Variable
+from fastreg._groups.fits import Fits
+from fastreg._inference.estimable import BREACH_TOLERANCE
+from fastreg._inputs.batch import Batch, Grouped
+from fastreg._inputs.columns import CATEGORY
+from fastreg._inputs.conversion import to_split
+from fastreg._inputs.rows import Rows
+from fastreg._io.read_options import ReadOptions, Rereading, reads_tables
+from fastreg._levels.levels import recoded
+from fastreg._levels.lookup import UNSEEN, Lookup
+from fastreg._levels.saved_values import restore_values, values_state
+from fastreg._levels.values import Values
+from fastreg._models.predicting import BatchResult, each_row
+from fastreg._models.saved_tables import restore_table, table_state
+from fastreg._models.specification import slope_columns
+from fastreg._models.table_design import TableDesign
+from fastreg._storage.state import State, listed, shaped, typed
+
+
+class CellMeans(NamedTuple):
+    """The combinations of a group and a level of the effect."""
+
+    names: Grouped
+    lookup: Lookup
+    means: Floats  # of the features and the response
+    bases: LevelBases | None = None
+    slopes: Floats | None = None  # Those of the same columns, on each basis.
+
+    def fitted(self, cells: Array, columns: Sequence[list[Array]]) -> Floats:
+        """Return what the effect explains of each row, or NaN where that is not determined."""
+        values = self.means[cells]
+        if self.bases and self.slopes is not None:
+            for slopes, basis in zip(self.slopes, self.bases.at(cells, columns[0], 1), strict=True):
+                values += slopes[cells] * basis[:, None]
+            values[self.bases.breaches(cells, columns[0])] = np.nan
+        return values
+
+
+class GroupPredictor(NamedTuple):
+    table: TableDesign
+    by: Grouped
+    groups: Lookup
+    cells: CellMeans | None
+    residual: Floats  # Each group's v for which v·([1, x, y] − shift) is a row's residual.
+    shifts: Floats
+    # Each relation that held among some group's columns, as such a v; and that group.
+    relations: Floats
+    owners: Array
+
+    @property
+    def label_names(self) -> Grouped:
+        return self.cells.names if self.cells else self.by
+
+    def _groups_of(self, batch: Batch) -> Array:
+        levels = batch.levels[self.by]
+        table = self.groups.find(levels.columns)
+        if UNSEEN in table:
+            row = int((table[levels.codes] == UNSEEN).argmax())
+            name = levels.name(levels.codes[row])
+            raise batch.refusal(row, f"no fit was made for the group {name[:60]!r}")
+        return recoded(levels.codes, table)
+
+    def _breaks_a_relation(self, z: Floats, size: Floats, groups: Array) -> Array:
+        is_broken = np.zeros(len(z), bool)
+        firsts = np.searchsorted(self.owners, groups)
+        counts = np.searchsorted(self.owners, groups, "right") - firsts
+        for turn in range(counts.max(initial=0)):
+            rows = np.flatnonzero(counts > turn)
+            v = self.relations[firsts[rows] + turn, :-1]
+            allowed = (abs(v) * (BREACH_TOLERANCE * abs(z[rows]) + 8 * size[rows])).sum(axis=1)
+            is_broken[rows] |= ~(abs((v * z[rows]).sum(axis=1)) <= allowed)
+        return is_broken
+
+    def _fitted(self, batch: Batch) -> Floats:
+        groups = self._groups_of(batch)
+        rows = Rows(self.table.design.features(batch, True))
+        fitted = np.empty(batch.n_rows)
+        cells = np.zeros(batch.n_rows, np.int64)
+        if self.cells:
+            levels = batch.levels[self.cells.names]
+            cells = self.cells.lookup.find(levels.columns)[levels.codes]
+        rounding = np.maximum(np.append(0, rows.X.epsilon), EPSILON)
+        slopes = slope_columns(self.table.slopes, batch)
+        for start, block in rows.blocks(bounded=True):
+            here = slice(start, start + block.n_rows)
+            x = np.hstack(list(map(to_split, block.arrays)))
+            shift = self.shifts[groups[here]]
+            if self.cells:
+                columns = [[column[here] for column in own] for own in slopes]
+                shift[:, 1:] += self.cells.fitted(cells[here].clip(0), columns)
+            z = np.insert((x["hi"] - shift[:, 1:-1]) + x["lo"], 0, 1, axis=1)
+            values = shift[:, -1] - (self.residual[groups[here], :-1] * z).sum(axis=1)
+            size = rounding * (abs(shift[:, :-1]) + abs(z))
+            is_unknown = self._breaks_a_relation(z, size, groups[here]) | (cells[here] < 0)
+            fitted[here] = np.where(is_unknown, np.nan, values)
+        return fitted + self.table.offsets(batch)
+
+    def results(self, are_residuals: bool, batch: Batch) -> BatchResult:
+        batch = batch.grouped_by([self.by, self.label_names])
+        values = self._fitted(batch) if batch.n_rows else np.empty(0)
+        if are_residuals:
+            values = values_of([self.table.response], batch) - values
+        return BatchResult([batch.spread(values)], 0)
+
+    def state(self) -> State:
+        cells = None
+        if self.cells:
+            cells = {
+                "columns": self.cells.names,
+                "levels": list(map(values_state, self.cells.lookup.columns)),
+                "means": self.cells.means,
+                "bases": self.cells.bases and self.cells.bases.state(),
+                "slopes": self.cells.slopes,
+            }
+        return table_state(self.table) | {
+            "cells": cells,
+            "residual": self.residual,
+            "shifts": self.shifts,
+            "relations": self.relations.ravel(),
+            "owners": self.owners,
+        }
+
+
+def _restore_predictor(state: State, by: Grouped, keys: list[Values]) -> GroupPredictor:
+    table = restore_table(state)
+    k = len(table.design.names) + 2
+    cells = None
+    if (saved := state["cells"]) is not None:
+        lookup = Lookup(list(map(restore_values, listed("levels", saved["levels"], dict))))
+        names = tuple(listed("columns", saved["columns"], str))
+        cells = CellMeans(names, lookup, shaped("means", saved["means"], (lookup.size, k - 1)))
+        if table.slopes:
+            count = len(table.slopes[0].factors)
+            cells = cells._replace(
+                bases=LevelBases.restored(saved["bases"], count, lookup.size),
+                slopes=shaped("slopes", saved["slopes"], (count, lookup.size, k - 1)),
+            )
+        if len(names) != len(lookup.columns) or not set(names) >= set(by):
+            raise ValueError("the levels of its effect are damaged")
+    owners = shaped("relations", state["owners"], (len(state["owners"]),), np.int64)
+    return GroupPredictor(
+        table,
+        by,
+        Lookup(keys),
+        cells,
+        shaped("fits", state["residual"], (len(keys[0]), k), finite=False),
+        shaped("fits", state["shifts"], (len(keys[0]), k), finite=False),
+        shaped("relations", state["relations"], (len(owners) * k,), finite=False).reshape(-1, k),
+        owners,
+    )
+
+
+class FormulaFits(Fits):
+    """What `ols_groups` returns: `Fits` whose methods read a table.
+
+    Examples
+    --------
+    >>> data = {"g": list("aaabbb"), "x": [1, 2, 3, 1, 2, 3], "y": [2, 4, 6, 1, 2, 3]}
+    >>> fastreg.ols_groups("y ~ x", data, "g")
+    <Fits of 2 groups, on 1 feature(s)>
+    """
+
+    __module__ = "fastreg"
+    _predictor: GroupPredictor
+
+    def _each_row(self, data: Any, are_residuals: bool, reading: Rereading) -> Floats:
+        table = self._predictor.table
+        with table.opened(data, ReadOptions.of(reading, repeats=True)) as opened:
+            variables = table.observed(opened) if are_residuals else table.inputs
+            labels = [Variable(name, CATEGORY) for name in self._predictor.label_names]
+            by_use = {variable.use: variable for variable in [*labels, *variables]}
+            per_batch = partial(self._predictor.results, are_residuals)
+            return each_row(table.batches(opened, list(by_use.values())), per_batch)
+
+    @reads_tables
+    def predict(self, data: Any, **reading: Unpack[Rereading]) -> Floats:  # type: ignore[override]
+        """Predict each row by its own group's fit.
+
+        Parameters
+        ----------
+        data : table
+            A frame, a dict of columns, a lazy frame, an Arrow stream, or files.
+        na, not_na, sep, quote, decimal, thousands, date_format, encoding : optional
+            How files are spelled, as in `fit_table`.
+        skip, rows, sheet : optional
+            Where the table lies in a file, as in `fit_table`.
+        progress, n_jobs, backend : optional
+            As in `ols`.
+
+        Returns
+        -------
+        ndarray
+            It is NaN where a value is missing, or the group's rows do not determine the result.
+
+        Examples
+        --------
+        >>> data = {"g": list("aaabbb"), "x": [1, 2, 3, 1, 2, 3], "y": [2, 4, 6, 1, 2, 3]}
+        >>> fastreg.ols_groups("y ~ x", data, "g").predict({"g": ["a", "b"], "x": 5})
+        array([10.,  5.])
+        """
+        return self._each_row(data, False, reading)
+
+    @reads_tables
+    def residuals(self, data: Any, **reading: Unpack[Rereading]) -> Floats:
+        """Return each row's response less its prediction.
+
+        Parameters
+        ----------
+        data : table
+            A frame, a dict of columns, a lazy frame, an Arrow stream, or files.
+        na, not_na, sep, quote, decimal, thousands, date_format, encoding : optional
+            How files are spelled, as in `fit_table`.
+        skip, rows, sheet : optional
+            Where the table lies in a file, as in `fit_table`.
+        progress, n_jobs, backend : optional
+            As in `ols`.
+
+        Returns
+        -------
+        ndarray
+            It is NaN where the prediction is, or the response is missing.
+
+        Examples
+        --------
+        >>> data = {"g": list("aaabbb"), "x": [1, 2, 3, 1, 2, 3], "y": [2, 4, 6, 1, 2, 3]}
+        >>> fastreg.ols_groups("y ~ x", data, "g").residuals({"g": "a", "x": 5, "y": 11})
+        array([1.])
+        """
+        return self._each_row(data, True, reading)
+
+    def __getstate__(self) -> State:
+        return super().__getstate__() | {"kind": "FormulaFits", "table": self._predictor.state()}
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(state)
+        table = typed("table", state["table"], dict) | {"version": state["version"]}
+        self._predictor = _restore_predictor(table, tuple(self._key_names), self._keys or [])
+
+
+def formula_fits(fits: Fits, predictor: GroupPredictor) -> FormulaFits:
+    found = object.__new__(FormulaFits)
+    vars(found).update(vars(fits), _predictor=predictor)
+    return found

@@ -1,0 +1,301 @@
+"""A formula fitted for each group, with one effect absorbed and robust errors if they are asked."""
+
+from __future__ import annotations
+
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+
+from fastreg._backends.blocks import Block
+from fastreg._backends.groupings import UNDETERMINED, GroupResults
+from fastreg._backends.protocol import Backend
+from fastreg._base import options
+from fastreg._base.types import Array, Floats
+from fastreg._effects.cell_means import less_cell_means, less_cell_slopes
+from fastreg._formula.design import Design
+from fastreg._groups.by_group import solve_held_groups, solve_streamed_groups
+from fastreg._groups.fits import fits_of
+from fastreg._groups.group_errors import factored_results, use_robust_errors
+from fastreg._groups.running import group_options, one_block, require_few_features
+from fastreg._inference.error_choice import ErrorChoice
+from fastreg._inputs.batch import Batch, collected
+from fastreg._inputs.rows import Rows
+from fastreg._inputs.schema import Schema
+from fastreg._io.read_options import Reading, ReadOptions, as_list, reads_tables
+from fastreg._levels.chronology import order_in_time
+from fastreg._levels.levels import Levels, gathered, sorted_by_level
+from fastreg._levels.lookup import Lookup
+from fastreg._levels.values import Values
+from fastreg._models.formula_fits import CellMeans, FormulaFits, GroupPredictor, formula_fits
+from fastreg._models.sample import take_sample
+from fastreg._models.specification import Specification
+from fastreg._models.specifying import Request, Specified, from_formula
+from fastreg._models.table_design import report, table_design
+
+# Values of a batch that are written out at a time.
+SLICE_VALUES = 1 << 23
+GROUP_COVARIANCES = ("classical", "HC1", "HAC")
+
+
+class _Solved(NamedTuple):
+    results: GroupResults
+    keys: list[Values]
+    cells: CellMeans | None = None
+
+
+def _order_of(spec: Specification, batch: Batch) -> Array | None:
+    """Return the rows by group, and in time within each; or None if they are in that order."""
+    assert spec.by is not None
+    groups = batch.levels[spec.by]
+    backend = batch.backend
+    if spec.labels.time is None:
+        return sorted_by_level(groups, backend)[0]
+    time = batch.levels[spec.labels.time]
+    ranks = np.argsort(order_in_time(time.columns, "time")).astype(np.int32)
+    times = gathered(ranks, time.codes, backend.threads)
+
+    def are_rising(codes: Array, times: Array) -> bool:
+        is_later = (codes[1:] == codes[:-1]) & (times[1:] > times[:-1])
+        return bool(((codes[1:] > codes[:-1]) | is_later).all())
+
+    if are_rising(groups.codes, times):
+        return None
+    order = backend.order_by_code(times, time.size, None)[0]
+    order = backend.order_by_code(groups.codes, groups.size, order)[0]
+    if not are_rising(*(gathered(each, order, backend.threads) for each in (groups.codes, times))):
+        raise ValueError("a group has two rows at one time, so cov='HAC' cannot order them")
+    return order
+
+
+def _reordered(batch: Batch, order: Array | None) -> Batch:
+    if order is None:
+        return batch
+    threads = batch.backend.threads
+    return Batch(
+        {name: gathered(batch.values(name), order, threads) for name in batch.numbers},
+        {
+            names: Levels(each.columns, gathered(each.codes, order, threads))
+            for names, each in batch.levels.items()
+        },
+        batch.n_rows,
+        lambda row: batch.place(int(order[row] if batch.kept is None else batch.kept[order[row]])),
+        batch.backend,
+    )
+
+
+def _solve(rows: Rows, groups: Levels, intercept: bool, backend: Backend) -> GroupResults:
+    block = one_block(rows)
+    results = factored_results(groups.size, rows.features)
+    settings = group_options(block, intercept, False, 0)
+    solve_held_groups(rows, block, groups, settings, results, backend)
+    return results
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _allow_for_effects(results: GroupResults, alone: GroupResults, levels: Array) -> None:
+    """Take the effect's levels from the freedom. `alone` fits the response on a constant."""
+    assert results.errors is not None and alone.errors is not None
+    errors = results.errors
+    df = errors[:, -1] + 1 - levels
+    rss = errors[:, -2] ** 2 * errors[:, -1]
+    factor = np.where(df > 0, np.sqrt(errors[:, -1] / df), np.nan)
+    errors[:, :-3] *= factor[:, None]
+    errors[:, -3] = 1 - rss / (alone.errors[:, -2] ** 2 * alone.errors[:, -1])
+    errors[:, -2] *= factor
+    errors[:, -1] = df
+    results.theta[:, 0] = 0
+
+
+def _solve_held(spec: Specification, design: Design, batch: Batch, notes: list[str]) -> _Solved:
+    assert spec.by is not None
+    backend = batch.backend
+    keys = batch.levels[spec.by].columns
+    names = tuple(dict.fromkeys([*spec.by, *chain(*spec.formula.effects)]))
+    if spec.formula.effects:
+        batch = batch.grouped_by([names])
+        is_alone = batch.levels[names].counts() == 1
+        if is_alone.any():
+            batch = batch.without(is_alone[batch.levels[names].codes])
+            notes.append(f"dropped {is_alone.sum():,} singleton rows, each alone in its level")
+        if not batch.n_rows:
+            raise ValueError("every row is a singleton, alone in its group's level of the effect")
+    if spec.errors.cov != "classical":
+        batch = _reordered(batch, _order_of(spec, batch))
+    rows = spec.rows(design, True, batch)
+    groups = batch.levels[spec.by]
+    cells = None
+    if spec.formula.effects:
+        levels = batch.levels[names]
+        alone = _solve(rows.without_features(), groups, True, backend)
+        slopes = rows.labels.slopes
+        rows, means, firsts = less_cell_means(rows, levels, backend)
+        cells = CellMeans(names, Lookup(levels.columns), means)
+        unknowns = np.bincount(groups.codes[firsts])
+        if slopes:
+            rows, bases, values = less_cell_slopes(rows, levels, slopes[0], backend)
+            cells = cells._replace(bases=bases, slopes=values)
+            unknowns *= 1 + len(values)
+        results = _solve(rows, groups, True, backend)
+        _allow_for_effects(results, alone, unknowns)
+    else:
+        results = _solve(rows, groups, spec.formula.intercept, backend)
+    if spec.errors.cov != "classical":
+        _make_robust(results, one_block(rows), spec.errors, backend)
+    return _Solved(_with_every_group(results, keys, groups.columns), keys, cells)
+
+
+def _make_robust(
+    results: GroupResults, block: Block, errors: ErrorChoice, backend: Backend
+) -> None:
+    assert results.errors is not None
+    counts = results.n_obs
+    lags = np.full(len(counts), errors.lags or 0)
+    if errors.cov == "HAC" and errors.lags is None:
+        lags = np.sqrt(np.sqrt(counts)).astype(np.int64)
+    use_robust_errors(results, block, np.append(0, np.cumsum(counts)), lags, backend)
+    if errors.cov == "HAC":
+        results.errors[:, -1] = counts - 1
+
+
+def _with_every_group(
+    results: GroupResults, keys: list[Values], kept: list[Values]
+) -> GroupResults:
+    """Return the results, with NaN for each group whose rows were all singletons."""
+    if len(keys[0]) == len(kept[0]):
+        return results
+    full = factored_results(len(keys[0]), results.theta.shape[1] - 1)
+    places = Lookup(keys).find(kept)
+    for out, values, blank in zip(
+        full, results, (np.nan, 0, UNDETERMINED, np.nan, 0, np.nan), strict=True
+    ):
+        if out is not None:
+            out[:] = blank
+            out[places] = values
+    return full
+
+
+def _relations(factors: Floats) -> tuple[Floats, Array]:
+    owners, columns = np.nonzero(factors[:, -1, 1:-1] == 0)
+    return factors[owners, 1 + columns], owners
+
+
+def fit_by_group(specified: Specified, formula: str | None) -> FormulaFits:
+    spec, data, notes = specified
+    assert spec.by is not None
+    effects = spec.formula.effects
+    if spec.formula.endogenous or len(effects) > min(spec.formula.n_intercepts, 1):
+        raise ValueError(
+            "fits by group take at most one effect, which must have intercepts, and no "
+            "instruments; ols_many(..., split=) takes the others"
+        )
+    # The effect is absorbed within each group, so its singletons are not those of the table.
+    sample = take_sample(
+        spec._replace(
+            formula=spec.formula._replace(effects=(), intercept=spec.formula.has_constant)
+        ),
+        data,
+    )
+    spec = sample.spec._replace(formula=sample.spec.formula._replace(effects=effects))
+    design = sample.coded.design
+    width = len(design.names)
+    require_few_features(width)
+    notes = [*data.notes(), *notes, *sample.notes]
+    is_plain = spec.errors.cov == "classical" and not spec.formula.effects
+    if is_plain and sample.batches.only_part is None:
+        slices = sample.batches.split(partial(Batch.slices, step=SLICE_VALUES // (width + 1)))
+        found, results = solve_streamed_groups(
+            slices.map(partial(spec.rows, design, True)),
+            spec.formula.intercept,
+            False,
+            partial(factored_results, features=width),
+            data.backend,
+        )
+        solved = _Solved(results, found.keys)
+    else:
+        batch = collected(sample.batches, data.backend)
+        assert batch is not None
+        solved = _solve_held(spec, design, batch.grouped_by(list(spec.formula.effects)), notes)
+    report(notes)
+
+    factors = solved.results.factors
+    assert factors is not None and spec.by is not None
+    schema = Schema(width, 1, design.names, (spec.formula.response.label,), False, True)
+    has_intercept = spec.formula.intercept and not spec.formula.effects
+    fits = fits_of(solved.results, schema, has_intercept, solved.keys, list(spec.by))
+    predictor = GroupPredictor(
+        table_design(spec, design, None, data, formula is not None),
+        spec.by,
+        Lookup(solved.keys),
+        solved.cells,
+        factors[:, -3].copy(),
+        factors[:, -2].copy(),
+        *_relations(factors),
+    )
+    return formula_fits(fits, predictor)
+
+
+@reads_tables
+def ols_groups(
+    formula: str,
+    data: Any,
+    by: str | list[str],
+    *,
+    weights: str | None = None,
+    cov: str = "classical",
+    lags: int | None = None,
+    time: str | None = None,
+    unit: str | None = None,
+    n_jobs: int | None = None,
+    backend: str = "auto",
+    **reading: Unpack[Reading],
+) -> FormulaFits:
+    """Fit a formula within each group of a table's rows.
+
+    Parameters
+    ----------
+    formula : str
+        As in `ols`, with at most one effect, which is absorbed within each group.
+    data : table
+        A frame, a dict of columns, a lazy frame, an Arrow stream, or files.
+    by : str or list of str
+        The columns whose values make the groups.
+    weights : str, optional
+        The column of precision weights.
+    cov : {"classical", "HC1", "HAC"}, default "classical"
+        The kind of standard errors.
+    lags : int, optional
+        For "HAC". By default it is the fourth root of each group's count of rows.
+    time : str, optional
+        The column that orders a group's rows, for "HAC" and for lagged terms.
+    unit : str, optional
+        The column within which lagged terms are taken. By default they stay within the group.
+    n_jobs : int, optional
+        The count of threads, which is every core by default. It never changes the result.
+    backend : {"auto", "native", "numpy"}, default "auto"
+        The compiled kernels, or their NumPy reference.
+    na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows, sheet : optional
+        How files are spelled, as in `fit_table`.
+    progress : bool, default False
+        Whether to show a progress bar.
+
+    Returns
+    -------
+    FormulaFits
+        It has a row for each group, with statistics.
+
+    Examples
+    --------
+    >>> data = {"g": list("aaabbb"), "x": [1, 2, 3, 1, 2, 3], "y": [2, 4, 6, 1, 2, 3]}
+    >>> fastreg.ols_groups("y ~ x", data, by="g").coef_.tolist()
+    [[2.0], [1.0]]
+    """
+    options.choice("cov", cov, GROUP_COVARIANCES)
+    names = as_list(by)
+    if not (names and all(isinstance(name, str) for name in names)):
+        raise TypeError(f"by must be a column's name, or a list of names, not {by!r:.60}")
+    how = ReadOptions.of(reading, n_jobs=n_jobs, backend=backend)
+    request = Request(weights, cov, None, lags, time, unit, names)
+    with from_formula(formula, data, request, how) as specified:
+        return fit_by_group(specified, formula)

@@ -1,0 +1,139 @@
+"""The means, bases and knots that a formula takes from the fitted rows, whatever their weights."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from fastreg._backends.protocol import Backend
+from fastreg._backends.side_by_side import in_slices
+from fastreg._backends.sums import Sums
+from fastreg._base.text import list_names
+from fastreg._base.types import Floats
+from fastreg._formula.arithmetic import (
+    APPLY,
+    CONSTANT,
+    LEARN,
+    PIECES,
+    RECURRENCE,
+    Program,
+    operand_start,
+)
+from fastreg._formula.bases import Recurrence, Transform, spline_pieces
+from fastreg._formula.design import values_of
+from fastreg._formula.terms import Factor
+from fastreg._inputs.arrays import from_array
+from fastreg._inputs.batch import Batch
+from fastreg._inputs.rows import Rows
+from fastreg._inputs.source import Source
+from fastreg._moments.algebra import merge_any
+from fastreg._moments.quantiles import quantiles
+from fastreg._moments.summing import sum_columns
+
+# Under this share of x's spread, what a further degree adds is rounding.
+LEAST_NEW_PART = 1e-7
+
+
+def _values(factor: Factor, batch: Batch) -> Floats:
+    return np.asarray(values_of([factor], batch), np.float64)
+
+
+def _sum_values(backend: Backend, x: Floats) -> Sums | None:
+    return sum_columns(Rows(from_array("x", x)), backend) if len(x) else None
+
+
+def _mean_and_spread(values: Source, backend: Backend) -> tuple[int, float, float]:
+    sums = values.reduce(partial(_sum_values, backend), partial(merge_any, backend))
+    assert sums is not None
+    mean, spread = (sums.units.columns_out(each)[0] for each in (sums.mean[0], sums.spread()))
+    return sums.n_rows, float(mean), float(spread) if sums.differs()[0] else 0.0
+
+
+def _polynomial_sums(recurrence: Recurrence, mean: float, threads: int, x: Floats) -> Floats:
+    def of_slice(rows: slice) -> Floats:
+        centred = x[rows] - mean
+        squares = recurrence.at(centred) ** 2
+        return np.array([squares.sum(), (squares * centred).sum()])
+
+    return sum(in_slices(of_slice, len(x), threads), np.zeros(2))
+
+
+def _polynomials(values: Source, degree: int, label: str, backend: Backend) -> list[Program]:
+    """Return orthonormal polynomials by Stieltjes's method, with a read for each degree."""
+    count, mean, spread = _mean_and_spread(values, backend)
+    centres: tuple[float, ...] = ()
+    sizes: tuple[float, ...] = ()
+    programs: list[Program] = []
+    for k in range(degree + 1):
+        trial = spread if k else count**0.5  # The size is near this, which keeps squares in range.
+        per_part = partial(
+            _polynomial_sums, Recurrence(centres, (*sizes, trial or 1)), mean, backend.threads
+        )
+        squares, moment = values.reduce(per_part, operator.add).tolist()
+        if not (spread and squares > LEAST_NEW_PART**2):
+            raise ValueError(f"{label} needs over {degree} distinct values in the fitted rows")
+        sizes += (trial * squares**0.5,)
+        programs.append(((CONSTANT, mean), (APPLY, "-"), (RECURRENCE, (centres, sizes))))
+        centres += (moment / squares,)
+    return programs[1:]
+
+
+def _splines(values: Source, basis: Transform, label: str) -> list[Program]:
+    count = 0
+    if basis.knots is None:
+        count = basis.width - (basis.degree if basis.kind == "bs" else 1)
+    low, *inner, high = quantiles(values, np.linspace(0, 1, count + 2)).tolist()
+    knots = np.array(basis.knots or inner)
+    if low == high:
+        raise ValueError(f"{label} has only one value in the fitted rows")
+    if not ((low < knots) & (knots < high)).all():
+        raise ValueError(
+            f"the knots of {label} must lie inside the fitted range, {low:g} to {high:g}, and "
+            f"they are {list_names(knots.tolist())}; give others with knots="
+        )
+    columns = spline_pieces(basis, low, knots, high)
+    if not all(map(len, columns)):
+        raise ValueError(f"too many knots of {label} are equal; give fewer, or give knots=")
+    return [((PIECES, tuple(map(tuple, pieces.tolist()))),) for pieces in columns]
+
+
+def _steps(values: Source, transform: Transform, label: str, backend: Backend) -> list[Program]:
+    """Return the steps that make each column of a transform from its operand."""
+    if transform.kind == "poly":
+        return _polynomials(values, transform.width, label, backend)
+    if transform.kind in ("bs", "ns"):
+        return _splines(values, transform, label)
+    count, mean, spread = _mean_and_spread(values, backend)
+    centring: Program = ((CONSTANT, mean), (APPLY, "-"))
+    if transform.kind == "center":
+        return [centring]
+    if not spread:
+        raise ValueError(f"{label} has only one value in the fitted rows, so it cannot be scaled")
+    if transform.kind == "scale":
+        spread *= (count / (count - 1)) ** 0.5
+    return [(*centring, (CONSTANT, spread), (APPLY, "/"))]
+
+
+def learner(batches: Source, backend: Backend) -> Callable[[Factor], Factor]:
+    """Return what gives a factor its means and bases. Each is found only once."""
+    known: dict[tuple[Program, Transform], list[Program]] = {}
+
+    def learned(factor: Factor) -> Factor:
+        label = factor.family or factor.label
+        program: Program = ()
+        for kind, value in factor.program:
+            if kind != LEARN:
+                program += ((kind, value),)
+                continue
+            transform, column = value
+            operand = program[operand_start(program) :]
+            if (operand, transform) not in known:
+                values = batches.map(partial(_values, Factor(label, operand)))
+                known[operand, transform] = _steps(values, transform, label, backend)
+            program += known[operand, transform][column]
+        return factor._replace(program=program)
+
+    return learned

@@ -1,0 +1,98 @@
+"""The saved state of a TableDesign."""
+
+from itertools import chain
+from typing import Any
+
+from fastreg._effects.effect_values import Effects
+from fastreg._formula.design import Design
+from fastreg._formula.formula import Slopes
+from fastreg._formula.terms import VALUES, factor_state, restore_factor, uses_in
+from fastreg._formula.variables import restore_variable, variable_state
+from fastreg._io.read_options import ReadOptions
+from fastreg._models.panel import Panel
+from fastreg._models.table_design import TableDesign
+from fastreg._storage.state import State, listed, typed
+
+
+def table_state(table: TableDesign) -> State:
+    conventions = dict(table.conventions)
+    return {
+        **table.design.state(),
+        "target": table.response.label,
+        "response": factor_state(table.response),
+        "read": [variable_state(variable._replace(levels=None)) for variable in table.read],
+        "weights": table.weights,
+        "effects": table.effects and table.effects.state(),
+        "offset": table.offset and factor_state(table.offset),
+        "slopes": [list(map(factor_state, each.factors)) for each in table.slopes],
+        "panel": table.panel and table.panel.state(),
+        "literal_frames": table.takes_frames_literally,
+        "layout": conventions.pop("layout", None),
+        "na": conventions.pop("na", []),
+        "spelling": conventions,
+    }
+
+
+def _restore_conventions(state: State) -> dict[str, Any]:
+    spelling = typed("spelling", state["spelling"], dict)
+    conventions = {"na": listed("words for missing", state["na"], str, int, float), "layout": None}
+    if state["layout"] is not None:
+        conventions["layout"] = listed("columns", state["layout"], str)
+    if not spelling:
+        return conventions
+    units, orders = (typed(key, spelling[key], dict) for key in ("units", "date_orders"))
+    listed("units", list(units.values()), str)
+    if not set(orders.values()) <= {"day first", "month first"}:
+        raise ValueError("its order of dates is damaged")
+    if spelling["decimal"] not in (".", ",", None) or spelling["thousands"] not in (".", ",", ""):
+        raise ValueError("its decimal mark is damaged")
+    ReadOptions(
+        date_format=typed("date format", spelling["date_format"], str)
+    )  # It checks the format.
+    listed("words for levels", spelling["not_na"], str)
+    return {**spelling, **conventions}
+
+
+def _with_keys_of_version_3(table: TableDesign, state: State) -> TableDesign:
+    slopes = [tuple(map(restore_factor, own)) for own in listed("slopes", state["slopes"], list)]
+    return table._replace(
+        takes_frames_literally=typed("flag", state["literal_frames"], bool),
+        offset=None if state["offset"] is None else restore_factor(state["offset"]),
+        slopes=tuple(map(Slopes, slopes)),
+        panel=None if state["panel"] is None else Panel.restored(state["panel"]),
+    )
+
+
+def _check_table(table: TableDesign) -> None:
+    own = [table.response, *filter(None, [table.offset])]
+    own += chain(*(each.factors for each in table.slopes))
+    needed = uses_in([tuple(own)])
+    if table.weights is not None:
+        needed.add((table.weights, False))
+    known = {variable.use for variable in [*table.read, *table.design.variables]}
+    if any(factor.coding != VALUES for factor in own) or not known >= needed:
+        raise ValueError("its columns are damaged: they lack its response or its weights")
+    if table.effects:
+        counts = [len(each.slopes.names) if each.slopes else 0 for each in table.effects.each]
+        if [len(each.factors) for each in table.slopes] != (counts if any(counts) else []):
+            raise ValueError("the slopes of its effects are damaged")
+
+
+def restore_table(state: State) -> TableDesign:
+    design = Design.restored(state)
+    effects = None
+    if state["effects"] is not None:
+        effects = Effects.restored(state["effects"], state["version"], len(design.names))
+    table = TableDesign(
+        design,
+        restore_factor(state["response"]),
+        list(map(restore_variable, listed("columns", state["read"], dict))),
+        typed("weights", state["weights"], str, None),
+        effects,
+        _restore_conventions(state),
+        state.get("formula") is not None,
+    )
+    if state["version"] > 2:
+        table = _with_keys_of_version_3(table, state)
+    _check_table(table)
+    return table
