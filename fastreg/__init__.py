@@ -14,24 +14,33 @@ from fastreg._functions import cost, cost_and_gradient, fit, gradient, info, pre
 
 __all__ = [
     "AccuracyWarning",
+    "Anova",
     "Comparison",
+    "Contrast",
     "ConvergenceWarning",
     "DivergenceError",
     "ElasticNet",
     "ElasticNetCV",
     "Fits",
+    "FormulaError",
     "FormulaFits",
     "GradientDescent",
+    "Influence",
+    "InstrumentTest",
     "Lasso",
     "LassoCV",
     "LinearRegression",
     "Moments",
+    "NotFittedError",
     "RankWarning",
     "Ridge",
     "RidgeCV",
     "Summary",
     "TableModel",
+    "WaldTest",
+    "WildTest",
     "__version__",
+    "anova",
     "compare",
     "cost",
     "cost_and_gradient",
@@ -63,10 +72,19 @@ _HOMES = {
     "Summary": "_report.summary",
     "load": "_loading",
     "TableModel": "_models.table_model",
-    "Comparison": "_report.comparison",
+    "Comparison": "_report.paper_table",
     "compare": "_report.comparison",
     "fit_table": "_models.fitting",
     "ols": "_models.fitting",
+    "NotFittedError": "_exceptions",
+    "FormulaError": "_formula.tokens",
+    "Influence": "_inference.influence",
+    "InstrumentTest": "_inference.outcomes",
+    "WildTest": "_report.records",
+    "Contrast": "_report.records",
+    "WaldTest": "_report.records",
+    "Anova": "_report.variance_analysis",
+    "anova": "_report.variance_analysis",
     "ols_many": "_models.many",
     "ols_groups": "_models.grouped_formula",
     "fit_candidates": "_groups.candidates",
@@ -78,19 +96,26 @@ if TYPE_CHECKING:
     from fastreg import plot as plot
     from fastreg._estimators.elastic_cv import ElasticNetCV, LassoCV
     from fastreg._estimators.paths import lasso_path
+    from fastreg._exceptions import NotFittedError
+    from fastreg._formula.tokens import FormulaError
     from fastreg._groups.by_group import fit_groups
     from fastreg._groups.candidates import fit_candidates
     from fastreg._groups.fits import Fits
     from fastreg._groups.rolling import fit_rolling
     from fastreg._groups.targets import fit_targets
+    from fastreg._inference.influence import Influence
+    from fastreg._inference.outcomes import InstrumentTest
     from fastreg._loading import load
     from fastreg._models.fitting import fit_table, ols
     from fastreg._models.formula_fits import FormulaFits
     from fastreg._models.grouped_formula import ols_groups
     from fastreg._models.many import ols_many
     from fastreg._models.table_model import TableModel
-    from fastreg._report.comparison import Comparison, compare
+    from fastreg._report.comparison import compare
+    from fastreg._report.paper_table import Comparison
+    from fastreg._report.records import Contrast, WaldTest, WildTest
     from fastreg._report.summary import Summary
+    from fastreg._report.variance_analysis import Anova, anova
 else:
 
     def __getattr__(name: str) -> Any:

@@ -136,7 +136,7 @@ class Backend(Protocol):
     ) -> bool:
         """Fit each group, whose rows are given by their `codes` or by the `starts` of their runs.
 
-        With `sums_out` and precise options, it fills only that and the counts.
+        With `sums_out` it fills only that and the counts.
         """
 
     def solve_groups(self, sums: Floats, options: GroupOptions, out: GroupResults) -> None:

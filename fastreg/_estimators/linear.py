@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,6 +27,7 @@ from fastreg._solvers.predictions import predictions
 
 if TYPE_CHECKING:
     from fastreg._inference.bread import Bread
+    from fastreg._inference.influence import Influence
     from fastreg._inference.system import System
     from fastreg._report.summary import Summary
 
@@ -169,6 +172,57 @@ class LinearRegression(ChunkedEstimator):
                 system, choice=choice, rows=source, reader=source.backend(self.backend, self.n_jobs)
             )
         return summarise(system, level)
+
+    def influence(
+        self, X: Any, y: Any, sample_weight: Any = None, *, target: int | str = 0
+    ) -> Influence:
+        """Return each fitted row's residual, leverage and influence.
+
+        Parameters
+        ----------
+        X, y, sample_weight : arrays or frames
+            The rows that were fitted. Any others are refused.
+        target : int or str, default 0
+            The place or the name of the target, if there are several.
+
+        Returns
+        -------
+        Influence
+            It has an array for each measure.
+
+        Examples
+        --------
+        >>> x, y = [0, 1, 2, 3, 9], [1, 2, 2, 4, 5]
+        >>> int(fastreg.fit(x, y).influence(x, y).cooks_distance.argmax())
+        4
+        """
+        from fastreg._inference.influence import influence_of, influence_scoring, row_scores
+
+        system = self._system(_target_place(target, self._fitted().schema))
+        source = to_source(X, y, sample_weight)
+        self._like_the_fit(source)
+        scoring = influence_scoring(system, source.backend(self.backend, self.n_jobs))
+        parts = source.reduce(partial(row_scores, scoring), operator.add)
+        return influence_of(system, parts, self._backend().threads)
+
+    def vif(self) -> dict[str, float]:
+        """Return each feature's variance inflation factor. It needs no rows.
+
+        Returns
+        -------
+        dict of str to float
+            A feature that the others determine has infinity.
+
+        Examples
+        --------
+        >>> model = fastreg.fit([[0, 0], [1, 1], [2, 1], [3, 3]], [1, 2, 2, 4])
+        >>> round(model.vif()["x0"], 2)
+        6.79
+        """
+        from fastreg._inference.inflation import inflation_factors
+
+        names = self._fitted().schema.names()
+        return inflation_factors(self._bread(), {name: [j] for j, name in enumerate(names)})
 
     def predict_interval(
         self, X: Any, *, level: float = 0.95, kind: str = "prediction", sample_weight: Any = None

@@ -18,6 +18,7 @@ def schema_state(schema: Schema) -> State:
         "target_labels": schema.target_labels,
         "flat_features": schema.flat_features,
         "flat_target": schema.flat_target,
+        "weighted": schema.is_weighted,
     }
 
 
@@ -33,7 +34,8 @@ def restore_schema(state: State) -> Schema:
             raise ValueError("its list of columns is damaged")
     if any(flat and count != 1 for flat, count in zip(is_flat, counts, strict=True)):
         raise ValueError("its list of columns is damaged")
-    return Schema(*counts, labels[0], labels[1], is_flat[0], is_flat[1])
+    is_weighted = typed("columns", state.get("weighted", False), bool)
+    return Schema(*counts, labels[0], labels[1], is_flat[0], is_flat[1], is_weighted)
 
 
 def sums_state(sums: Sums) -> State:

@@ -60,7 +60,7 @@ def outer_products(matrix: Any, backend: Backend, weights: Floats | None = None)
     return Twofold(in_units(sums, Units.plain(size, 0)).cross)
 
 
-def _small_sample_factor(groups: int, n_rows: int, df_residual: int) -> np.float64:
+def small_sample_factor(groups: int, n_rows: int, df_residual: int) -> np.float64:
     return np.float64(groups / (groups - 1) * (n_rows - 1) / max(df_residual, 1))
 
 
@@ -165,8 +165,9 @@ class Clustered:
             raise ValueError(f"every row is in one cluster{which}; errors need at least two")
         sizes = [f"{count:,} clusters" for count in counts]
         described = [f"{size} of {name}" for size, name in zip(sizes, self.names, strict=False)]
+        factor = small_sample_factor(groups, scored.n_rows, df_residual + self.nested)
         return Meat(
-            matrix * _small_sample_factor(groups, scored.n_rows, df_residual + self.nested),
+            matrix * factor,
             groups - 1,
             scored.n_rows,
             scored.rss,
@@ -174,6 +175,7 @@ class Clustered:
             detail=" and ".join(described or sizes),
             n_clusters=counts,
             is_of_totals=True,
+            factor=factor,
         )
 
 
@@ -276,14 +278,16 @@ class Lagged:
         matrix, periods, lags, scored = read(fitted, scoring)
         if periods < 2:
             raise ValueError(f"every row is in one period, and cov={self.cov!r} needs at least two")
+        factor = small_sample_factor(periods, scored.n_rows, df_residual)
         return Meat(
-            matrix * _small_sample_factor(periods, scored.n_rows, df_residual),
+            matrix * factor,
             periods - 1,
             scored.n_rows,
             scored.rss,
             name="Newey-West" if self.cov == "HAC" else "Driscoll-Kraay",
             detail=f"{lags:,} {'lag' if lags == 1 else 'lags'}, {periods:,} periods",
             is_of_totals=self.cov == "DK",
+            factor=factor,
         )
 
     def _by_row(self, fitted: FittedRows, scoring: Scoring) -> tuple[Twofold, int, int, Scored]:

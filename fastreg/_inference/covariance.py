@@ -22,6 +22,8 @@ from fastreg._inputs.source import Source
 from fastreg._moments.coded_sums import sum_coded
 from fastreg._moments.passes import read_in_range
 
+OTHER_ROWS = "these are not the rows that the model was fitted on"
+
 
 class FittedRows(NamedTuple):
     """The fitted rows, and how to read them again."""
@@ -43,6 +45,7 @@ class Meat(NamedTuple):
     n_clusters: list[int] | None = None
     # The totals of G clusters or periods span only G − 1 directions.
     is_of_totals: bool = False
+    factor: float = 1.0  # for small samples
 
 
 class Covariance(Protocol):
@@ -64,7 +67,7 @@ class Heteroscedastic:
         meat = fitted.source.reduce(per_part, _add)
         factor = meat.n_rows / max(df_residual, 1) if self.name == "HC1" else 1.0
         return meat._replace(
-            matrix=meat.matrix * np.float64(factor), df=df_residual, name=self.name
+            matrix=meat.matrix * np.float64(factor), df=df_residual, name=self.name, factor=factor
         )
 
 

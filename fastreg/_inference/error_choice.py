@@ -6,7 +6,7 @@ from fastreg._base import options
 from fastreg._inference.correlated import MAX_WAYS
 from fastreg._inputs.rows import NO_LABELS, Labels
 
-COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC", "DK")
+COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "CR3", "HAC", "DK")
 # Beyond this, places in a panel could overflow.
 MAX_LAGS = 10**9
 
@@ -21,8 +21,10 @@ def choose_errors(cov: Any, clusters: list[Any], lags: Any, time: Any, unit: Any
     if cov is None:
         cov = "cluster" if clusters else "classical"
     options.choice("cov", cov, COVARIANCES)
-    if clusters and cov != "cluster":
-        raise ValueError(f"cluster goes with cov='cluster', and here cov is {cov!r}")
+    if cov == "CR3" and len(clusters) != 1:
+        raise ValueError("cov='CR3' needs cluster, with just one column")
+    if clusters and cov not in ("cluster", "CR3"):
+        raise ValueError(f"cluster goes with cov='cluster' or cov='CR3', and here cov is {cov!r}")
     if cov == "cluster" and not clusters:
         raise ValueError("cov='cluster' needs cluster")
     if len(clusters) > MAX_WAYS:

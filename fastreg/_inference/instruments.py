@@ -9,17 +9,22 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._backends.lazy_columns import single_columns
+from fastreg._backends.lazy_columns import Part, single_columns
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import FAST_ERROR, PROMISE, Sums
 from fastreg._base.twofold import EPSILON, Twofold
 from fastreg._inference.bread import Bread
+from fastreg._inference.instrument_checks import (
+    Roles,
+    Stages,
+    checks_of,
+    endogeneity,
+    overidentification,
+)
 from fastreg._inference.system import System
-from fastreg._inference.wald import correlation_of, wald_test
 from fastreg._inputs.argument import Argument
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
@@ -38,21 +43,6 @@ from fastreg._solvers.direct.normal import solve
 WEAK_F = 10
 # X̂ and y* are written in float64 if its rounding is under this share of their own parts.
 FLOAT_ROUNDING = 1e-11
-
-
-class Roles(NamedTuple):
-    """The places of the features: the endogenous come first, then the exogenous, then the rest."""
-
-    endogenous: list[int]
-    exogenous: list[int]
-    instruments: list[int]
-
-
-class _Stages(NamedTuple):
-    first: Bread
-    second: Bread
-    combinations: Combinations  # They make X̂ and then y*.
-    roles: Roles
 
 
 def _chosen(argument: Argument, places: list[int], count: int) -> Argument:
@@ -75,6 +65,30 @@ def _first_stage_rows(roles: Roles, rows: Rows) -> Rows:
     return Rows(X, _chosen(rows.X, roles.endogenous, rows.count), rows.weights, labels=rows.labels)
 
 
+def _combined(
+    rows: Rows, combinations: Combinations, precise: bool, backend: Backend
+) -> list[Part]:
+    assert rows.y is not None
+    old = _beside(rows.X, rows.y)
+    new = None if precise else lazy_combinations(old, combinations)
+    return new or single_columns([combined_columns(old, combinations, precise, backend)])
+
+
+def _augmented_rows(
+    kept: list[int],
+    fitted: Combinations,
+    epsilon: list[float],
+    precise: bool,
+    backend: Backend,
+    rows: Rows,
+) -> Rows:
+    own = _chosen(rows.X, kept, rows.count)
+    parts = own.parts + _combined(rows, fitted, precise, backend)
+    return Rows(
+        Argument("X", parts, own.epsilon + epsilon, 2), rows.y, rows.weights, labels=rows.labels
+    )
+
+
 def _second_stage_rows(
     roles: Roles,
     combinations: Combinations,
@@ -84,9 +98,7 @@ def _second_stage_rows(
     rows: Rows,
 ) -> Rows:
     assert rows.y is not None
-    old = _beside(rows.X, rows.y)
-    new = None if precise else lazy_combinations(old, combinations)
-    new = new or single_columns([combined_columns(old, combinations, precise, backend)])
+    new = _combined(rows, combinations, precise, backend)
     fitted = _chosen(rows.X, roles.endogenous, rows.count)._replace(
         parts=[*new[:-1]], epsilon=epsilon[:-1]
     )
@@ -124,7 +136,7 @@ def _with_independent_instruments(
 
 def _fit_stages(
     sums: Sums, roles: Roles, intercept: bool, absorbed: int, backend: Backend
-) -> _Stages:
+) -> Stages:
     roles = _with_independent_instruments(sums, roles, intercept, absorbed, backend)
     endogenous, exogenous, instruments = roles
     y = sums.features
@@ -138,7 +150,7 @@ def _fit_stages(
     mean = Twofold(sums.mean)
     replaced = [*endogenous, y]
 
-    def second_stage() -> tuple[Bread, Combinations]:
+    def second_stage() -> tuple[Bread, Combinations, Sums]:
         new_mean = mean[replaced] if intercept else (factors * mean).sum()
         combinations = Combinations(
             factors, mean, new_mean, sums.units.columns, sums.units.columns[replaced]
@@ -154,12 +166,13 @@ def _fit_stages(
             terms @ sums.rounding(), sizes, out=np.zeros(m + 1), where=sizes > 0
         )
         chosen = of_columns(joined, [*range(y + 1, y + 1 + m), *exogenous], [y + 1 + m])
-        return Bread(chosen, intercept, backend, absorbed), combinations
+        return Bread(chosen, intercept, backend, absorbed), combinations, joined
 
     slopes = second_stage()[0].precise_slopes()[0, :m]
     factors[m] = factors[m] + (factors[:m].T * slopes).sum()
     factors[m, endogenous] = -slopes
-    return _Stages(first, *second_stage(), roles)
+    second, combinations, joined = second_stage()
+    return Stages(first, second, combinations, roles, joined)
 
 
 def _keeps_the_promise(bread: Bread) -> bool:
@@ -169,26 +182,13 @@ def _keeps_the_promise(bread: Bread) -> bool:
     )
 
 
-def _needs_precise_rows(sums: Sums, stages: _Stages) -> bool:
+def _needs_precise_rows(sums: Sums, stages: Stages) -> bool:
     second = stages.second
     factors, _, new_mean, *_ = stages.combinations
     rounding = EPSILON * (abs(factors.hi) @ sums.spread() + abs(new_mean.hi))
     own = second.sums.spread()[: len(rounding)] / math.sqrt(second.inflation)
     own[-1] = math.sqrt(second.rss[0] / sums.weight[0])
     return bool((rounding > FLOAT_ROUNDING * own).any())
-
-
-def _first_stage_f(system: System, count: int) -> float:
-    """Return the Wald F of the excluded instruments, which are the last `count` features."""
-    errors = system.errors
-    coef = system.bread.solution.theta[system.target, -count:]
-    std_error = errors.std_error[-count:]
-    if not (std_error > 0).all():
-        return np.inf if coef.any() and not np.isnan(std_error).any() else np.nan
-    correlation = correlation_of(errors.correlation, errors.factored, np.arange(-count, 0))
-    return wald_test(
-        np.eye(count), np.zeros(count), coef, std_error, correlation, system.bread.backend
-    ).f
 
 
 def two_stage(
@@ -211,9 +211,9 @@ def two_stage(
         backend,
     )
     if not (_keeps_the_promise(stages.first) and _keeps_the_promise(stages.second)):
-        precise = sum_source(rows, backend, Need.PRECISE)
-        assert precise is not None
-        sums = precise._replace(epsilon=sums.epsilon)
+        resummed = sum_source(rows, backend, Need.PRECISE)
+        assert resummed is not None
+        sums = resummed._replace(epsilon=sums.epsilon)
         stages = _fit_stages(sums, roles, intercept, absorbed, backend)
     roles = stages.roles
 
@@ -224,17 +224,29 @@ def two_stage(
     first_schema = schema_of(roles.exogenous + roles.instruments, roles.endogenous)
     first = make_system(stages.first, first_schema, rows.map(partial(_first_stage_rows, roles)))
     m = len(roles.endogenous)
-    f = [_first_stage_f(replace(first, target=j), len(roles.instruments)) for j in range(m)]
+    f = [replace(first, target=j).wald_f(len(roles.instruments)) for j in range(m)]
 
     epsilon = stages.second.sums.epsilon[[*range(m), -1]].tolist()
-    to_second = partial(
-        _second_stage_rows,
-        roles,
-        stages.combinations,
-        epsilon,
-        _needs_precise_rows(sums, stages),
-        backend,
-    )
+    precise = _needs_precise_rows(sums, stages)
+    second_rows = partial(_second_stage_rows, roles, stages.combinations, epsilon, precise, backend)
     second_schema = schema_of(roles.endogenous + roles.exogenous, [-1])
-    second = make_system(stages.second, second_schema, rows.map_on_read(to_second))
-    return replace(second, structural=sums, first_stage_f=np.array(f))
+    second = make_system(stages.second, second_schema, rows.map_on_read(second_rows))
+
+    # The fit of y on X and X̂ has the same test of X̂ as that on X has of the first residuals.
+    n = sums.features
+    kept = roles.endogenous + roles.exogenous
+    both = of_columns(stages.joined, [*kept, *range(n + 1, n + 1 + m)], [n])
+    to_fitted = stages.combinations.first(m)
+    both_rows = rows.map_on_read(
+        partial(_augmented_rows, kept, to_fitted, epsilon[:m], precise, backend)
+    )
+    bread = Bread(both, intercept, backend, absorbed)
+    if not _keeps_the_promise(bread):
+        resummed = sum_source(both_rows, backend, Need.PRECISE)
+        assert resummed is not None
+        bread = Bread(resummed._replace(epsilon=both.epsilon), intercept, backend, absorbed)
+    augmented = make_system(bread, Schema(len(kept) + m, 1, None, None, False, True), both_rows)
+    given = replace(second, schema=schema_of(list(range(n)), [-1]), rows=rows)
+    spare = overidentification(stages, given, sums.units)
+    checks = checks_of(np.array(f), stages, spare, endogeneity(augmented, m))
+    return replace(second, structural=sums, checks=checks)

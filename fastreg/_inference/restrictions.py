@@ -5,18 +5,25 @@ from typing import Any
 
 import numpy as np
 
+from fastreg._base.text import printable
 from fastreg._base.types import Floats
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
 
+MAX_BRACKETS = 200
+
+
 def _tokens(text: str, names: list[str]) -> list[str | float | int]:
     """Return operators, numbers, and the places of terms. A name may itself hold = or *."""
     places = {name: place for place, name in enumerate(names)}
-    longest_first = sorted((name for name in names if name and name in text), key=len, reverse=True)
+    places = {printable(name): place for name, place in places.items()} | places
+    longest_first = sorted(
+        (name for name in places if name and name in text), key=len, reverse=True
+    )
     known = "|".join(map(re.escape, longest_first)) or "(?!)"
     pattern = re.compile(
-        rf"\s*(?:`([^`]*)`|({known})(?![\w.])|({_NUMBER})|(==?|[-+*/,])|(\S[\w.]*))"
+        rf"\s*(?:`([^`]*)`|({known})(?![\w.])|({_NUMBER})|(==?|[-+*/,()])|(\S[\w.]*))"
     )
     tokens: list[str | float | int] = []
     for quoted, name, number, operator, other in pattern.findall(text):
@@ -39,35 +46,58 @@ def _split(tokens: list[Any], mark: str) -> list[list[Any]]:
     return parts
 
 
-def _side(tokens: list[Any], size: int, text: str) -> Floats:
-    """Return the factor of each term, and then the constant."""
-    row = np.zeros(size + 1)
-    factor = 1.0
-    place = size
-    pending = "*"
-    for token in [*tokens, "+", None]:
-        if token is None:
-            return row
-        if not isinstance(token, str) and pending:
-            if isinstance(token, float) and (token or pending == "*"):
-                factor = factor * token if pending == "*" else factor / token
-            elif isinstance(token, int) and place == size and pending == "*":
-                place = token
+class _Combination:
+    """It parses a sum into the factor of each term, and then the constant."""
+
+    def __init__(self, tokens: list[Any], size: int, text: str) -> None:
+        self.tokens = [None, *reversed(tokens)]
+        self.size = size
+        self.refusal = ValueError(
+            f"{text!r} is not linear in the terms, as 'a = 0, b = 2*c' and '(a + b)/2' are"
+        )
+        if tokens.count("(") > MAX_BRACKETS:
+            raise ValueError(f"the limit on the brackets in an equation is {MAX_BRACKETS}")
+
+    def whole(self, ending: str | None = None) -> Floats:
+        row = self._product()
+        while self.tokens[-1] in ("+", "-"):
+            row = row + self._product()
+        if self.tokens.pop() != ending:
+            raise self.refusal
+        return row
+
+    def _product(self) -> Floats:
+        row = self._signed()
+        while self.tokens[-1] in ("*", "/"):
+            divides = self.tokens.pop() == "/"
+            other = self._signed()
+            if not other[:-1].any() and (other[-1] or not divides):
+                row = row / other[-1] if divides else row * other[-1]
+            elif not (divides or row[:-1].any()):
+                row = other * row[-1]
             else:
-                break
-            pending = ""
-        elif token in ("+", "-"):
-            if not pending:
-                row[place] += factor
-                factor = 1.0
-                place = size
-                pending = "*"
-            factor *= -1 if token == "-" else 1
-        elif isinstance(token, str) and not pending:
-            pending = token
+                raise self.refusal
+        return row
+
+    def _signed(self) -> Floats:
+        sign = 1
+        while (token := self.tokens.pop()) in ("+", "-"):
+            sign *= -1 if token == "-" else 1
+        if token == "(":
+            return sign * self.whole(")")
+        row = np.zeros(self.size + 1)
+        if isinstance(token, float):
+            row[-1] = sign * token
+        elif isinstance(token, int):
+            row[token] = sign
         else:
-            break
-    raise ValueError(f"{text!r} is not a list of linear equations, such as 'a = 0, b = 2*c'")
+            raise self.refusal
+        return row
+
+
+def parse_combination(text: str, names: list[str]) -> Floats:
+    """Return the factor of each term, and then the constant."""
+    return _Combination(_tokens(text, names), len(names), text).whole()
 
 
 def parse_restrictions(text: str, names: list[str]) -> tuple[Floats, Floats]:
@@ -75,9 +105,9 @@ def parse_restrictions(text: str, names: list[str]) -> tuple[Floats, Floats]:
     rows: list[Floats] = []
     for equation in _split(_tokens(text, names), ","):
         parts = _split(equation, "=")
-        if not all(part and not isinstance(part[-1], str) for part in parts):
+        if not all(part and part[-1] not in ("+", "-", "*", "/") for part in parts):
             raise ValueError(f"{text!r} has an equation that is not finished")
-        first, *others = (_side(part, len(names), text) for part in parts)
+        first, *others = (_Combination(part, len(names), text).whole() for part in parts)
         rows += [first - other for other in others] or [first]
     matrix = np.array(rows)
     return matrix[:, :-1], -matrix[:, -1]

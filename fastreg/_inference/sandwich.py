@@ -166,7 +166,7 @@ def _in_float64(
         )
     ):
         return None
-    f = _overall_f(bread, bread.white_slopes(target, False), Twofold.of(white), FAST_ERROR**0.5)
+    f = overall_f(bread, bread.white_slopes(target, False), Twofold.of(white), FAST_ERROR**0.5)
     errors = errors_of(
         bread, target, to_theta, white, vcov, np.array(bread.df_residual > 0), f, meat.df
     )
@@ -188,7 +188,7 @@ def _precisely(bread: Bread, target: int, covariance: Covariance, fitted: Fitted
     known = PRECISE_ERROR * cancelled <= LAST_TOLERANCE * abs(vcov.diagonal())
     # An error that is zero, to within the rounding of the data, is known too.
     known |= PRECISE_ERROR * cancelled <= EPSILON**2 * _residual_terms(bread, model) * unit
-    f = _overall_f(bread, bread.white_slopes(target, True), meat.matrix, PRECISE_ERROR**0.5)
+    f = overall_f(bread, bread.white_slopes(target, True), meat.matrix, PRECISE_ERROR**0.5)
     if meat.full is not None:
         # A full row's residual says nothing, so whatever it bears on has no error.
         influence = inner(to_theta, Twofold(meat.full).T).hi
@@ -201,7 +201,7 @@ def _precisely(bread: Bread, target: int, covariance: Covariance, fitted: Fitted
     return _described(errors, meat, bread, bool(clipped))
 
 
-def _overall_f(bread: Bread, white_slopes: Twofold, white: Twofold, resolution: float) -> float:
+def overall_f(bread: Bread, white_slopes: Twofold, white: Twofold, resolution: float) -> float:
     """Return the F of all the slopes. `white` is their covariance in white coordinates."""
     matrix = white[1:, 1:]
     inner = bread.backend.inner

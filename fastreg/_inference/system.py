@@ -11,12 +11,17 @@ import numpy as np
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
 from fastreg._base.twofold import Twofold
-from fastreg._base.types import Array, Floats
+from fastreg._base.types import Array
+from fastreg._effects.dummies import Nesting
 from fastreg._inference.bread import Bread
+from fastreg._inference.cluster_sums import ClusterSums, cluster_sums
 from fastreg._inference.correlated import Clustered, Lagged
 from fastreg._inference.covariance import Covariance, FittedRows, Heteroscedastic
 from fastreg._inference.error_choice import ErrorChoice
+from fastreg._inference.few_clusters import jackknife_errors
+from fastreg._inference.outcomes import InstrumentChecks
 from fastreg._inference.sandwich import Errors, errors_of, sandwich
+from fastreg._inference.wald import correlation_of, wald_test
 from fastreg._inputs.schema import Schema
 from fastreg._inputs.source import Source
 
@@ -28,7 +33,8 @@ class Absorption(NamedTuple):
     nested: int  # The rank of those that are nested in a cluster, less one.
     terms: Array  # Whether each feature was absorbed.
     before: Sums  # Those of the columns as they were given, without cross-products.
-    has_constant: bool = True  # It is False for slopes alone, with no intercept.
+    has_constant: bool  # It is False for slopes alone, with no intercept.
+    nesting: Nesting
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +51,7 @@ class System:
     absorption: Absorption | None = None
     # With instruments, the bread is that of the second stage. These are the sums before it.
     structural: Sums | None = None
-    first_stage_f: Floats | None = None
+    checks: InstrumentChecks | None = None
 
     @property
     def covariance(self) -> Covariance | None:
@@ -53,7 +59,7 @@ class System:
         cov, lags, labels = self.choice
         if cov == "classical":
             return None
-        if cov == "cluster":
+        if cov in ("cluster", "CR3"):
             return Clustered(self.cluster_names, self.absorption.nested if self.absorption else 0)
         if cov in ("HAC", "DK"):
             return Lagged(cov, lags, labels.time is not None, self.bread.sums.n_rows)
@@ -104,8 +110,29 @@ class System:
     @cached_property
     def errors(self) -> Errors:
         """The standard errors under the chosen covariance. Any but the classical read the rows."""
+        if self.choice.cov == "CR3":
+            return jackknife_errors(self.bread, self.target, self.by_cluster(), self.cluster_names)
         if (covariance := self.covariance) is None:
             return self._classical_errors()
+        return sandwich(self.bread, self.target, covariance, self.fitted_rows)
+
+    @property
+    def fitted_rows(self) -> FittedRows:
         assert self.rows is not None
-        fitted = FittedRows(self.rows, self.reader or self.bread.backend, self.schema)
-        return sandwich(self.bread, self.target, covariance, fitted)
+        return FittedRows(self.rows, self.reader or self.bread.backend, self.schema)
+
+    def by_cluster(self) -> ClusterSums:
+        """Read the rows, and return each cluster's share of the sums."""
+        nesting = self.absorption.nesting if self.absorption else None
+        return cluster_sums(self.bread, self.target, self.fitted_rows, nesting)
+
+    def wald_f(self, count: int) -> float:
+        """Return the Wald F that the last few slopes are all zero."""
+        errors = self.errors
+        coef = self.bread.solution.theta[self.target, -count:]
+        std_error = errors.std_error[-count:]
+        if not (std_error > 0).all():
+            return np.inf if coef.any() and not np.isnan(std_error).any() else np.nan
+        correlation = correlation_of(errors.correlation, errors.factored, np.arange(-count, 0))
+        backend = self.bread.backend
+        return wald_test(np.eye(count), np.zeros(count), coef, std_error, correlation, backend).f

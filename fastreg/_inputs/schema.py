@@ -40,12 +40,16 @@ class Schema(NamedTuple):
     target_labels: ColumnNames | None
     flat_features: bool  # X was 1-D
     flat_target: bool  # y was 1-D
+    is_weighted: bool = False
 
     @staticmethod
     def of(rows: Rows) -> Schema:
         X = rows.X
         y = rows.y or rows.X
-        return Schema(rows.features, rows.targets, _labels(X), _labels(y), X.ndim < 2, y.ndim < 2)
+        is_weighted = rows.weights is not None
+        return Schema(
+            rows.features, rows.targets, _labels(X), _labels(y), X.ndim < 2, y.ndim < 2, is_weighted
+        )
 
     def names(self) -> list[str]:
         if self.labels and any(isinstance(label, str) for label in self.labels):
@@ -80,4 +84,5 @@ class Schema(NamedTuple):
         return self._replace(
             labels=self.labels or other.labels,
             target_labels=self.target_labels or other.target_labels,
+            is_weighted=self.is_weighted or other.is_weighted,
         )

@@ -39,8 +39,6 @@ class Census(NamedTuple):
         nested = set()
         pairs = product(range(len(spec.formula.effects)), spec.labels.clusters)
         for (effect, cluster), nest in zip(pairs, self.nests, strict=True):
-            if effect >= spec.formula.n_intercepts:
-                continue
             if spec.formula.effects[effect] == cluster:
                 nested.add(effect)
             elif nest:

@@ -10,9 +10,10 @@ import numpy as np
 
 from fastreg._backends.protocol import Backend
 from fastreg._base.types import Floats
+from fastreg._effects.dummies import Nesting
 from fastreg._effects.effect_values import Effects, effects_of, with_slopes
 from fastreg._effects.graph import rank_of
-from fastreg._effects.slopes import sloped_effects
+from fastreg._effects.slopes import parts_of, sloped_effects
 from fastreg._effects.within import Within, absorb
 from fastreg._estimators.fit_warnings import advising
 from fastreg._estimators.linear import LinearRegression, regression_of
@@ -20,7 +21,8 @@ from fastreg._formula.design import Design
 from fastreg._formula.terms import INDICATORS, VALUES
 from fastreg._inference.bread import Bread
 from fastreg._inference.estimable import Relation, relation_of
-from fastreg._inference.instruments import Roles, two_stage
+from fastreg._inference.instrument_checks import Roles
+from fastreg._inference.instruments import two_stage
 from fastreg._inference.system import Absorption, System
 from fastreg._inputs.schema import Schema
 from fastreg._inputs.source import Source
@@ -52,6 +54,7 @@ def _system(
     rows: Source,
 ) -> System:
     names = tuple("^".join(names) for names in spec.labels.clusters)
+    schema = schema._replace(is_weighted=spec.weights is not None)
     return System(bread, schema, 0, spec.errors, rows, reader, names, absorption)
 
 
@@ -125,7 +128,9 @@ def _absorption(sample: Sample, within: Within, features: int) -> tuple[Absorpti
     sizes = selection.cells.sizes
     count = formula.n_intercepts
     rank = rank_of(list(range(count)), sizes, selection.components)
-    nested = rank_of(selection.nested_effects, sizes, selection.components)
+    nested = rank_of(
+        [k for k in selection.nested_effects if k < count], sizes, selection.components
+    )
     parts = []
     for k, (name, *slopes) in enumerate(formula.effect_names()):
         rank += len(slopes) * sizes[k]
@@ -133,7 +138,11 @@ def _absorption(sample: Sample, within: Within, features: int) -> tuple[Absorpti
             parts.append((name, sizes[k]))
         parts += [(each, sizes[k]) for each in slopes]
     absorbed = within.absorbed[:features]
-    return Absorption(tuple(parts), max(nested - 1, 0), absorbed, within.before, count > 0), rank
+    all_parts = parts_of(count, [len(each.factors) for each in formula.slopes])
+    nesting = Nesting(selection.cells, all_parts, selection.nested_effects, selection.census.n_rows)
+    return Absorption(
+        tuple(parts), max(nested - 1, 0), absorbed, within.before, count > 0, nesting
+    ), rank
 
 
 def _effects(sample: Sample, within: Within, slopes: Floats, by_name: bool) -> Effects:

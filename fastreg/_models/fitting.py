@@ -185,5 +185,6 @@ def model_of(
             summary,
             absorbed,
             found.relation,
+            system.bread.centred_sums if system and not found.estimator._fitted().sums else None,
         )
     )

@@ -9,7 +9,9 @@ from fastreg._base.types import Floats
 from fastreg._formula.design import values_of
 from fastreg._formula.terms import VALUES, Factor
 from fastreg._inputs.batch import Batch
-from fastreg._io.read_options import ReadOptions
+from fastreg._inputs.columns import CATEGORY
+from fastreg._io.frame_data import FrameData
+from fastreg._io.read_options import ReadOptions, Rereading
 from fastreg._models.predicting import BatchPredictor
 from fastreg._models.table_model import TableModel
 
@@ -17,7 +19,7 @@ MAX_ROWS = 200_000
 
 
 class RowSample(NamedTuple):
-    x: Floats | None  # the model's only term, if it has just one, of numbers
+    x: Floats | None  # It is given if the model is a line or a curve.
     y: Floats
     fitted: Floats
     is_whole: bool
@@ -45,17 +47,26 @@ def _merge(a: tuple[int, Floats], b: tuple[int, Floats]) -> tuple[int, Floats]:
 
 
 def only_term(model: TableModel) -> list[Factor]:
-    """Return the factors of the model's only term, or none unless it is a line in one term."""
-    design = model._parts.table.design
-    is_line = (
-        len(design.terms) == 1
-        and not (model._parts.table.effects or model._parts.table.offset)
-        and all(f.coding == VALUES for f in design.terms[0])
-    )
-    return list(design.terms[0]) if is_line else []
+    """Return the factors of a line's only term, the only column of a curve, or else none."""
+    table = model._parts.table
+    terms = table.design.terms
+    if table.effects or not terms:
+        return []
+    if len(terms) == 1 and not table.offset and all(f.coding == VALUES for f in terms[0]):
+        return list(terms[0])
+    name, kind, _ = table.inputs[0]
+    return [Factor.of(name)] if len(table.inputs) == 1 and kind != CATEGORY else []
 
 
-def sample_of_rows(model: TableModel, source: Any, reading: dict[str, Any]) -> RowSample:
+def curve_at(model: TableModel, grid: Floats, level: float | None, new_row: bool) -> Floats:
+    """Return the predictions of a model of one column, beside any bounds."""
+    data = FrameData({}, model.estimator._backend())
+    has_bounds = model._parts.exact._fitted().sums is not None
+    (variable,), per_batch = model._prediction(data, level if has_bounds else None, new_row)
+    return per_batch(Batch({variable.name: grid}, {}, len(grid), str, data.backend)).values[0]
+
+
+def sample_of_rows(model: TableModel, source: Any, reading: Rereading) -> RowSample:
     with model._parts.table.opened(source, ReadOptions.of(reading), quietly=True) as data:
         per_batch = partial(_sample_batch, model._batch_predictor(data), only_term(model))
         table = model._parts.table

@@ -7,13 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastreg._backends.sums import Sums
 from fastreg._base.types import Array, Floats
 from fastreg._effects.effect_values import Effects
 from fastreg._estimators.gradient_descent import GradientDescent
 from fastreg._estimators.linear import LinearRegression
+from fastreg._estimators.saved_sums import restore_sums, sums_state
 from fastreg._formula.terms import Factor, factor_state
 from fastreg._formula.variables import Variable, variable_state
 from fastreg._inference.estimable import Relation
+from fastreg._inference.outcomes import InstrumentTest
 from fastreg._models.saved_tables import restore_table, table_state
 from fastreg._models.table_design import TableDesign
 from fastreg._report.summarising import tests_of
@@ -35,6 +38,39 @@ class ModelParts(NamedTuple):
     summary: Summary | None  # It is None if `exact` can give it.
     absorbed: list[int]  # The places of the terms that the effects absorb.
     relation: Relation | None  # It is None if there is none, or if `exact` can give it.
+    sums: Sums | None = None  # Those of the last stage, if `exact` has none.
+
+
+def _test_state(test: InstrumentTest | None) -> State | None:
+    if test is None:
+        return None
+    return {"name": test.name, "figures": np.array([test.statistic, test.p]), "df": test.df}
+
+
+def _restore_test(state: State | None) -> InstrumentTest | None:
+    if state is None:
+        return None
+    statistic, p = shaped("test", state["figures"], (2,), finite=False).tolist()
+    return InstrumentTest(
+        typed("test", state["name"], str), statistic, p, typed("test", state["df"], int)
+    )
+
+
+def _fields_of_version_3(state: State, size: int) -> dict[str, Any]:
+    weakness = state["cragg_donald"]
+    response = shaped(
+        "response", state["response"], (3 if len(state["response"]) else 0,), finite=False
+    )
+    return {
+        "_covariance": typed("covariance", state["covariance"], str),
+        "_factored": _restore_factored(state["factored"], size),
+        "cragg_donald": None
+        if weakness is None
+        else shaped("test", weakness, (1,), finite=False).item(),
+        "overidentification": _restore_test(state["overidentification"]),
+        "endogeneity": _restore_test(state["endogeneity"]),
+        "_response": tuple(response.tolist()),
+    }
 
 
 def _summary_state(summary: Summary) -> State:
@@ -54,6 +90,10 @@ def _summary_state(summary: Summary) -> State:
         "covariance": summary._covariance,
         "centred": summary._centred,
         "notes": summary._notes,
+        "cragg_donald": None if summary.cragg_donald is None else np.array([summary.cragg_donald]),
+        "overidentification": _test_state(summary.overidentification),
+        "endogeneity": _test_state(summary.endogeneity),
+        "response": np.array(summary._response),
     }
 
 
@@ -98,13 +138,14 @@ def _restore_summary(
         n_obs=typed("n_obs", state["n_obs"], int),
         df_residual=typed("df_residual", state["df_residual"], int),
         _title=title,
-        _covariance=covariance_in(title)
-        if version < 3
-        else typed("covariance", state["covariance"], str),
         _centred=typed("centred", state["centred"], bool),
         _notes=listed("notes", state["notes"], str),
         _effects=effects.listed() if effects else (),
-        _factored=None if version < 3 else _restore_factored(state["factored"], size),
+        **(
+            _fields_of_version_3(state, size)
+            if version > 2
+            else {"_covariance": covariance_in(title)}
+        ),
     )
 
 
@@ -118,6 +159,7 @@ def model_state(parts: ModelParts) -> State:
         absorbed=parts.absorbed,
         relation=None if parts.relation is None else parts.relation.state(),
         summary=None if parts.summary is None else _summary_state(parts.summary),
+        sums=parts.sums and sums_state(parts.sums),
         n_dropped=parts.n_dropped,
         notes=parts.notes,
     )
@@ -169,6 +211,9 @@ def restore_parts(state: State) -> ModelParts:
             [len(effects.each[part.effect].values) for part in effects.parts()] if effects else []
         )
         relation = Relation.restored(state["relation"], len(names), sizes)
+    sums = None
+    if version > 2 and state["sums"] is not None:
+        sums = restore_sums(state["sums"], fit.schema)
     formula = typed("formula", state["formula"], str, None)
     n_dropped = typed("n_dropped", state["n_dropped"], int)
     return ModelParts(
@@ -181,4 +226,5 @@ def restore_parts(state: State) -> ModelParts:
         summary,
         absorbed,
         relation,
+        sums,
     )

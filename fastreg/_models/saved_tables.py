@@ -26,6 +26,7 @@ def table_state(table: TableDesign) -> State:
         "offset": table.offset and factor_state(table.offset),
         "slopes": [list(map(factor_state, each.factors)) for each in table.slopes],
         "panel": table.panel and table.panel.state(),
+        "clusters": [list(names) for names in table.clusters],
         "literal_frames": table.takes_frames_literally,
         "layout": conventions.pop("layout", None),
         "na": conventions.pop("na", []),
@@ -59,6 +60,10 @@ def _with_keys_of_version_3(table: TableDesign, state: State) -> TableDesign:
         takes_frames_literally=typed("flag", state["literal_frames"], bool),
         offset=None if state["offset"] is None else restore_factor(state["offset"]),
         slopes=tuple(map(Slopes, slopes)),
+        clusters=tuple(
+            tuple(listed("clusters", own, str))
+            for own in listed("clusters", state["clusters"], list)
+        ),
         panel=None if state["panel"] is None else Panel.restored(state["panel"]),
     )
 
@@ -67,6 +72,7 @@ def _check_table(table: TableDesign) -> None:
     own = [table.response, *filter(None, [table.offset])]
     own += chain(*(each.factors for each in table.slopes))
     needed = uses_in([tuple(own)])
+    needed |= {(name, True) for names in table.clusters for name in names}
     if table.weights is not None:
         needed.add((table.weights, False))
     known = {variable.use for variable in [*table.read, *table.design.variables]}

@@ -105,7 +105,8 @@ def _own_sums(sums: Sums, places: list[int], intercept: bool, backend: Backend) 
 
 def _schema(sample: Sample) -> Schema:
     names = sample.coded.design.names
-    return Schema(len(names), 1, names, (sample.spec.formula.response.label,), False, True)
+    target = (sample.spec.formula.response.label,)
+    return Schema(len(names), 1, names, target, False, True, sample.spec.weights is not None)
 
 
 def _with_within(sample: Sample, places: list[int], shared: Within) -> Sample:

@@ -112,6 +112,8 @@ def _left_out_notes(errors: ErrorChoice, used: set[str], whole: str) -> list[str
 def _check_formula(formula: Formula, errors: ErrorChoice) -> None:
     if not (formula.terms or formula.intercept or formula.effects or formula.endogenous):
         raise ValueError("the formula has no terms, and no intercept")
+    if errors.cov == "CR3" and formula.endogenous:
+        raise ValueError("cov='CR3' is not offered with instruments; use cov='cluster'")
     if errors.cov in ("HC2", "HC3") and (formula.effects or formula.endogenous):
         raise ValueError(
             f"cov={errors.cov!r} is not offered with effects or instruments; use 'HC1', or cluster"

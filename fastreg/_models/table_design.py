@@ -16,7 +16,7 @@ from fastreg._formula.design import Design, values_of
 from fastreg._formula.formula import Slopes
 from fastreg._formula.terms import Factor, uses_in
 from fastreg._formula.variables import Variable
-from fastreg._inputs.batch import Batch
+from fastreg._inputs.batch import Batch, Grouped
 from fastreg._inputs.columns import CATEGORY
 from fastreg._inputs.source import Source
 from fastreg._io.column_names import Wanted
@@ -46,6 +46,7 @@ class TableDesign(NamedTuple):
     offset: Factor | None = None
     slopes: tuple[Slopes, ...] = ()
     panel: Panel | None = None
+    clusters: tuple[Grouped, ...] = ()
 
     @property
     def inputs(self) -> list[Variable]:
@@ -111,4 +112,5 @@ def table_design(
         formula.offset,
         formula.slopes,
         spec.panel,
+        spec.labels.clusters,
     )

@@ -15,16 +15,23 @@ from fastreg._base.types import Floats
 from fastreg._estimators.gradient_descent import GradientDescent
 from fastreg._estimators.linear import LinearRegression
 from fastreg._formula.variables import AS_NUMBER, Variable
+from fastreg._inference.bread import Bread
 from fastreg._inference.estimable import relation_of
+from fastreg._inference.inflation import inflation_factors
+from fastreg._inference.influence import Influence
 from fastreg._inputs.batch import Batch
 from fastreg._io.data import Data
 from fastreg._io.read_options import ReadOptions, Rereading, reads_tables
+from fastreg._models.checking import table_influence, wild_test
 from fastreg._models.predicting import BatchPredictor, BatchResult, each_row
 from fastreg._models.saved_models import ModelParts, model_state, restore_parts
 from fastreg._models.table_design import report
 from fastreg._moments.algebra import merge_any
+from fastreg._report.records import WildTest
 from fastreg._report.summarising import summarise, tests_of
 from fastreg._report.summary import Summary
+from fastreg._report.summary_text import summary_table
+from fastreg._report.term_columns import column_keys, term_columns
 from fastreg._solvers.predictions import Predictor
 from fastreg._storage.json_files import write_state
 from fastreg._storage.state import State
@@ -92,6 +99,26 @@ class TableModel:
     def __repr__(self) -> str:
         return f"<TableModel of {self.target!r} on {len(self.features):,} column(s)>"
 
+    def _repr_html_(self) -> str:
+        table = summary_table(self.summary())
+        lines = [f"Formula: {self.formula}"] if self.formula else []
+        lines += [*table.footer, *(f"Note: {note}" for note in self.notes)]
+        return table._replace(footer=lines).html()
+
+    def _described(self, summary: Summary) -> Summary:
+        """Return a summary with what only the table's design knows."""
+        table = self._parts.table
+        first = len(summary.names) - len(table.design.names)
+        return replace(
+            summary,
+            _terms=tuple(map(tuple, term_columns(table.design, first))),
+            _keys=(*summary.names[:first], *column_keys(table.design)),
+            _is_weighted=table.weights is not None,
+            _cluster_names=tuple("^".join(names) for names in table.clusters),
+            # An offset changes what was summed, and not the response.
+            _response=() if table.offset else summary._response,
+        )
+
     def summary(self, *, level: float = 0.95) -> Summary:
         """Return standard errors, tests and intervals, under the fit's own covariance."""
         level = options.number("level", level, most=1, strict=True)
@@ -99,6 +126,7 @@ class TableModel:
         if parts.summary and not parts.exact._fitted().is_sealed:
             raise ValueError("this model's estimator was fitted again, so its summary is stale")
         summary = parts.summary or summarise(parts.exact._system(), level)
+        summary = self._described(summary)
         if not (parts.summary or parts.descent):
             return summary
         coef = parts.descent.theta_ if parts.descent else summary.coef.copy()
@@ -215,6 +243,102 @@ class TableModel:
             raise ValueError("no row has both a response and a prediction")
         spread, miss = sums.units.columns_out(np.hypot(sums.spread(), [0, sums.mean[0, 1]]))
         return float(1 - (miss / spread) ** 2 if spread else miss == 0)
+
+    def vif(self) -> dict[str, float]:
+        """Return each term's variance inflation factor. It needs no rows.
+
+        With effects it is that of what they leave, and with instruments that of the second stage.
+
+        Returns
+        -------
+        dict of str to float
+            A term of several columns has the generalized factor. A dependent one has infinity.
+
+        Examples
+        --------
+        >>> data = {"y": [1, 2, 2, 4], "a": [0, 1, 2, 3], "b": [0, 1, 1, 3]}
+        >>> round(fastreg.ols("y ~ a + b", data).vif()["a"], 2)
+        6.79
+        """
+        parts = self._parts
+        fit = parts.exact._fitted()
+        if (sums := fit.sums or parts.sums) is None:
+            raise ValueError("this model was saved without the sums that vif needs; fit it again")
+        bread = Bread(sums, bool(fit.options["fit_intercept"]), parts.exact._backend())
+        terms = term_columns(parts.table.design, 0)
+        return inflation_factors(bread, {term.name: term.columns for term in terms})
+
+    @reads_tables
+    def influence(self, data: Any, **reading: Unpack[Rereading]) -> Influence:
+        """Return each row's residual, leverage and influence. Effects and instruments are refused.
+
+        Parameters
+        ----------
+        data : table
+            The rows that were fitted. Any others are refused.
+        na, not_na, sep, quote, decimal, thousands, date_format, encoding : optional
+            How files are spelled, as in `fit_table`.
+        skip, rows, sheet : optional
+            Where the table lies in a file, as in `fit_table`.
+        progress, n_jobs, backend : optional
+            As in `ols`.
+
+        Returns
+        -------
+        Influence
+            Its arrays are NaN for the rows that the fit dropped.
+
+        Examples
+        --------
+        >>> data = {"x": [0, 1, 2, 3, 9], "y": [1, 2, 2, 4, 5]}
+        >>> int(fastreg.ols("y ~ x", data).influence(data).cooks_distance.argmax())
+        4
+        """
+        return table_influence(self._parts, data, ReadOptions.of(reading))[0]
+
+    @reads_tables
+    def wild_test(
+        self,
+        restriction: str,
+        data: Any,
+        *,
+        draws: int = 9999,
+        seed: int = 0,
+        **reading: Unpack[Rereading],
+    ) -> WildTest:
+        """Test one restriction by the wild cluster bootstrap, with the null imposed.
+
+        Each draw gives every cluster's residuals a sign, and equals a literal refit.
+
+        Parameters
+        ----------
+        restriction : str
+            Such as "post = 0".
+        data : table
+            The rows that were fitted. Any others are refused.
+        draws : int, default 9999
+            The count of draws. If there are no more sets of signs than this, each is taken once.
+        seed : int, default 0
+            It fixes the draws.
+        na, not_na, sep, quote, decimal, thousands, date_format, encoding : optional
+            How files are spelled, as in `fit_table`.
+        skip, rows, sheet : optional
+            Where the table lies in a file, as in `fit_table`.
+        progress, n_jobs, backend : optional
+            As in `ols`.
+
+        Returns
+        -------
+        WildTest
+            Its `t`, `p` and `draws`.
+
+        Examples
+        --------
+        >>> data = {"y": [1, 3, 2, 6, 7, 7], "x": [1, 2, 2, 4, 4, 6], "g": list("aabbcc")}
+        >>> fastreg.ols("y ~ x", data, cluster="g").wild_test("x = 0", data).draws
+        8
+        """
+        return wild_test(self._parts, restriction, data, draws, seed, ReadOptions.of(reading))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, whole or not at all. `fastreg.load` opens it."""

@@ -25,6 +25,14 @@ class Combinations(NamedTuple):
     old_exponents: Array
     new_exponents: Array
 
+    def first(self, count: int) -> "Combinations":
+        """Return those that make the first few new columns."""
+        return self._replace(
+            factors=self.factors[:count],
+            new_mean=self.new_mean[:count],
+            new_exponents=self.new_exponents[:count],
+        )
+
 
 def with_combinations(
     sums: Sums, combinations: Combinations, error: Floats, epsilon: Floats, backend: Backend

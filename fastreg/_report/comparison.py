@@ -2,181 +2,174 @@
 
 from __future__ import annotations
 
-import html
 import math
-import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from fastreg._base import options
-from fastreg._base.text import printable
+from fastreg._base.text import list_names, matching
+from fastreg._report.model_lists import by_heading, rows_of, summary_of
+from fastreg._report.paper_table import LEGEND, STARS_LEGEND, Comparison
+from fastreg._report.rendering import TextRows
 from fastreg._report.summary import Summary
 
 STARS = (0.1, 0.05, 0.01)
-LEGEND = "Standard errors are in brackets."
-STARS_LEGEND = "* p < 0.1, ** p < 0.05, *** p < 0.01"
-_LATEX = {mark: "\\" + mark for mark in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # After a line break, [ and * would be taken for its options.
-    "*": "{*}",
-    "²": r"\textsuperscript{2}",
-}
-
-TextRows = list[list[str]]
 
 
-def summary_of(model: Any) -> Summary:
-    if isinstance(model, Summary):
-        return model
-    if not (
-        callable(getattr(model, "summary", None))
-        and isinstance(summary := model.summary(), Summary)
-    ):
-        raise TypeError(f"this needs a fitted model or its summary, not a {type(model).__name__}")
-    return summary
+class _Style(NamedTuple):
+    figures: str  # It is a format for numbers.
+    has_stars: bool
+    labels: Mapping[str, str]
+
+    def number(self, value: Any) -> str:
+        if value is None or math.isnan(value):
+            return ""
+        return f"{value:{self.figures}}"
+
+    def cell(self, value: Any) -> str:
+        if isinstance(value, bool | np.bool_):
+            return "yes" if value else "no"
+        if isinstance(value, Integral):
+            return f"{value:,}"
+        return self.number(value) if isinstance(value, Real | None) else str(value)
+
+    def label(self, *spellings: str) -> str:
+        """Return the new name of the first spelling that has one, or else of its factors."""
+        for name in spellings:
+            if name in self.labels:
+                return str(self.labels[name])
+        return ":".join(str(self.labels.get(part, part)) for part in spellings[0].split(":"))
 
 
-def by_heading(models: Any) -> Mapping[Any, Any]:
-    """Return models by heading, from one, a list, or a dict whose keys are the headings."""
-    if not isinstance(models, Mapping):
-        listed = [models] if hasattr(models, "summary") or isinstance(models, Summary) else models
-        models = {f"({k})": model for k, model in enumerate(listed, 1)}
-    if not models:
-        raise ValueError("there are no models to show")
-    return models
+def _shown_rows(spellings: list[list[str]], keep: Any, drop: Any) -> list[int]:
+    names = [name for each in spellings for name in each]
+    owners = [row for row, each in enumerate(spellings) for _ in each]
+    shown = set(owners)
+    if keep is not None:
+        shown = {owners[j] for j in matching(names, keep, "keep")}
+        if not shown:
+            raise ValueError(
+                f"keep matches no term; there are {list_names(list(dict.fromkeys(names)))}"
+            )
+    if drop is not None:
+        shown -= {owners[j] for j in matching(names, drop, "drop")}
+    return sorted(shown)
 
 
-def _stars(p: float) -> str:
-    return "*" * sum(p < bound for bound in STARS)
+def _term_cells(summary: Summary, j: int | None, style: _Style) -> tuple[str, str]:
+    if j is None:
+        return "", ""
+    if math.isnan(summary.coef[j]):
+        return "absorbed", ""
+    marks = "*" * sum(summary.p[j] < bound for bound in STARS) if style.has_stars else ""
+    return style.number(
+        summary.coef[j]
+    ) + marks, f"({style.number(summary.std_error[j]) or 'none'})"
 
 
-def _term_rows(summaries: list[Summary], digits: int, stars: bool) -> TextRows:
-    places = [{name: j for j, name in enumerate(each.names)} for each in summaries]
+def _term_rows(summaries: list[Summary], keep: Any, drop: Any, style: _Style) -> TextRows:
+    names, places = rows_of(summaries)
+    columns = [{row: j for j, row in enumerate(own)} for own in places]
+    pairs = list(zip(summaries, columns, strict=True))
+    spellings = [
+        [each.names[own[row]] for each, own in pairs if row in own] for row in range(len(names))
+    ]
     rows = []
-    for name in dict.fromkeys(name for each in summaries for name in each.names):
-        estimates = [name]
-        errors = [""]
-        for each, own in zip(summaries, places, strict=True):
-            if (j := own.get(name)) is None:
-                estimates.append("")
-                errors.append("")
-            else:
-                marks = _stars(each.p[j]) if stars else ""
-                estimates.append(f"{each.coef[j]:.{digits}g}{marks}")
-                errors.append(f"({each.std_error[j]:.{digits}g})")
-        rows += [estimates, errors]
+    for row in _shown_rows(spellings, keep, drop):
+        cells = [_term_cells(each, own.get(row), style) for each, own in pairs]
+        estimates, errors = zip(*cells, strict=True)
+        rows += [[style.label(*spellings[row]), *estimates], ["", *errors]]
     return rows
 
 
-def _fit_rows(summaries: list[Summary], digits: int) -> TextRows:
-    def numbers(*values: Any) -> str:
-        return ", ".join(f"{v:.{digits}g}" for v in values if v is not None and not math.isnan(v))
+def _fit_rows(summaries: list[Summary], further: Mapping[Any, Any], style: _Style) -> TextRows:
+    def listed(values: Any, show: Callable[[Any], str]) -> str:
+        return "" if values is None else ", ".join(map(show, values))
 
     absorbed = [dict(each._effects) for each in summaries]
     names = dict.fromkeys(name for own in absorbed for name in own)
     rows = [
-        [f"{name} effects", *("yes" if name in own else "no" for own in absorbed)] for name in names
+        [f"{style.label(name)} effects", *(style.cell(name in own) for own in absorbed)]
+        for name in names
     ]
+    for name, values in further.items():
+        if isinstance(values, str) or np.shape(np.array(values, object)) != (len(summaries),):
+            raise ValueError(f"the row {name!r} must be a list of {len(summaries)} values")
+        rows.append([str(name), *map(style.cell, values)])
     cells: dict[str, Callable[[Summary], str]] = {
-        "Standard errors": lambda each: each._covariance,
+        "Standard errors": lambda each: each._covariance.partition(" (")[0],
+        "Clustered by": lambda each: listed(each._cluster_names, style.label),
+        "Clusters": lambda each: listed(each.n_clusters, style.cell),
+        "Weighted": lambda each: "yes" if each._is_weighted else "",
         "N": lambda each: f"{each.n_obs:,}",
-        "R²": lambda each: numbers(each.r2),
-        "Within R²": lambda each: numbers(each.within_r2),
-        "First-stage F": lambda each: (
-            "" if each.first_stage_f is None else numbers(*each.first_stage_f)
-        ),
+        "R²": lambda each: style.number(each.r2),
+        "Within R²": lambda each: style.number(each.within_r2),
+        "First-stage F": lambda each: listed(each.first_stage_f, style.number),
     }
     for name, cell in cells.items():
         if any(values := list(map(cell, summaries))):
-            rows.append([name, *values])
+            rows.append([style.label(name), *values])
     return rows
 
 
-class Comparison:
-    """What `compare` returns. It prints as text, and shows as HTML in a notebook."""
+def compare(
+    models: Any,
+    *,
+    digits: int = 4,
+    stars: bool = True,
+    keep: str | list[str] | None = None,
+    drop: str | list[str] | None = None,
+    labels: Mapping[str, str] | None = None,
+    decimals: int | None = None,
+    rows: Mapping[str, Any] | None = None,
+) -> Comparison:
+    """Set models side by side, with one row for each term however it was spelled.
 
-    __module__ = "fastreg"
+    Parameters
+    ----------
+    models : model, list or dict
+        Fitted models or their summaries. The keys of a dict are the headings.
+    digits : int, default 4
+        The significant digits of each figure.
+    stars : bool, default True
+        Whether to mark p values under 0.1, 0.05 and 0.01.
+    keep, drop : str or list of str, optional
+        Names, or regular expressions that are sought in them, of the terms to show or to hide.
+    labels : dict, optional
+        New names for terms, responses, effects and clusters.
+    decimals : int, optional
+        A fixed count of decimals, in place of `digits`.
+    rows : dict, optional
+        Further rows by name, each with a value for every model.
 
-    def __init__(self, head: TextRows, terms: TextRows, fits: TextRows, legend: str) -> None:
-        self._sections = [
-            [list(map(printable, row)) for row in rows] for rows in (head, terms, fits)
-        ]
-        self._legend = legend
+    Returns
+    -------
+    Comparison
+        It prints, and converts to HTML, Markdown and LaTeX.
 
-    def _escaped(self, escape: Callable[[str], str]) -> list[TextRows]:
-        return [[list(map(escape, row)) for row in rows] for rows in self._sections]
-
-    def __repr__(self) -> str:
-        columns = zip(*(row for rows in self._sections for row in rows), strict=True)
-        first, *widths = (max(map(len, column)) for column in columns)
-        rule = "-" * (first + sum(widths) + 2 * len(widths))
-        lines = []
-        for rows in filter(None, self._sections):
-            lines += [
-                "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip()
-                for row in rows
-            ]
-            lines.append(rule)
-        return "\n".join([*lines, self._legend])
-
-    def to_html(self) -> str:
-        def tagged(rows: TextRows, tag: str) -> str:
-            cells = (
-                f"<th>{row[0]}</th>" + "".join(f"<{tag}>{cell}</{tag}>" for cell in row[1:])
-                for row in rows
-            )
-            return "".join(f"<tr>{row}</tr>" for row in cells)
-
-        head, terms, fits = self._escaped(html.escape)
-        # The classes stop notebooks from reading a pair of $ in a name as mathematics.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><table><thead>{tagged(head, "th")}</thead>'
-            f"<tbody>{tagged(terms, 'td')}</tbody><tbody>{tagged(fits, 'td')}</tbody></table>"
-            f"<p>{html.escape(self._legend)}</p></div>"
-        )
-
-    _repr_html_ = to_html
-
-    def to_markdown(self) -> str:
-        def escape(text: str) -> str:
-            return html.escape(re.sub(r"[\\`*_\[\]|$~]", r"\\\g<0>", text), quote=False)
-
-        first, *rest = (row for rows in self._escaped(escape) for row in rows)
-        lines = [first, ["---", *["--:"] * (len(first) - 1)], *rest]
-        return (
-            "\n".join(f"| {' | '.join(line)} |" for line in lines) + f"\n\n{escape(self._legend)}"
-        )
-
-    def to_latex(self) -> str:
-        """Return a tabular that needs no package."""
-
-        def escape(text: str) -> str:
-            return "".join(_LATEX.get(character, character) for character in text)
-
-        width = len(self._sections[0][0])
-        lines = [f"\\begin{{tabular}}{{l{'c' * (width - 1)}}}", r"\hline"]
-        for rows in filter(None, self._escaped(escape)):
-            lines += [*(" & ".join(row) + r" \\" for row in rows), r"\hline"]
-        legend = rf"\multicolumn{{{width}}}{{l}}{{\footnotesize {escape(self._legend)}}} \\"
-        return "\n".join([*lines, legend, r"\end{tabular}"])
-
-
-def compare(models: Any, *, digits: int = 4, stars: bool = True) -> Comparison:
-    """Return a column for each model or summary. The keys of a dict are their headings."""
-    digits = min(options.integer("digits", digits, 1), 17)
-    stars = options.flag("stars", stars)
+    Examples
+    --------
+    >>> data = {"y": [1, 3, 2, 6, 7, 7], "x": [1, 2, 2, 4, 4, 6]}
+    >>> table = fastreg.compare(fastreg.ols("y ~ x", data), labels={"x": "Dose"}, decimals=2)
+    >>> str(table).splitlines()[5].split()
+    ['Dose', '1.29***']
+    """
+    figures = f".{min(options.integer('digits', digits, 1), 17)}g"
+    if decimals is not None:
+        figures = f"z.{min(options.integer('decimals', decimals, 0), 17)}f"
+    for name, value in {"labels": labels, "rows": rows}.items():
+        if not isinstance(value, Mapping | None):
+            raise TypeError(f"{name} must be a dict, not a {type(value).__name__}")
+    style = _Style(figures, options.flag("stars", stars), labels or {})
     models = by_heading(models)
     summaries = list(map(summary_of, models.values()))
-    targets = [getattr(model, "target", "") for model in models.values()]
+    targets = [style.label(getattr(model, "target", "")) for model in models.values()]
     head = [["", *map(str, models)]]
     if any(targets):
         head.append(["", *targets])
     legend = f"{LEGEND} {STARS_LEGEND}" if stars else LEGEND
-    return Comparison(
-        head, _term_rows(summaries, digits, stars), _fit_rows(summaries, digits), legend
-    )
+    terms = _term_rows(summaries, keep, drop, style)
+    return Comparison(head, terms, _fit_rows(summaries, rows or {}, style), legend)

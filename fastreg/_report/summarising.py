@@ -1,5 +1,6 @@
 """From a fitted system to its summary."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -41,14 +42,29 @@ def tests_of(
 
 
 def weak_instrument_notes(system: System) -> list[str]:
-    if system.first_stage_f is None:
+    if (checks := system.checks) is None:
         return []
-    return [
+    notes = [
         f"the instruments for {name!r} are weak: their first-stage F is {f:.3g}, which is under "
         f"{WEAK_F}"
-        for name, f in zip(system.schema.names(), system.first_stage_f, strict=False)
+        for name, f in zip(system.schema.names(), checks.first_stage_f, strict=False)
         if f < WEAK_F
     ]
+    is_said = len(notes) == len(checks.first_stage_f) == 1
+    if checks.cragg_donald < WEAK_F and not is_said:
+        notes.append(
+            f"the instruments are jointly weak: their Cragg-Donald F is {checks.cragg_donald:.3g}, "
+            f"which is under {WEAK_F}"
+        )
+    return notes
+
+
+def _response_of(system: System) -> tuple[float, ...]:
+    sums = system.absorption.before if system.absorption else system.structural
+    sums = sums or system.bread.centred_sums
+    column = len(sums.units.features) + system.target
+    mean, spread = (sums.units.columns_out(each)[column] for each in (sums.mean[0], sums.spread()))
+    return float(np.ldexp(sums.weight[0], sums.units.weight)), float(mean), float(spread)
 
 
 def _is_perfect(system: System) -> bool:
@@ -71,10 +87,16 @@ def _notes(system: System, names: list[str], std_error: Floats) -> list[str]:
             name for name, error in zip(names, std_error, strict=True) if np.isnan(error)
         ]:
             notes.append(f"These rows cannot give a standard error for {list_names(unknown)}.")
+        elif np.isnan(system.errors.f) and system.df_model > system.errors.df:
+            notes.append("There is no F: the slopes outnumber the clusters or periods less one.")
+        if unknown and system.choice.cov == "CR3":
+            notes.append("CR3 needs a coefficient to be determined without each cluster in turn.")
         if _is_perfect(system):
             notes.append(PERFECT_NOTE)
     if system.errors.is_clipped:
         notes.append(CLIPPED_NOTE)
+    if system.checks:
+        notes += system.checks.notes
     return notes + [f"{note[0].upper()}{note[1:]}." for note in weak_instrument_notes(system)]
 
 
@@ -107,6 +129,7 @@ def summarise(system: System, level: float) -> Summary:
     units = bread.sums.units
     residual_sd = units.targets_out(np.sqrt(bread.residual_variance))[system.target]
     factored = errors.factored
+    checks = system.checks
     return Summary(
         **tests_of(
             names, coef[shown], std_error, errors.correlation[shown, shown], errors.df, level
@@ -123,7 +146,14 @@ def summarise(system: System, level: float) -> Summary:
         condition_number=bread.condition_number(),
         within_r2=within_r2,
         n_clusters=None if errors.n_clusters is None else np.array(errors.n_clusters),
-        first_stage_f=system.first_stage_f,
+        first_stage_f=checks.first_stage_f if checks else None,
+        cragg_donald=checks.cragg_donald if checks else None,
+        overidentification=checks.overidentification if checks else None,
+        endogeneity=checks.endogeneity if checks else None,
+        _is_weighted=system.schema.is_weighted
+        or not math.isclose(bread.sums.weight[0], bread.sums.n_rows),
+        _cluster_names=system.cluster_names,
+        _response=_response_of(system),
         _title=_title(system),
         _covariance=f"{errors.name} ({errors.detail})" if errors.detail else errors.name,
         _centred=system.has_constant,

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
-import html
 import math
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fastreg._backends.selection import select_backend
-from fastreg._base.text import correct_digits, printable
+from fastreg._base.text import correct_digits, list_names, matching
+from fastreg._base.twofold import EPSILON, Twofold
 from fastreg._base.types import Array, Floats
-from fastreg._exceptions import AccuracyWarning, warn
-from fastreg._inference.restrictions import parse_restrictions
+from fastreg._exceptions import AccuracyWarning, RankWarning, warn
+from fastreg._inference.intervals import critical_t
+from fastreg._inference.outcomes import InstrumentTest
+from fastreg._inference.restrictions import parse_combination, parse_restrictions
 from fastreg._inference.wald import WALD_PROMISE, Correlation, correlation_of, wald_test
+from fastreg._report.records import Contrast, WaldTest
+from fastreg._report.summary_text import summary_table
+from fastreg._report.term_columns import TermColumns, find_term
 
 
 def json_ready(value: Any) -> Any:
+    if isinstance(value, InstrumentTest):
+        return {name: json_ready(item) for name, item in value._asdict().items()}
     if isinstance(value, np.ndarray | list):
         return [json_ready(item) for item in value]
     if isinstance(value, np.integer):
@@ -25,13 +32,6 @@ def json_ready(value: Any) -> Any:
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     return value
-
-
-class WaldTest(NamedTuple):
-    f: float
-    p: float
-    df_num: int
-    df_den: int
 
 
 def _restrictions(R: Any, q: Any, names: list[str]) -> tuple[Floats, Floats]:
@@ -57,7 +57,43 @@ def covariance_in(title: str) -> str:
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Summary:
-    """Coefficients with their errors, and the statistics of the fit. See `summary()`."""
+    """Coefficients with their errors, and the statistics of the fit.
+
+    It comes from a model's `summary`, and prints as a table.
+
+    Attributes
+    ----------
+    names : list of str
+        The terms, in the order of the arrays.
+    coef, std_error, t, p, ci_low, ci_high : ndarray
+        Each coefficient, with its error, test and interval.
+    r2, adj_r2 : float
+        R², plain and adjusted. They are about zero if the model has no constant.
+    within_r2 : float or None
+        R² of what the effects leave.
+    f, f_p : float
+        The test that every slope is zero.
+    residual_sd : float
+        The residuals' standard deviation, for a weight of 1.
+    n_obs, df_residual : int
+        The fitted rows, and those less the count of coefficients.
+    condition_number : float
+        That of the design, as it was given.
+    n_clusters : ndarray or None
+        The count of clusters in each way.
+    first_stage_f : ndarray or None
+        For each endogenous term, the F of the excluded instruments.
+    cragg_donald : float or None
+        The joint test of weak instruments. Under 10 they are weak.
+    overidentification, endogeneity : InstrumentTest or None
+        Sargan's test or Hansen's, and the test that instruments were needed.
+
+    Examples
+    --------
+    >>> summary = fastreg.fit([0, 1, 2, 3], [1, 2, 2, 4]).summary()
+    >>> summary.names, summary.coef.round(2).tolist()
+    (['intercept', 'x0'], [0.9, 0.9])
+    """
 
     __module__ = "fastreg"
 
@@ -89,7 +125,17 @@ class Summary:
     first_stage_f: Floats | None = None
     _effects: tuple[tuple[str, int], ...] = ()  # each one's name, and its count of levels
     _covariance: str = ""  # the kind of standard errors, in a few words
-    _factored: tuple[Floats, Floats] | None = None  # a Correlation, as json_ready arrays
+    _factored: tuple[Floats, Floats] | None = None  # a Correlation, as plain arrays
+    cragg_donald: float | None = None
+    overidentification: InstrumentTest | None = None
+    endogeneity: InstrumentTest | None = None
+    _is_weighted: bool = False
+    _cluster_names: tuple[str, ...] = ()
+    # The rows' weight, and the response's mean and spread. They tell other rows apart.
+    _response: tuple[float, ...] = ()
+    # These come from a formula. The terms are plain tuples, so that no pickle names their class.
+    _terms: tuple[tuple[Any, ...], ...] = ()
+    _keys: tuple[str, ...] = ()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"_covariance": covariance_in(state["_title"]), **state})
@@ -104,6 +150,67 @@ class Summary:
         """The covariance of the coefficients, in the order of `names`."""
         return self._required_correlation() * self.std_error * self.std_error[:, None]
 
+    @property
+    def df_test(self) -> int:
+        """The degrees of freedom of the t tests, which clusters and periods make fewer."""
+        return self.df_residual if self._df is None else self._df
+
+    @property
+    def log_likelihood(self) -> float | None:
+        """As in R's lm, but without the weights' constant ½Σ log w. It is None with instruments."""
+        if self.first_stage_f is not None or math.isnan(self.residual_sd):
+            return None
+        if not self.residual_sd:
+            return math.inf
+        log_variance = 2 * math.log(self.residual_sd) + math.log(self.df_residual / self.n_obs)
+        return -self.n_obs / 2 * (math.log(2 * math.pi) + 1 + log_variance)
+
+    def _criterion(self, penalty: float) -> float | None:
+        if (log_likelihood := self.log_likelihood) is None:
+            return None
+        return penalty * (self.n_obs - self.df_residual + 1) - 2 * log_likelihood
+
+    @property
+    def aic(self) -> float | None:
+        """Akaike's criterion, which counts the variance as a parameter."""
+        return self._criterion(2)
+
+    @property
+    def bic(self) -> float | None:
+        """Schwarz's criterion, which counts the variance as a parameter."""
+        return self._criterion(math.log(self.n_obs))
+
+    def _whole_terms(self) -> list[TermColumns]:
+        """Return a formula's terms, or else a term for each column but the intercept."""
+        if self._terms:
+            return [TermColumns(*each) for each in self._terms]
+        columns = [(j, name) for j, name in enumerate(self.names) if j or name != "intercept"]
+        return [TermColumns((name,), (j,)) for j, name in columns]
+
+    def _correlation_of(self, used: Array) -> Correlation:
+        if not len(used):
+            raise ValueError("a restriction names no term")
+        if len(unknown := used[np.isnan(self.std_error[used])]):
+            raise ValueError(f"{self.names[unknown[0]]!r} has no standard error, so it has no test")
+        factored = None if self._factored is None else Correlation(*self._factored)
+        return correlation_of(self._required_correlation(), factored, used)
+
+    def _tested_columns(self, R: Any, like: str | None) -> list[int] | None:
+        """Return the columns that a pattern or a term's name stands for."""
+        if (R is None) == (like is None):
+            raise TypeError("test takes either restrictions or like=")
+        if like is not None:
+            if not (columns := matching(self.names, [like], "like")):
+                raise ValueError(f"no name has {like!r} in it; there are {list_names(self.names)}")
+            return columns
+        if (
+            isinstance(R, str)
+            and R not in self.names
+            and (term := find_term(self._whole_terms(), R))
+        ):
+            return list(term.columns)
+        return None
+
     def to_frame(self) -> Any:
         """Return a pandas frame, indexed by term."""
         import pandas as pd
@@ -112,82 +219,110 @@ class Summary:
         index = pd.Index(self.names, name="term")
         return pd.DataFrame({name: getattr(self, name) for name in names}, index)
 
-    def test(self, R: Any, q: Any = None) -> WaldTest:
-        """Test restrictions such as "a = 0, b = 2*c", or Rθ = q, where q is zero by default."""
+    def test(self, R: Any = None, q: Any = None, *, like: str | None = None) -> WaldTest:
+        """Test linear restrictions, under the summary's own covariance.
+
+        Parameters
+        ----------
+        R : str or array of shape (restrictions, terms), optional
+            Equations such as "a = 0, b = 2*c"; the name of a term, to test all of its columns; or
+            the matrix of Rθ = q.
+        q : array, optional
+            The right side for a matrix, which is zero by default.
+        like : str, optional
+            A regular expression. The names in which it is found are tested to be zero.
+
+        Returns
+        -------
+        WaldTest
+            If the restrictions' covariance is singular, F is NaN and a `RankWarning` says so.
+
+        Examples
+        --------
+        >>> summary = fastreg.fit([0, 1, 2, 3], [1, 2, 2, 4]).summary()
+        >>> round(summary.test("x0 = 1").p, 3)
+        0.742
+        """
         from scipy import special
 
+        if (columns := self._tested_columns(R, like)) is not None:
+            if q is not None:
+                raise TypeError("q goes with a matrix R")
+            R = np.zeros((len(columns), len(self.names)))
+            R[range(len(columns)), columns] = 1
         R, q = _restrictions(R, q, self.names)
         used = np.flatnonzero(R.any(axis=0))
-        if not len(used):
-            raise ValueError("a restriction names no term")
-        if len(unknown := used[np.isnan(self.std_error[used])]):
-            raise ValueError(f"{self.names[unknown[0]]!r} has no standard error, so it has no test")
-        factored = None if self._factored is None else Correlation(*self._factored)
-        correlation = correlation_of(self._required_correlation(), factored, used)
+        correlation = self._correlation_of(used)
         f, count, error = wald_test(
             R[:, used], q, self.coef[used], self.std_error[used], correlation, select_backend()
         )
+        if math.isnan(f):
+            cause = "some combination of them has no variance"
+            if count > self.df_test:
+                cause = f"the clusters or periods can test at most {self.df_test:,}"
+            warn(f"these {count:,} restrictions have no joint test: {cause}", RankWarning)
         if error > WALD_PROMISE:
             warn(
                 f"this test's F may have only {correct_digits(error)} correct digits, "
                 "since its terms nearly cancel; fit a model in which the combination is a term",
                 AccuracyWarning,
             )
-        df = self.df_residual if self._df is None else self._df
-        return WaldTest(f, float(special.fdtrc(count, df, f)), count, df)
+        return WaldTest(f, float(special.fdtrc(count, self.df_test, f)), count, self.df_test)
+
+    def estimate(self, combination: str) -> Contrast:
+        """Estimate a linear combination of the coefficients.
+
+        Parameters
+        ----------
+        combination : str
+            Such as "(a + b)/2 - c", with the terms' names as they are printed.
+
+        Returns
+        -------
+        Contrast
+            Its value, error, test and interval.
+
+        Examples
+        --------
+        >>> summary = fastreg.fit([0, 1, 2, 3], [1, 2, 2, 4]).summary()
+        >>> round(summary.estimate("intercept + 10*x0").coef, 6)
+        9.9
+        """
+        from scipy import special
+
+        if not isinstance(combination, str):
+            raise TypeError(f"combination must be text, such as 'a - b', not {combination!r:.60}")
+        row = parse_combination(combination, self.names)
+        used = np.flatnonzero(row[:-1])
+        transform, middle = self._correlation_of(used)
+        scaled = row[used] * self.std_error[used]
+        size = abs(scaled).max() or 1.0
+        own = scaled / size @ transform
+        variance = own @ middle @ own
+        rounding = EPSILON * (abs(own).sum() * (abs(scaled / size) @ abs(transform)).sum())
+        if rounding > WALD_PROMISE * variance:
+            warn(
+                "this standard error has few correct digits, since its terms nearly cancel; fit a "
+                "model in which the combination is a term",
+                AccuracyWarning,
+            )
+        coef = (Twofold.of(self.coef[used]) * row[used]).sum().hi + row[-1]
+        std_error = size * np.sqrt(np.maximum(variance, 0))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            t = coef / std_error
+        margin = critical_t(self.df_test, self._level) * std_error
+        p = 2 * special.stdtr(self.df_test, -abs(t))
+        return Contrast(*map(float, (coef, std_error, t, p, coef - margin, coef + margin)))
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain lists and numbers, ready for JSON: NaN and infinity become None."""
         public = [field.name for field in fields(self) if not field.name.startswith("_")]
+        public += ["df_test", "log_likelihood", "aic", "bic"]
         values = {name: getattr(self, name) for name in public}
         return {name: json_ready(value) for name, value in values.items() if value is not None}
 
-    def _table(self) -> list[list[str]]:
-        tail = 50 * (1 - self._level)
-        table = [["", "coef", "std error", "t", "p", f"{tail:g}%", f"{100 - tail:g}%"]]
-        columns = (self.coef, self.std_error, self.t, self.p, self.ci_low, self.ci_high)
-        for name, *values in zip(self.names, *columns, strict=True):
-            table.append([name, *map(format, values, (".6g", ".4g", ".4g", ".3g", ".6g", ".6g"))])
-        return table
-
-    def _footer(self) -> list[str]:
-        lines = []
-        if self._effects:
-            effects = ", ".join(f"{name} ({levels:,} levels)" for name, levels in self._effects)
-            lines.append(f"Absorbed effects: {effects}")
-        if self.first_stage_f is not None:
-            lines.append("First-stage F " + ", ".join(f"{f:.6g}" for f in self.first_stage_f))
-        r2 = "R²" if self._centred else "Uncentred R² (no intercept)"
-        within = "" if self.within_r2 is None else f", within {self.within_r2:.6g}"
-        return [
-            *lines,
-            f"{self.n_obs:,} rows, {self.df_residual:,} residual degrees of freedom, "
-            f"residual sd {self.residual_sd:.6g}",
-            f"{r2} {self.r2:.6g}, adjusted {self.adj_r2:.6g}{within}; "
-            f"F {self.f:.6g}, p {self.f_p:.3g}",
-            f"Condition number {self.condition_number:.3g}",
-            *self._notes,
-        ]
-
     def __repr__(self) -> str:
-        table = [list(map(printable, row)) for row in self._table()]
-        first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-        lines = [
-            "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in table
-        ]
-        rule = "-" * len(lines[0])
-        footer = map(printable, self._footer())
-        return "\n".join([printable(self._title), lines[0], rule, *lines[1:], rule, *footer])
+        return summary_table(self).text()
 
     def _repr_html_(self) -> str:
-        def tagged(tag: str, *texts: str) -> str:
-            return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)
-
-        head, *rows = self._table()
-        body = "".join(f"<tr>{tagged('th', row[0])}{tagged('td', *row[1:])}</tr>" for row in rows)
-        # The classes stop notebooks from reading a pair of $ in a name as mathematics.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><table>{tagged("caption", self._title)}'
-            f"<thead><tr>{tagged('th', *head)}</tr></thead><tbody>{body}</tbody></table>"
-            f"{tagged('p', *self._footer())}</div>"
-        )
+        return summary_table(self).html()

@@ -1,14 +1,16 @@
 """Pictures of the rows beside a model."""
 
-from typing import Any
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
+from fastreg._base import options
 from fastreg._base.types import Floats
 from fastreg._estimators.linear import LinearRegression
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
-from fastreg._models.reservoir import RowSample, sample_of_rows
+from fastreg._io.read_options import Rereading, reads_tables
+from fastreg._models.reservoir import RowSample, curve_at, only_term, sample_of_rows
 from fastreg._models.table_model import TableModel
 from fastreg._solvers.predictions import predictions
 from fastreg.plot._checks import checked_rows, require_one_feature
@@ -20,7 +22,7 @@ def _names(schema: Schema) -> tuple[str, str]:
     return feature, str(schema.target_labels[0]) if schema.target_labels else "y"
 
 
-def _columns(rows: Rows) -> Floats:
+def checked_columns(rows: Rows) -> Floats:
     columns = np.empty((rows.features + rows.targets, rows.count))
     for start, values in rows.matrices():
         columns[:, start : start + len(values)] = values.T
@@ -29,7 +31,7 @@ def _columns(rows: Rows) -> Floats:
     return columns
 
 
-def _sample_of(model: Any, data: Any, y: Any, reading: dict[str, Any]) -> RowSample | None:
+def _sample_of(model: Any, data: Any, y: Any, reading: Rereading) -> RowSample | None:
     """Return a sample of a TableModel's rows, or None for an estimator, which is given X and y."""
     if not isinstance(model, TableModel):
         if reading:
@@ -44,9 +46,31 @@ def _sample_of(model: Any, data: Any, y: Any, reading: dict[str, Any]) -> RowSam
 
 def _say_if_sampled(ax: Axes, sample: RowSample | None) -> None:
     if sample and not sample.is_whole:
-        ax.set_title(f"A random sample of {len(sample.y):,} rows")
+        ax.set_title(
+            f"A random sample of {len(sample.y):,} rows", pad=28 if ax.get_legend() else None
+        )
 
 
+class _Curve(NamedTuple):
+    x: Floats
+    y: Floats
+    grid: Floats
+    values: Floats  # The predictions on the grid, and then any bounds.
+    names: tuple[str, str]
+
+
+def _line_of(model: Any, X: Any, y: Any, level: float | None, kind: str) -> _Curve:
+    rows, schema = checked_rows(model, X, y)
+    require_one_feature(schema)
+    x, observed = checked_columns(rows)
+    grid = np.linspace(x.min(), x.max(), GRID)
+    values = [model.predict(grid[:, None])]
+    if level is not None and isinstance(model, LinearRegression) and model._fitted().sums:
+        values += model.predict_interval(grid[:, None], level=level, kind=kind)
+    return _Curve(x, observed, grid, np.column_stack(values), _names(schema))
+
+
+@reads_tables
 def fit_line(
     model: Any,
     X: Any,
@@ -55,42 +79,51 @@ def fit_line(
     level: float | None = 0.95,
     kind: str = "prediction",
     ax: Axes | None = None,
-    **reading: Any,
+    **reading: Unpack[Rereading],
 ) -> Axes:
     """The data and the line, with a LinearRegression's interval unless `level` is None.
 
     For a TableModel, X is a table, and `reading` is as in its `predict`.
     """
-    if sample := _sample_of(model, X, y, reading):
-        if sample.x is None:
-            raise ValueError(
-                "this picture is for one numeric term and no effects; try plot.residuals"
-            )
-        model = model.estimator
-        X = sample.x
-        y = sample.y
-    rows, schema = checked_rows(model, X, y)
-    require_one_feature(schema)
-    x, observed = _columns(rows)
-    grid = np.linspace(x.min(), x.max(), GRID)
-    has_band = level is not None and isinstance(model, LinearRegression) and model._fitted().sums
-    band = model.predict_interval(grid[:, None], level=level, kind=kind) if has_band else None
+    new_row = options.choice("kind", kind, ("prediction", "confidence")) == "prediction"
+    if level is not None:
+        options.number("level", level, most=1, strict=True)
+    sample = _sample_of(model, X, y, reading)
+    if sample is None:
+        curve = _line_of(model, X, y, level, kind)
+    elif sample.x is None:
+        raise ValueError(
+            "this picture is for one numeric term, or terms of one column, and no effects; try "
+            "plot.residuals"
+        )
+    elif len(model.coef_) == 1 and not model._parts.table.offset:
+        curve = _line_of(model.estimator, sample.x, sample.y, level, kind)
+    else:
+        grid = np.linspace(sample.x.min(), sample.x.max(), GRID)
+        names = only_term(model)[0].label, model.target
+        curve = _Curve(sample.x, sample.y, grid, curve_at(model, grid, level, new_row), names)
     ax = axes(ax)
-    cloud(ax, x, observed)
-    handles: list[Any] = [*ax.plot(grid, model.predict(grid[:, None]), color=ACCENT)]
-    names = ["fit"]
-    if level and band and np.isfinite(band).all():
-        low, high = map(np.ravel, band)
-        handles.append(ax.fill_between(grid, low, high, color=ACCENT, alpha=0.15, linewidth=0))
-        ax.plot(grid, np.c_[low, high], color=ACCENT, linewidth=0.6)
-        names.append(f"{100 * level:g}% {kind} interval")
-    legend(ax, handles, names)
-    label(ax, *_names(schema))
+    cloud(ax, curve.x, curve.y)
+    handles: list[Any] = [*ax.plot(curve.grid, curve.values[:, 0], color=ACCENT)]
+    entries = ["fit"]
+    band = curve.values[:, 1:]
+    if level and band.size and np.isfinite(band).all():
+        low, high = band.T
+        handles.append(
+            ax.fill_between(curve.grid, low, high, color=ACCENT, alpha=0.15, linewidth=0)
+        )
+        ax.plot(curve.grid, band, color=ACCENT, linewidth=0.6)
+        entries.append(f"{100 * level:g}% {kind} interval")
+    legend(ax, handles, entries)
+    label(ax, *curve.names)
     _say_if_sampled(ax, sample)
     return ax
 
 
-def residuals(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None, **reading: Any) -> Axes:
+@reads_tables
+def residuals(
+    model: Any, X: Any, y: Any = None, *, ax: Axes | None = None, **reading: Unpack[Rereading]
+) -> Axes:
     """Draw observed minus fitted values, against the fitted ones.
 
     For a TableModel, X is a table.
@@ -103,7 +136,7 @@ def residuals(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None, **re
         rows, schema = checked_rows(model, X, y)
         assert rows.y is not None
         fitted = predictions(Rows(rows.X), model._predictor(), model._backend())[:, 0]
-        observed = _columns(Rows(rows.y))[0]
+        observed = checked_columns(Rows(rows.y))[0]
         target = _names(schema)[1]
     ax = axes(ax)
     cloud(ax, fitted, observed - fitted)

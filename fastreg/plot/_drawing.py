@@ -23,6 +23,7 @@ MAX_POINTS = 5000
 CELLS = 160
 GRID = 201  # points along a curve
 BLOCK_POINTS = 1 << 16
+LEGEND_CHARACTERS = 72  # in a row
 
 
 def axes(ax: Axes | None, projection: str | None = None) -> Axes:
@@ -42,7 +43,10 @@ def label(ax: Axes, x: str, y: str) -> None:
 
 
 def legend(ax: Axes, handles: list[Any], names: list[str]) -> None:
-    for text in ax.legend(handles, names).get_texts():
+    """Draw the legend above the axes, where it covers no data."""
+    columns = max(LEGEND_CHARACTERS // (max(map(len, names), default=0) + 6), 1)
+    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
+    for text in ax.legend(handles, names, ncols=columns, frameon=False, **place).get_texts():
         text.set(parse_math=False, usetex=False)
 
 

@@ -1,14 +1,22 @@
 """Pictures of coefficients with their intervals."""
 
+from contextlib import suppress
+from numbers import Number
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from fastreg._base import options
+from fastreg._base.types import Floats
 from fastreg._groups.fits import Fits
 from fastreg._inference.intervals import critical_t
-from fastreg._report.comparison import by_heading, summary_of
+from fastreg._levels.chronology import order_in_time
+from fastreg._levels.spelling import read_value
+from fastreg._levels.values import Values, objects
+from fastreg._report.model_lists import by_heading, summary_of
+from fastreg._report.summary import Summary
+from fastreg._report.term_columns import TermColumns, find_term
 from fastreg.plot._drawing import Axes, axes, label, legend
 
 # Up to this many groups are drawn as points, and are named on the axis.
@@ -96,7 +104,7 @@ def coefficients(
         heights = [places[summary.names[j]] + offset for j in shown]
         coef = summary.coef[shown]
         levels.add(own := level or summary._level)
-        margins = critical_t(summary._df or summary.df_residual, own) * summary.std_error[shown]
+        margins = critical_t(summary.df_test, own) * summary.std_error[shown]
         handles += ax.plot(coef, heights, "o", markersize=5)
         ax.hlines(heights, coef - margins, coef + margins, handles[-1].get_color())
     ax.axvline(0, color="0.6", linewidth=0.8, zorder=0)
@@ -106,4 +114,97 @@ def coefficients(
         legend(ax, handles, list(summaries))
     shares = " or ".join(f"{100 * each:g}%" for each in sorted(levels))
     label(ax, f"coefficient, with its {shares} interval", "")
+    return ax
+
+
+def _indicator_term(summary: Summary, text: str | None) -> TermColumns:
+    terms = [term for term in summary._whole_terms() if term.levels]
+    terms.sort(key=lambda term: not term.is_selected)
+    if text is not None:
+        found = find_term(terms, text)
+        terms = [found] if found else [term for term in terms if text in term.factors]
+    if not terms:
+        wanted = "" if text is None else f" {text!r}"
+        raise ValueError(f"this model has no term{wanted} that is like i(period, treated, ref=5)")
+    return terms[0]
+
+
+def _level_places(names: list[str]) -> tuple[dict[str, float], bool]:
+    """Return where each level lies on the axis, and whether that is its own value."""
+    values = list(map(read_value, names))
+    if all(isinstance(value, Number) and not isinstance(value, bool) for value in values):
+        return dict(zip(names, map(float, values), strict=True)), True
+    with suppress(ValueError):
+        names = [names[k] for k in order_in_time([Values(objects(names))], "the term")]
+    return {name: place for place, name in enumerate(names)}, False
+
+
+def _event_points(summary: Summary, term: TermColumns, places: dict[str, float]) -> Floats:
+    """Return each level's place, slope and error. The reference has zeros."""
+    estimated = sorted(places[name] for name, j in term.levels if j is not None)
+    reach = np.diff(estimated).max(initial=0) or np.inf
+    points = []
+    for name, j in term.levels:
+        if j is not None:
+            points.append((places[name], summary.coef[j], summary.std_error[j]))
+        # One that stands far off, such as −1000 for the never treated, is no period.
+        elif estimated[0] - 2 * reach <= places[name] <= estimated[-1] + 2 * reach:
+            points.append((places[name], 0, 0))
+    return np.array(sorted(points), float).T
+
+
+def event_study(
+    models: Any, term: str | None = None, *, level: float | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw the slopes of an ``i()`` term against its levels, with zero at the reference.
+
+    Parameters
+    ----------
+    models : model, list or dict
+        As `compare` takes them.
+    term : str, optional
+        The term or its category. By default it is the first.
+    level : float, optional
+        The coverage of the intervals. By default it is each summary's own.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
+
+    Examples
+    --------
+    >>> data = {"t": [1, 2, 3] * 3, "d": [0] * 3 + [1] * 6, "y": [1, 1, 2, 1, 2, 5, 2, 2, 6]}
+    >>> model = fastreg.ols("y ~ i(t, d, ref=2) + d | t", data)
+    >>> fastreg.plot.event_study(model).get_xlabel()
+    't'
+    """
+    summaries = {str(heading): summary_of(model) for heading, model in by_heading(models).items()}
+    level = None if level is None else options.number("level", level, most=1, strict=True)
+    terms = [_indicator_term(summary, term) for summary in summaries.values()]
+    names = list(dict.fromkeys(name for each in terms for name, _ in each.levels))
+    places, are_numbers = _level_places(names)
+    step = min(np.diff(sorted(set(places.values()))), default=1)
+    ax = axes(ax)
+    handles = []
+    levels = set()
+    for k, (summary, own) in enumerate(zip(summaries.values(), terms, strict=True)):
+        x, coef, std_error = _event_points(summary, own, places)
+        x += step * MODELS_SPAN / 2 * ((k + 0.5) / len(terms) - 0.5)
+        levels.add(coverage := level or summary._level)
+        margins = critical_t(summary.df_test, coverage) * std_error
+        handles += ax.plot(x, coef, "o", markersize=5)
+        ax.vlines(x, coef - margins, coef + margins, handles[-1].get_color())
+    ax.axhline(0, color="0.6", linewidth=0.8, zorder=0)
+    if not are_numbers:
+        shown = list(places)[:: -(-len(places) // 8)]
+        ax.set_xticks([places[name] for name in shown], shown, parse_math=False, usetex=False)
+    elif all(place.is_integer() for place in places.values()):
+        ax.locator_params(axis="x", integer=True)
+    if len(summaries) > 1:
+        legend(ax, handles, list(summaries))
+    shares = " or ".join(f"{100 * each:g}%" for each in sorted(levels))
+    label(ax, terms[0].category, f"coefficient, with its {shares} interval")
     return ax

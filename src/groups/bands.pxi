@@ -20,6 +20,7 @@ cdef struct RowBands:
     double* shifts
     double* pair_shifts  # the same packed, if there is one feature
     double* spaces
+    double* sums_out  # If it is not NULL, the sums go here and are not solved.
     bint has_bad_value
 
 
@@ -42,6 +43,25 @@ cdef inline void add_to_slot(int64_t k, const ManyFits* job, const number* row, 
         clear_sums(k, sums)
     add_outer(k, row, slot, weight, sums, spare)
     count[0] += 1
+
+
+cdef inline void hand_over(int64_t k, const RowBands* bands, Batch* batch, number* shift,
+                           number* sums, int64_t count, int64_t group) noexcept nogil:
+    """Submit a group's sums to the solver, or write them out."""
+    cdef int64_t i, j, part
+    cdef double* out
+    if not bands.sums_out:
+        submit(k, bands.fits, batch, shift, sums, count, group)
+        return
+    bands.fits.counts[group] = count
+    if not count:
+        return
+    for part in range(doubles_in(shift) // LANES):
+        out = bands.sums_out + (part * bands.groups + group) * (k + 1) * k
+        for i in range(k):
+            out[i] = element(shift, i)[part * LANES]
+            for j in range(i + 1):
+                out[(i + 1) * k + j] = element(sums + i * ceil_div(k, LANES), j)[part * LANES]
 
 
 cdef inline int64_t* band_counts(const RowBands* bands, int64_t band) noexcept nogil:
@@ -198,4 +218,4 @@ cdef void submit_band_sums(const RowBands* bands, int64_t first, int64_t stop, B
             if band_counts(bands, band)[group] > FLUSH_ROWS:
                 add_scaled(k, total, 1, slot + bands.groups * size, total)
             count += band_counts(bands, band)[group] - 1
-        submit(k, bands.fits, batch, <vec*>bands.shifts + group * vectors, total, count, group)
+        hand_over(k, bands, batch, <vec*>bands.shifts + group * vectors, total, count, group)

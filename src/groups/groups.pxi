@@ -23,26 +23,15 @@ cdef struct Groups:
     const int64_t* starts  # of the runs, and the end of the last
     int64_t count, tasks, slots, space_size
     double* spaces  # by worker
-    double* sums_out  # if not NULL, the double-double slots go here and are not solved
     bint has_bad_value
 
 
 cdef inline void close_slot(int64_t k, const Groups* job, Batch* batch, number* slot,
                             const number* older, int64_t count, int64_t group) noexcept nogil:
     cdef number* sums = slot + ceil_div(k, LANES)
-    cdef int64_t i, j, part
     if count > FLUSH_ROWS:
         add_scaled(k, sums, 1, older, sums)
-    if not job.sums_out:
-        submit(k, &job.fits, batch, slot, sums, count, group)
-    elif number is ddvec:
-        job.fits.counts[group] = count
-        if count:
-            for part in range(2):
-                for i in range(k + 1):
-                    for j in range(i if i else k):
-                        job.sums_out[((part * job.count + group) * (k + 1) + i) * k + j] = element(
-                            slot + i * ceil_div(k, LANES), j)[part * LANES]
+    hand_over(k, &job.bands, batch, slot, sums, count, group)
 
 
 cdef inline bint is_wanted(const number* _type, const Groups* job, int64_t group) noexcept nogil:
@@ -68,7 +57,7 @@ cdef inline void stream_runs(int64_t k, const Groups* job, int64_t first, int64_
             count = job.starts[group + 1] - job.starts[group]
             if is_unscaled and count * k * k < LONGEST_QUICK_RUN and sum_run(
                     k, &job.fits, job.starts[group], job.starts[group + 1], panel, <double*>slot):
-                submit(k, &job.fits, batch, slot, slot + vectors, count, group)
+                hand_over(k, &job.bands, batch, slot, slot + vectors, count, group)
                 continue
         count = 0
         for row in range(job.starts[group], job.starts[group + 1]):
@@ -160,7 +149,7 @@ cdef void groups_work(void* context, int64_t task, int worker, int slot) noexcep
         fit_range(<vec*>NULL, k, job, first, stop, worker)
     if job.fits.watch.stopped(worker, 0):
         return
-    if not is_flagged:
+    if not (is_flagged or job.bands.sums_out):
         for group in range(first, stop):
             is_flagged |= job.fits.status[group] & INACCURATE
     if is_flagged:
@@ -177,7 +166,9 @@ def fit_groups(ManyRequest request, const int32_t[::1] codes, const int64_t[::1]
     job.slots = 1
     cdef int64_t rows = job.fits.block.rows, size = slot_numbers(job.fits.k) * LANES
     if sums_out is not None:
-        job.sums_out = &sums_out[0, 0, 0, 0]
+        job.bands.sums_out = &sums_out[0, 0, 0, 0]
+    job.bands.fits = &job.fits
+    job.bands.groups = count
     if codes is None:
         job.starts = &starts[0]
         job.tasks = ceil_div(rows, RUN_TASK_ROWS)
@@ -186,9 +177,7 @@ def fit_groups(ManyRequest request, const int32_t[::1] codes, const int64_t[::1]
         job.tasks = round_up(min(ceil_div(8 * count * size, SLOT_BYTES), <int64_t>SCANS), threads)
         job.codes = &codes[0]
         job.slots = ceil_div(count, job.tasks)
-        job.bands.fits = &job.fits
         job.bands.codes = job.codes
-        job.bands.groups = count
         sum_in_bands(&job.bands, request.call, threads)
     # Room for double-double, and for the older sums of long groups, is seldom touched.
     job.space_size = common_space(&job.fits) + round_up((job.slots + 2) * (4 * size + 1), LINE)

@@ -78,7 +78,7 @@ def makers():
             lambda m: np.r_[m.predict(series), errors(m.summary())],
         ),
         "TableModel-bases": (
-            lambda: fastreg.ols(BASES, panel, cluster="turn"),
+            lambda: fastreg.ols(BASES, panel, cov="CR3", cluster="turn"),
             lambda m: np.r_[m.predict(panel), errors(m.summary())],
         ),
         "Fits-targets": (

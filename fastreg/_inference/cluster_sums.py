@@ -1,0 +1,222 @@
+"""Each cluster's share of the normal equation, from which it can be left out or given a sign."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg._backends.groupings import GroupOptions, GroupResults
+from fastreg._backends.problems import ScoreModel
+from fastreg._backends.protocol import Backend
+from fastreg._base.twofold import Twofold
+from fastreg._base.types import Floats
+from fastreg._base.units import Units
+from fastreg._effects.dummies import Nesting, means_by_cell, with_dummies
+from fastreg._inference.bread import Bread
+from fastreg._inference.covariance import OTHER_ROWS, FittedRows
+from fastreg._inference.sandwich import AGREEMENT
+from fastreg._inputs.arrays import from_array
+from fastreg._inputs.conversion import fits_float64
+from fastreg._inputs.labels import weighted_rows_and_labels
+from fastreg._inputs.rows import Rows
+from fastreg._inputs.schema import Schema
+from fastreg._inputs.source import Source
+from fastreg._levels.levels import Levels
+from fastreg._levels.lookup import Lookup
+from fastreg._levels.tally import LevelTotals, Tally, add_tallies, settled
+from fastreg._moments.summing import LOST_RESIDUALS
+
+MAX_CLUSTERS = 100_000
+MAX_CLUSTER_COLUMNS = 500
+# The clusters times the square of the columns.
+MAX_CLUSTER_VALUES = 10**8
+# Beyond this variance inflation, or under this share of residuals, each row is whitened first.
+MAX_RAW_INFLATION = 1e3
+LEAST_RAW_RESIDUALS = 1e-5
+# As a share of the largest: a smaller eigenvalue of the sums is the rounding of a zero.
+NO_INFORMATION = 1e-10
+
+
+class ClusterSums(NamedTuple):
+    """They are in coordinates in which the Gram matrices add up to the identity."""
+
+    grams: Floats  # (clusters, k, k)
+    scores: Floats  # (clusters, k)
+    to_white: Floats  # It takes coefficients in those coordinates to the bread's white ones.
+
+
+class _Coordinates(NamedTuple):
+    """The regressors in white coordinates, and then the residual, are mixing·(z − centre)."""
+
+    centre: Twofold  # of z = [1, x, y]
+    mixing: Floats
+
+    def with_more(self, count: int) -> _Coordinates:
+        """Return the same for rows that have further features, which are taken as they are."""
+        size, width = self.mixing.shape
+        mixing = np.insert(self.mixing, [size - 1] * count, 0, axis=0)
+        mixing = np.insert(mixing, [width - 1] * count, 0, axis=1)
+        mixing[size - 1 : -1, width - 1 : -1] = np.eye(count)
+        return _Coordinates(
+            Twofold(np.insert(self.centre.parts, [width - 1] * count, 0, axis=1)), mixing
+        )
+
+
+def _require_room(clusters: int, columns: int) -> None:
+    if clusters > MAX_CLUSTERS:
+        raise ValueError(
+            f"there are {clusters:,} clusters, and the limit for CR3 and the wild test is "
+            f"{MAX_CLUSTERS:,}; with so many, cov='cluster' is nearly the same"
+        )
+    if columns > MAX_CLUSTER_COLUMNS or clusters * columns**2 > MAX_CLUSTER_VALUES:
+        raise ValueError(
+            f"the terms, and the effects that are not nested in the clusters, make {columns:,} "
+            f"columns; the limit for CR3 and the wild test is {MAX_CLUSTER_COLUMNS}, and "
+            f"{MAX_CLUSTER_VALUES:,} for the clusters times its square"
+        )
+
+
+def _decoded(fitted: FittedRows, rows: Rows) -> Rows:
+    """Return the rows that have weight, with the levels of their one cluster."""
+    if not rows.count:
+        return rows
+    fitted.schema.joined(Schema.of(rows), "the model")
+    kept, labels = weighted_rows_and_labels(rows, fitted.backend)
+    if len(labels.clusters) != 1:
+        raise ValueError("cov='CR3' needs cluster, with just one column")
+    _require_room(labels.clusters[0].size, rows.features)
+    labels = rows.labels._replace(clusters=labels.clusters)
+    return Rows(rows.X, rows.y, rows.weights, selection=kept.selection, labels=labels)
+
+
+def _whitened(model: ScoreModel, units: Units, backend: Backend, rows: Rows) -> Rows:
+    """Return the regressors in white coordinates, with the residual as the target."""
+    white = np.empty((len(model.regressors), rows.count))
+    rows = rows.in_units(units)
+    weights = rows.weight_vector() if rows.count else np.empty(0)
+    for start, block in rows.blocks(bounded=True) if rows.count else ():
+        here = slice(start, start + block.n_rows)
+        own = np.empty((2, len(white), block.n_rows))
+        white[0, here] = backend.score_rows(block, model, own)[1] / weights[here]
+        white[1:, here] = own[0, 1:]
+    arguments = from_array("X", white[1:].T), from_array("y", white[0]), from_array("w", weights)
+    return Rows(*arguments, labels=rows.labels)
+
+
+def _in_white(
+    bread: Bread, target: int, rows: Source, backend: Backend
+) -> tuple[Source, _Coordinates]:
+    is_raw = (
+        bread.inflation < MAX_RAW_INFLATION
+        and bread.rss[target] > LEAST_RAW_RESIDUALS * bread.sums.squares[0, -1]
+        and bread.sums.units.are_plain
+        and len(bread.rss) == 1
+    )
+    model = bread.score_model(target, not is_raw)
+    assert model.whitener is not None
+    size = len(model.regressors)
+    if not is_raw:
+        mixing = np.eye(size + 1)
+        mixing[0, 0] = model.whitener[0, 0, 0]
+        rows = rows.map(partial(_whitened, model, bread.sums.units, backend))
+        return rows, _Coordinates(Twofold.zeros(size + 1), mixing)
+    mixing = np.zeros((size + 1, len(model.shift) + 1))
+    mixing[:-1, model.regressors] = model.whitener[0]
+    mixing[-1] = model.combination[0]
+    return rows, _Coordinates(Twofold.of(np.append(0, model.shift)), mixing)
+
+
+def _sum_clusters(columns: _Coordinates, backend: Backend, rows: Rows) -> Tally:
+    tally: Tally = ()
+    for start, block in rows.blocks() if rows.count else ():
+        (levels,) = rows.labels.clusters
+        if block.n_rows < rows.count:
+            levels = levels.take(slice(start, start + block.n_rows))
+        k = rows.features + 2
+        _require_room(levels.size, k - 1)
+        precise = not all(map(fits_float64, block.arrays))
+        settings = GroupOptions(True, False, 0, precise, np.ones(k), np.array(block.epsilon))
+        sums = np.zeros((2, levels.size, k + 1, k))
+        codes = levels.codes if levels.starts is None else None
+        blank = GroupResults.blank(levels.size, rows.features, False, False)
+        if backend.fit_groups(block, codes, levels.starts, settings, blank, sums):
+            rows.refuse_bad_values()
+        lower = np.tril(sums[0, :, 1:])
+        products = lower + np.tril(lower, -1).swapaxes(1, 2)
+        # Each cluster was summed about its own first row.
+        mixing = np.repeat(columns.mixing[None], levels.size, axis=0)
+        mixing[:, :, 0] += (Twofold(sums[:, :, 0]) - columns.centre).hi @ columns.mixing.T
+        grams = (mixing @ products @ mixing.swapaxes(1, 2)).reshape(levels.size, -1)
+        own = LevelTotals([Levels.one_row_each(levels.columns)], grams)
+        tally = add_tallies(backend, tally, (own,))
+    return tally
+
+
+def _grams(rows: Source, columns: _Coordinates, backend: Backend) -> tuple[Lookup, Floats]:
+    tally = rows.reduce(partial(_sum_clusters, columns, backend), partial(add_tallies, backend))
+    if not tally:
+        raise ValueError(OTHER_ROWS)
+    (levels,), grams = settled(tally, backend)
+    size = len(columns.mixing)
+    _require_room(len(grams), size - 1)
+    names = [values.take(levels.codes) for values in levels.columns]
+    return Lookup(names), grams.reshape(-1, size, size)
+
+
+def _grams_with_dummies(
+    rows: Source, columns: _Coordinates, nesting: Nesting, backend: Backend
+) -> Floats:
+    """Return the sums with a column for each level of the effects that are not nested."""
+    count = nesting.count_dummies()
+    _require_room(1, len(columns.mixing) + count - 1)
+    wider = columns.with_more(count)
+    if not nesting.has_few_cells:
+        return _grams(with_dummies(rows, nesting, backend), wider, backend)[1]
+    # The dummies are constant within a cell, so its means give all of their products.
+    of_cells, grams = _grams(
+        with_dummies(means_by_cell(rows, backend), nesting, backend), wider, backend
+    )
+    of_rows, own = _grams(rows, columns, backend)
+    places = np.r_[: len(columns.mixing) - 1, -1]
+    grams[np.ix_(of_cells.find(of_rows.columns), places, places)] = own
+    return grams
+
+
+def _require_fitted_rows(bread: Bread, target: int, total: Floats) -> None:
+    size = len(bread.basis) + 1
+    expected = np.diag(np.r_[bread.fit_intercept, np.ones(size - 1)])
+    rss = bread.rss[target]
+    slack = AGREEMENT * rss + LOST_RESIDUALS * bread.sums.squares[0, bread.sums.features + target]
+    is_same = (
+        abs(total[:size, :size] - expected).max() < 10 * AGREEMENT
+        and abs(total[-1, -1] - rss) <= slack
+        and (total[-1, :size] ** 2).sum() <= slack
+    )
+    if not is_same:
+        raise ValueError(OTHER_ROWS)
+
+
+def cluster_sums(
+    bread: Bread, target: int, fitted: FittedRows, nesting: Nesting | None
+) -> ClusterSums:
+    backend = fitted.backend
+    rows, columns = _in_white(bread, target, fitted.source.map(partial(_decoded, fitted)), backend)
+    if nesting and nesting.count_dummies():
+        grams = _grams_with_dummies(rows, columns, nesting, backend)
+    else:
+        grams = _grams(rows, columns, backend)[1]
+    if len(grams) < 2:
+        raise ValueError("every row is in one cluster; errors need at least two")
+    total = grams.sum(axis=0)
+    _require_fitted_rows(bread, target, total)
+    squares = total.diagonal()[:-1]
+    scales = np.divide(1, np.sqrt(abs(squares)), out=np.zeros(len(squares)), where=squares > 0)
+    values, vectors = np.linalg.eigh(total[:-1, :-1] * scales * scales[:, None])
+    is_kept = values > NO_INFORMATION * values[-1]
+    basis = scales[:, None] * vectors[:, is_kept] / np.sqrt(values[is_kept])
+    scores = grams[:, -1, :-1] @ basis
+    grams = basis.T @ grams[:, :-1, :-1] @ basis
+    scores -= grams @ scores.sum(axis=0)  # It is what the fit had left to the effects' tolerance.
+    return ClusterSums(grams, scores, basis[: len(bread.basis) + 1])

@@ -1,0 +1,172 @@
+"""What a table's model finds out by reading its own rows again."""
+
+from __future__ import annotations
+
+import operator
+import warnings
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastreg._backends.sums import PROMISE
+from fastreg._base import options
+from fastreg._base.types import Floats
+from fastreg._exceptions import RankWarning
+from fastreg._formula.design import Design, values_of
+from fastreg._formula.formula import Formula
+from fastreg._inference.correlated import small_sample_factor
+from fastreg._inference.covariance import OTHER_ROWS
+from fastreg._inference.error_choice import ErrorChoice
+from fastreg._inference.few_clusters import MAX_DRAWS, wild_p_value
+from fastreg._inference.influence import (
+    Influence,
+    RowScores,
+    influence_of,
+    influence_scoring,
+    row_scores,
+)
+from fastreg._inference.restrictions import parse_restrictions
+from fastreg._inference.sandwich import AGREEMENT
+from fastreg._inference.system import System
+from fastreg._inference.totals import Scoring
+from fastreg._inference.wald import WALD_PROMISE
+from fastreg._inputs.batch import Batch
+from fastreg._inputs.rows import Labels
+from fastreg._io.data import Data
+from fastreg._io.read_options import ReadOptions
+from fastreg._models.coding import Coded
+from fastreg._models.estimate import estimate
+from fastreg._models.sample import Sample, select_rows
+from fastreg._models.saved_models import ModelParts
+from fastreg._models.specification import Specification
+from fastreg._report.records import WildTest
+from fastreg._report.summary import Summary
+
+
+def _specification(parts: ModelParts) -> Specification:
+    """Return what was fitted, with its terms coded and its bases learned."""
+    table = parts.table
+    effects = table.effects.each if table.effects else []
+    slopes = tuple(
+        own._replace(has_intercept=effect.has_intercept)
+        for own, effect in zip(table.slopes, effects, strict=False)
+    )
+    formula = Formula(
+        table.response,
+        table.design.terms,
+        bool(parts.exact._fitted().options["fit_intercept"]),
+        [effect.names for effect in effects],
+        slopes=slopes,
+        offset=table.offset,
+    )
+    errors = ErrorChoice("cluster", None, Labels(clusters=table.clusters))
+    variables = list({each.use: each for each in [*table.design.variables, *table.read]}.values())
+    return Specification(formula, variables, table.weights, errors, panel=table.panel)
+
+
+def _batch_scores(
+    spec: Specification, design: Design, scoring: Scoring, needs_response: bool, batch: Batch
+) -> list[tuple[RowScores, Floats]]:
+    batch = spec.prepared(batch)
+    (scores,) = row_scores(scoring, spec.rows(design, True, batch))
+    response = np.empty(0)
+    if needs_response:
+        response = batch.spread(values_of([spec.formula.response], batch).astype(np.float64))
+    return [(RowScores(*map(batch.spread, scores)), response)]
+
+
+def table_influence(
+    parts: ModelParts, source: Any, reading: ReadOptions, needs_response: bool = False
+) -> tuple[Influence, Floats]:
+    """Return each row's influence, and its response if that is asked for."""
+    if parts.exact._fitted().sums is None:
+        raise ValueError(
+            "influence is not offered with effects or instruments; write an effect as C(g) among "
+            "the terms, or use plot.residuals"
+        )
+    spec = _specification(parts)
+    system = parts.exact._system()
+    with parts.table.opened(source, reading, quietly=True) as data:
+        scoring = influence_scoring(system, data.backend)
+        per_batch = partial(_batch_scores, spec, parts.table.design, scoring, needs_response)
+        found = parts.table.batches(data, spec.variables).reduce(per_batch, operator.add)
+    scores, responses = zip(*found, strict=True)
+    return influence_of(system, list(scores), data.backend.threads), np.concatenate(responses)
+
+
+def _fitted_again(parts: ModelParts, data: Data, reading: ReadOptions) -> System:
+    spec = _specification(parts)
+    design = parts.table.design
+    selection = select_rows(spec, data, is_shared=True)
+    sample = Sample(selection, spec, {}, Coded(design, 0, len(design.terms)), [], None)
+    with warnings.catch_warnings(action="ignore", category=RankWarning):  # The fit has given it.
+        system = estimate(sample, reading, data).system
+    assert system is not None
+    return system
+
+
+def _require_same_fit(summary: Summary, system: System, clusters: int) -> None:
+    bread = system.bread
+    coef = bread.solution.theta[0, 1 - bread.fit_intercept :]
+    units = bread.sums.units
+    residual_sd = units.root_weight_out(units.targets_out(np.sqrt(bread.residual_variance))[0])
+    allowed = AGREEMENT * summary.std_error + PROMISE * abs(coef)
+    if (
+        bread.sums.n_rows != summary.n_obs
+        or np.any(summary.n_clusters != clusters)
+        or (abs(coef - summary.coef) > allowed).any()
+        or abs(residual_sd - summary.residual_sd) > AGREEMENT * residual_sd
+    ):
+        raise ValueError(OTHER_ROWS)
+
+
+def _checked_restriction(parts: ModelParts, restriction: str) -> tuple[Summary, Floats, float]:
+    summary = parts.summary
+    if summary and summary.first_stage_f is not None:
+        raise ValueError("wild_test is not offered with instruments")
+    if summary is None or summary.n_clusters is None or len(summary.n_clusters) != 1:
+        raise ValueError("wild_test needs a model that was fitted with one column of clusters")
+    if not parts.table.clusters:
+        raise ValueError("this model was saved without the name of its clusters; fit it again")
+    if not isinstance(restriction, str):
+        raise TypeError(f"restriction must be text, such as 'x = 0', not {restriction!r:.60}")
+    R, q = parse_restrictions(restriction, summary.names)
+    if len(R) != 1 or not R.any():
+        raise ValueError("wild_test takes one restriction on the terms, such as 'x = 0'")
+    return summary, R[0], float(q[0])
+
+
+def wild_test(
+    parts: ModelParts, restriction: str, source: Any, draws: int, seed: int, reading: ReadOptions
+) -> WildTest:
+    if options.integer("draws", draws, 1) > MAX_DRAWS:
+        raise ValueError(f"the limit on draws is {MAX_DRAWS:,}")
+    options.integer("seed", seed, 0)
+    summary, factors, value = _checked_restriction(parts, restriction)
+    with parts.table.opened(source, reading, quietly=True) as data:
+        system = _fitted_again(parts, data, reading)
+        sums = system.by_cluster()
+    clusters = len(sums.scores)
+    _require_same_fit(summary, system, clusters)
+
+    bread = system.bread
+    used = np.flatnonzero(factors)
+    places = used + 1 - bread.fit_intercept
+    if (is_unknown := np.isnan(bread.unit_variances()[places])).any():
+        raise ValueError(
+            f"{summary.names[used[is_unknown][0]]!r} is not determined, so it has no test"
+        )
+    to_caller = bread.sums.units.like_theta_out(np.ones(bread.sums.features + 1), 0)
+    direction = (factors[used] * to_caller[places]) @ bread.to_theta(False).hi[places]
+    size = abs(direction).max()
+    gap = (factors[used] @ summary.coef[used] - value) / size
+    t, p, draws = wild_p_value(sums, direction / size, gap, int(draws), int(seed))
+    nested = system.absorption.nested if system.absorption else 0
+    t /= float(small_sample_factor(clusters, summary.n_obs, bread.df_residual + nested)) ** 0.5
+    # Other labels for the same count of clusters would show only in the errors.
+    if summary._covariance.startswith("clustered") and np.isfinite(summary.std_error[used]).all():
+        own = summary.test(factors, value).f
+        if abs(own - t**2) > WALD_PROMISE * max(own, 1):
+            raise ValueError(OTHER_ROWS)
+    return WildTest(float(t), p, draws)

@@ -1,0 +1,204 @@
+"""Tests of each term of one model, or of nested models in turn."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from fastreg._backends.sums import PROMISE
+from fastreg._base.types import Array, Floats
+from fastreg._report.model_lists import rows_of, summary_of
+from fastreg._report.records import WaldTest
+from fastreg._report.rendering import TitledTable
+from fastreg._report.summary import Summary
+
+# Fits of the same rows agree on the response's mean and spread to this share of the spread.
+SAME_RESPONSE = 1e-9
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Anova:
+    """What `anova` returns. It prints as a table.
+
+    Attributes
+    ----------
+    names : list of str
+        The terms, or the models.
+    df : ndarray
+        The count of restrictions in each test.
+    f, p : ndarray
+        Each F and its p value. A note says why any is NaN, other than the first model's.
+
+    Examples
+    --------
+    >>> data = {"y": [1, 3, 2, 6, 7, 7], "x": [1, 2, 2, 4, 4, 6], "g": list("aabbcc")}
+    >>> table = fastreg.anova(fastreg.ols("y ~ x + g", data))
+    >>> table.names, table.df.tolist()
+    (['x', 'g'], [1, 2])
+    """
+
+    __module__ = "fastreg"
+
+    names: list[str]
+    df: Array
+    f: Floats
+    p: Floats
+    _title: str
+    _notes: list[str]
+
+    def _table(self) -> TitledTable:
+        rows = [["", "df", "F", "p"]]
+        for name, df, f, p in zip(self.names, self.df, self.f, self.p, strict=True):
+            cells = ["", ""] if math.isnan(f) else [f"{f:.6g}", f"{p:.3g}"]
+            rows.append([name, f"{df:,}" if df else "", *cells])
+        return TitledTable(self._title, rows, self._notes)
+
+    def __repr__(self) -> str:
+        return self._table().text()
+
+    def _repr_html_(self) -> str:
+        return self._table().html()
+
+
+def _anova_of(names: list[str], tests: list[WaldTest], title: str, notes: list[str]) -> Anova:
+    f, p, df, _ = np.array(tests, float).T
+    return Anova(names, df.astype(np.int64), f, p, title, notes)
+
+
+def _type_two_test(summary: Summary, own: list[int], relatives: list[int]) -> WaldTest:
+    """Test a term as if the terms that contain it were left out."""
+    R = np.zeros((len(own), len(summary.names)))
+    R[range(len(own)), own] = 1
+    if relatives:
+        used = np.array(own + relatives)
+        transform, middle = summary._correlation_of(used)
+        values, vectors = np.linalg.eigh(middle)
+        root = transform @ (vectors * np.sqrt(values.clip(0)))
+        slopes = np.linalg.lstsq(root[len(own) :].T, root[: len(own)].T)[0].T
+        errors = summary.std_error
+        R[:, relatives] = -slopes * errors[own, None] / errors[relatives]
+    return summary.test(R)
+
+
+def _by_term(summary: Summary) -> Anova:
+    terms = summary._whole_terms()
+    if not terms:
+        raise ValueError("this model has no terms to test")
+    tests = []
+    notes = [f"The F tests have {summary.df_test:,} degrees of freedom below."]
+    for term in terms:
+        wider = [each for each in terms if set(term.factors) < set(each.factors)]
+        relatives = [j for each in wider for j in each.columns]
+        test = WaldTest(np.nan, np.nan, len(term.columns), summary.df_test)
+        try:
+            test = _type_two_test(summary, list(term.columns), relatives)
+        except ValueError as error:
+            notes.append(f"{term.name} is not tested: {error}.")
+        else:
+            if math.isnan(test.f):
+                notes.append(f"{term.name} is not tested: its columns' covariance is singular.")
+        tests.append(test)
+    title = f"Type II tests, with {summary._covariance or 'classical'} errors"
+    return _anova_of([term.name for term in terms], tests, title, notes)
+
+
+def _require_same_rows(small: Summary, large: Summary) -> None:
+    if small.n_obs != large.n_obs:
+        raise ValueError(
+            f"the models were fitted on different rows, {small.n_obs:,} and {large.n_obs:,}; drop "
+            "the rows that either lacks, and fit both again"
+        )
+    if small._response and large._response:
+        weight, mean, spread = small._response
+        allowed = SAME_RESPONSE * np.array([weight, spread + 1e-6 * abs(mean), spread])
+        if (abs(np.subtract(small._response, large._response)) > allowed).any():
+            raise ValueError("the models were fitted on different rows, weights or responses")
+    if small.df_residual <= large.df_residual:
+        raise ValueError("each model must have more coefficients than the one before it")
+
+
+def _extra_columns(small: Summary, large: Summary) -> list[int] | None:
+    """Return the columns that the large model adds, or None if it lacks some of the small one's."""
+    extra = [j for j, row in enumerate(rows_of([small, large])[1][1]) if row >= len(small.names)]
+    return extra if len(large.names) - len(extra) == len(small.names) else None
+
+
+def _by_squares(small: Summary, large: Summary, last: Summary) -> WaldTest:
+    before, after = (
+        each.df_residual * (each.residual_sd / last.residual_sd) ** 2 for each in (small, large)
+    )
+    if before < after * (1 - PROMISE):
+        raise ValueError("the models are not nested: the larger one fits worse")
+    count = small.df_residual - large.df_residual
+    f = max(before - after, 0) / count
+    return WaldTest(f, float(special.fdtrc(count, last.df_residual, f)), count, last.df_residual)
+
+
+def _nested(models: tuple[Any, ...]) -> Anova:
+    summaries = list(map(summary_of, models))
+    last = summaries[-1]
+    tests = [WaldTest(np.nan, np.nan, 0, last.df_test)]
+    notes = [
+        f"Each model is tested against the one above it, with {last.df_test:,} degrees of freedom "
+        f"below."
+    ]
+    is_classical = all(
+        each._covariance == "classical" and each.first_stage_f is None for each in summaries
+    )
+    for small, large in pairwise(summaries):
+        _require_same_rows(small, large)
+        if not last.residual_sd > 0:
+            raise ValueError("the largest model leaves no residuals, so there is no test")
+        extra = _extra_columns(small, large)
+        if is_classical:
+            tests.append(_by_squares(small, large, last))
+            if extra is None:
+                notes.append(
+                    f"Model {len(tests)} lacks some terms of the one above; the test holds only if "
+                    f"it spans them."
+                )
+        elif extra is None or small._effects != large._effects:
+            raise ValueError(
+                "with robust errors or instruments, each model must have the effects and every "
+                "term of the one before it"
+            )
+        else:
+            tests.append(large.test(np.eye(len(large.names))[extra]))
+    names = [getattr(model, "formula", None) or f"({k})" for k, model in enumerate(models, 1)]
+    title = (
+        "Nested F tests" if is_classical else f"Nested Wald tests, with {last._covariance} errors"
+    )
+    return _anova_of(names, tests, title, notes)
+
+
+def anova(*models: Any) -> Anova:
+    """Test each term of one model, or each of several nested models against the one before it.
+
+    One model gets type II tests: each term is tested beside every term that does not contain it.
+    Under robust errors or with instruments, the tests are Wald's with the model's own covariance.
+
+    Parameters
+    ----------
+    *models : fitted models or their summaries
+        Several must have the same rows, and go from the smallest to the largest.
+
+    Returns
+    -------
+    Anova
+        It has a row for each term, or for each model.
+
+    Examples
+    --------
+    >>> data = {"y": [1, 3, 2, 6, 7, 7], "x": [1, 2, 2, 4, 4, 6], "g": list("aabbcc")}
+    >>> small, large = fastreg.ols("y ~ x", data), fastreg.ols("y ~ x + g", data)
+    >>> fastreg.anova(small, large).df.tolist()
+    [0, 2]
+    """
+    if not models:
+        raise TypeError("anova needs a fitted model, or several")
+    return _by_term(summary_of(models[0])) if len(models) == 1 else _nested(models)
