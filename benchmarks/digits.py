@@ -17,10 +17,15 @@ import fastreg
 
 def fit_all(X: np.ndarray, y: np.ndarray, intercept: bool) -> dict[str, np.ndarray]:
     design = np.c_[np.ones(len(y)), X] if intercept else X
-    theirs = LinearRegression(fit_intercept=intercept).fit(X, y)
+
+    def theirs(**options: float) -> np.ndarray:
+        model = LinearRegression(fit_intercept=intercept, **options).fit(X, y)
+        return np.r_[model.intercept_, model.coef_][1 - intercept :]
+
     return {
         "fastreg": fastreg.fit(X, y, fit_intercept=intercept).theta_,
-        "scikit-learn": np.r_[theirs.intercept_, theirs.coef_][1 - intercept :],
+        "scikit-learn": theirs(),
+        "scikit-learn, tol=1e-16": theirs(tol=1e-16),
         "NumPy lstsq": np.linalg.lstsq(design, y)[0],
         "statsmodels": OLS(y, design).fit().params,
         "statsmodels, QR": OLS(y, design).fit("qr").params,

@@ -1,5 +1,6 @@
-# Times feols on a data frame in memory. Arguments: a folder of float64 columns, the formula, the
-# cluster, and the threads. It prints the best seconds, the slopes and their standard errors.
+# Times feols on a data frame in memory, clustered by worker. Arguments: a folder of float64 columns,
+# the formula, a pattern of terms, and the threads. It prints the best seconds, and then those terms'
+# slopes and standard errors in the last model.
 arguments <- commandArgs(trailingOnly = TRUE)
 suppressMessages(library(fixest))
 setFixest_notes(FALSE)
@@ -8,16 +9,16 @@ paths <- list.files(arguments[1], full.names = TRUE)
 columns <- lapply(paths, function(path) readBin(path, "double", file.size(path) / 8))
 panel <- as.data.frame(setNames(columns, basename(paths)))
 for (name in c("worker", "firm", "year", "kind")) panel[[name]] <- as.integer(panel[[name]])
+times <- if (grepl("l(", arguments[2], fixed = TRUE)) ~ worker + year
 
 best <- Inf
-spent <- 0
-for (round in 1:5) {
+for (round in 1:4) {
   seconds <- system.time(
-    fit <- feols(as.formula(arguments[2]), panel, cluster = arguments[3], lean = TRUE)
+    fit <- feols(as.formula(arguments[2]), panel, cluster = "worker", lean = TRUE, panel.id = times)
   )[["elapsed"]]
   best <- min(best, seconds)
-  spent <- spent + seconds
-  if (spent > 5) break
+  if (seconds > 30) break
 }
-slopes <- grep("^x", names(coef(fit)))
+if (inherits(fit, "fixest_multi")) fit <- fit[[length(fit)]]
+slopes <- grep(arguments[3], names(coef(fit)))
 cat(sprintf("%.17g", c(best, coef(fit)[slopes], se(fit)[slopes])))

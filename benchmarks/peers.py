@@ -84,7 +84,8 @@ def polars_ds(data: Problem) -> Ways:
     expressions = [
         pds.lin_reg(*names, solver="cholesky", null_policy="ignore", singular_x_tol=0, **options)
     ]
-    expressions += [pds.simple_lin_reg(names[0], **options)] * (len(names) == 1)
+    if len(names) == 1:
+        expressions.append(pds.simple_lin_reg(names[0], **options))
     return [partial(on_frame, e) for e in expressions] + [
         partial(on_array, X) for X in data.layouts
     ]

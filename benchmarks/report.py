@@ -7,8 +7,9 @@ from typing import Any
 from workloads import SHAPES, shape_name
 
 Entry = dict[str, Any]
+LARGE_JOB_MS = 5
 PACKAGES = "numpy scikit-learn scikit-learn-intelex polars-ds glum statsmodels numba pandas"
-PACKAGES += " dask-ml polars polars-ols duckdb scipy adelie pyfixest pyarrow"
+PACKAGES += " dask-ml polars polars-ols duckdb scipy adelie pyfixest wildboottest pyarrow"
 
 
 def _seconds(result: Entry) -> float:
@@ -63,11 +64,18 @@ def _ratio(entry: Entry, first: Entry) -> str:
     if "absent" in entry:
         return "absent"
     ratio = entry["ms"] / first["ms"]
-    wrong = f", off by {entry['error']:.0e}" if entry.get("right") is False else ""
-    if (differ := entry.get("errors_differ", 0)) > 1e-6:
-        wrong += f", its errors {differ:.0e} apart"
-    over = "over " * entry.get("stopped", False)
-    return f"{over}{ratio:.{2 if ratio < 2 else 1 if ratio < 20 else 0}f}×{wrong}"
+    over = "over " if entry.get("stopped") else ""
+    return f"{over}{ratio:.{2 if ratio < 2 else 1 if ratio < 20 else 0}f}×"
+
+
+def _remark(entry: Entry) -> str:
+    if entry.get("right") is False:
+        return f"off by {entry['error']:.0e}"
+    if entry.get("errors_differ", 0) > 1e-6:
+        return f"errors {entry['errors_differ']:.0e} apart"
+    if entry.get("shows_memory"):
+        return f"{entry['extra_mb']:.0f} MB"
+    return ""
 
 
 def _markdown(head: list[str], rows: list[list[str]], align: str) -> str:
@@ -81,22 +89,38 @@ def _by_shape(work: str, columns: dict[str, list[Entry]]) -> str:
     for shape, (first, *others) in columns.items():
         cells.setdefault(f"**{first['entrant']}**", {})[shape] = _time(first["ms"])
         for entry in others:
-            cells.setdefault(entry["entrant"], {})[shape] = _ratio(entry, first)
-        cells.setdefault("fastreg's extra memory", {})[shape] = f"{first['extra_mb']:.0f} MB"
+            cells.setdefault(entry["entrant"], {})[shape] = (
+                f"{_ratio(entry, first)} {_remark(entry)}".strip()
+            )
+        cells.setdefault("fastreg's memory", {})[shape] = f"{first['extra_mb']:.0f} MB"
+        for name, cell in zip(("serial", "16 cores"), _serial(first), strict=True):
+            cells.setdefault(name, {})[shape] = cell
     rows = [[name, *(row.get(shape, "") for shape in columns)] for name, row in cells.items()]
     return _markdown([work, *columns], rows, "l" + "r" * len(columns))
 
 
+def _serial(entry: Entry) -> list[str]:
+    """The share of the time on one thread, and the gain that Amdahl's law then allows."""
+    if entry["ms"] < LARGE_JOB_MS or "serial" not in entry or "per" in entry:
+        return ["", ""]
+    share = entry["serial"]
+    return [f"{100 * share:.0f}%", f"{1 / (share + (1 - share) / 16):.0f}×"]
+
+
 def _by_work(grouped: dict[str, list[Entry]]) -> str:
+    """A row for each entrant that the first is set against."""
     rows = []
     for contest, (first, *others) in grouped.items():
-        memory = f"{first['extra_mb']:.0f} MB"
-        if "peak_mb" in first:
-            memory = "process: {peak_mb:.0f} MB; {tenth_peak_mb:.0f} at a tenth".format(**first)
-        beside = "; ".join(f"{entry['entrant']} {_ratio(entry, first)}" for entry in others)
         work = contest + first["entrant"].removeprefix("fastreg")
-        rows.append([work, _time(first["ms"]), memory, beside])
-    return _markdown(["work", "fastreg", "extra memory", "beside it"], rows, "lrrl")
+        own = [work, _time(first["ms"]), f"{first.get('peak_mb', first['extra_mb']):.0f} MB"]
+        own += _serial(first)
+        for entry in others:
+            rows.append([*own, entry["entrant"], _ratio(entry, first), _remark(entry)])
+            own = [""] * len(own)
+        if not others:
+            rows.append([*own, "", "", ""])
+    head = ["work", "fastreg", "memory", "serial", "16 cores", "beside", "takes", "remark"]
+    return _markdown(head, rows, "lrrrrlrl")
 
 
 def tables(results: dict[str, Any]) -> str:
@@ -112,7 +136,8 @@ def tables(results: dict[str, Any]) -> str:
             if names:
                 columns = {name.removeprefix(f"{work}, "): grouped.pop(name) for name in names}
                 parts.append(_by_shape(work, columns))
-        parts += [_by_work(grouped)] * bool(grouped)
+        if grouped:
+            parts.append(_by_work(grouped))
     return "\n\n".join(parts)
 
 

@@ -33,7 +33,7 @@ def test_summary(race, entrant):
         return results.bse
 
     ways = ours if entrant == "fastreg" else [partial(theirs, m) for m in ("qr", "pinv")]
-    race(f"fit and summary, {SHAPE}", entrant, lambda: ways, errors, rounds=2)
+    race(f"fit and summary, {SHAPE}", entrant, lambda: ways, errors)
 
 
 @pytest.mark.parametrize("entrant", ["fastreg", "scikit-learn"])
@@ -48,7 +48,6 @@ def test_ridge_cv(race, entrant):
         entrant,
         lambda: ways,
         expected,
-        rounds=1,
     )
 
 

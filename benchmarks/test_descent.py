@@ -67,4 +67,4 @@ def test_descent(race, shape, steps, entrant):
     else:
         precompute = "auto" if entrant == "fastreg" else False
         ways = descent(data.X, data.y, rate, steps, precompute=precompute)
-    race(f"{steps:,} steps, {shape_name(shape)}", entrant, lambda: ways, expected, rounds=1)
+    race(f"{steps:,} steps, {shape_name(shape)}", entrant, lambda: ways, expected)

@@ -58,7 +58,7 @@ def test_fit(race, use_isa, shape, entrant):
     elif entrant in LIMITS:
         race(contest, entrant, partial(limits.of_products, entrant, data.X))
     elif entrant in peers.FITS:
-        race(contest, entrant, lambda: peers.FITS[entrant](data), data.theta, 1e-5, rounds=2)
+        race(contest, entrant, lambda: peers.FITS[entrant](data), data.theta, 1e-5)
     else:
         form = entrant.removeprefix("fastreg, ")
         if form == fastreg.info()["isa"]:

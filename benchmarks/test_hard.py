@@ -52,7 +52,7 @@ def test_dependent(race, kind, shape, entrant):
     if entrant == PLAIN:
         X, y, expected = plain.X, plain.y, None
     call = lambda: model.fit(X, y).predict(X[:1000])  # noqa: E731
-    race(f"{shape_name(shape)}, {kind}", entrant, lambda: call, expected, rounds=2)
+    race(f"{shape_name(shape)}, {kind}", entrant, lambda: call, expected)
 
 
 def many_targets():
@@ -138,6 +138,6 @@ def test_thousands_of_features(race, entrant):
     if entrant == "fastreg":
         race(contest, entrant, lambda: lambda: fastreg.fit(data.X, data.y).theta_, data.theta)
     elif entrant in peers.FITS:
-        race(contest, entrant, lambda: peers.FITS[entrant](data), data.theta, rounds=2)
+        race(contest, entrant, lambda: peers.FITS[entrant](data), data.theta)
     else:
-        race(contest, entrant, partial(limits.of_products, entrant, data.X), rounds=2)
+        race(contest, entrant, partial(limits.of_products, entrant, data.X))

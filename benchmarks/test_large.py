@@ -77,7 +77,7 @@ def test_dask(race, entrant):
             models = [LinearRegression(solver="newton"), LinearRegression(solver="lbfgs", C=1e30)]
             return [partial(lambda model: peers.theta_of(model.fit(X, y)), m) for m in models]
 
-        race("Dask, 20M × 20", entrant, prepare, data.theta, 1e-5, rounds=2)
+        race("Dask, 20M × 20", entrant, prepare, data.theta, 1e-5)
 
 
 @pytest.fixture(scope="module", params=[("parquet", 20_000_000), ("csv", 2_600_000)], ids=str)
@@ -132,10 +132,10 @@ def test_file(race, benchmark, files, entrant):
             )
             return lambda: np.roll(read(path).select(slopes).to_series().explode().to_numpy(), 1)
 
-        race(contest, entrant, prepare, theta, rounds=2)
+        race(contest, entrant, prepare, theta)
         return
     elif "pyarrow" in entrant:
         if path.suffix != ".csv":
             pytest.skip("pyarrow is already the Parquet engine")
         call = partial(theirs, engine="pyarrow")
-    race(contest, entrant, lambda: call, theta, rounds=2)
+    race(contest, entrant, lambda: call, theta)

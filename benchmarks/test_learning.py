@@ -78,7 +78,7 @@ def test_text(race, entrant):
     model = linear_model.Ridge(**{"tol": 1e-11} if entrant == TIGHT else {})
     model = fastreg.Ridge() if entrant == "fastreg" else model
     call, expected = lambda: model.fit(X, y).coef_, ridge_by_iterating(X, y, 1)
-    race("text ridge, 200k × 100k", entrant, lambda: call, expected, 1e-8, rounds=1)
+    race("text ridge, 200k × 100k", entrant, lambda: call, expected, 1e-8)
 
 
 @pytest.mark.parametrize("rows", [50_000, 500_000])
@@ -98,7 +98,7 @@ def test_wide(race, shape, name, entrant):
     expected = np.linalg.solve(products, data.y - data.y.mean()) @ Z
     model = getattr(fastreg if entrant == "fastreg" else linear_model, name)()
     call = lambda: model.fit(data.X, data.y).coef_  # noqa: E731
-    race(f"{name}, {shape[0]} × {shape[1]:,}", entrant, lambda: call, expected, rounds=1)
+    race(f"{name}, {shape[0]} × {shape[1]:,}", entrant, lambda: call, expected)
 
 
 @lru_cache(maxsize=1)
@@ -127,10 +127,10 @@ def test_lasso_cv(race, entrant):
     expected = certified(X, y, ours.alpha_, ours.coef_[:, None])[:, 0]
     model = linear_model.LassoCV(**{"tol": 1e-10} if entrant == TIGHT else {})
     call = lambda: (ours if entrant == "fastreg" else model).fit(X, y).coef_  # noqa: E731
-    race("LassoCV, 5 folds, 200k × 200", entrant, lambda: call, expected, rounds=1)
+    race("LassoCV, 5 folds, 200k × 200", entrant, lambda: call, expected)
 
 
-@pytest.mark.parametrize("entrant", ["fastreg", THEIRS, TIGHT, "adelie"])
+@pytest.mark.parametrize("entrant", ["fastreg", THEIRS, "adelie"])
 def test_wide_path(race, entrant):
     X, y = correlated(500, 20_000)
     alphas, coef, _ = fastreg.lasso_path(X, y)
@@ -148,10 +148,9 @@ def test_wide_path(race, entrant):
             return lambda: adelie.grpnet(X, adelie.glm.gaussian(y), **options).betas.toarray().T
         if entrant == "fastreg":
             return lambda: fastreg.lasso_path(X, y)[1]
-        options = {"tol": 1e-7, "max_iter": 100_000} if entrant == TIGHT else {}
-        return lambda: linear_model.lasso_path(X, y, alphas=alphas, **options)[1]
+        return lambda: linear_model.lasso_path(X, y, alphas=alphas)[1]
 
-    race("100 alphas, 500 × 20,000", entrant, prepare, certified(X, y, alphas, coef), rounds=1)
+    race("100 alphas, 500 × 20,000", entrant, prepare, certified(X, y, alphas, coef))
 
 
 @pytest.mark.parametrize("entrant", ["fastreg", THEIRS])
@@ -164,7 +163,7 @@ def test_leave_one_out(race, entrant):
     )
     expected = linear_model.RidgeCV(alphas).fit(X.astype(float), Y.astype(float)).coef_
     call = lambda: model.fit(X, Y).coef_  # noqa: E731
-    race("leave-one-out, 20k × 768 float32, 100 targets", entrant, lambda: call, expected, rounds=1)
+    race("leave-one-out, 20k × 768 float32, 100 targets", entrant, lambda: call, expected)
 
 
 @pytest.mark.parametrize("entrant", ["fastreg", THEIRS])
@@ -176,4 +175,4 @@ def test_non_negative(race, entrant):
     assert max(downhill.max(), abs(downhill[slopes > 0]).max()) < 1e-9
     model = (fastreg if entrant == "fastreg" else linear_model).LinearRegression(positive=True)
     call = lambda: model.fit(data.X, data.y).coef_  # noqa: E731
-    race(f"non-negative, {shape_name(data.X.shape)}", entrant, lambda: call, slopes, rounds=1)
+    race(f"non-negative, {shape_name(data.X.shape)}", entrant, lambda: call, slopes)

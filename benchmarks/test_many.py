@@ -71,6 +71,8 @@ def test_groups(race, features, groups, order, peer):
     frame, names, expected = table(ROWS, features, groups, order)
     peers = ["polars", "DuckDB"] if features == 1 else ["polars-ds", "polars-ols"]
     entrant = "fastreg" if peer is None else peers[peer]
+    if entrant == "polars-ols" and groups > 5000:
+        pytest.skip("it takes minutes, and is not the fastest")
 
     def first_slopes(result):
         if peer is None:

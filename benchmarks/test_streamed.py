@@ -1,0 +1,99 @@
+"""Ten regressors and two effects, clustered, from tables that are not in memory."""
+
+import shutil
+from functools import partial
+
+import duckdb
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import fastreg
+
+NAMES = [f"x{j}" for j in range(10)]
+FORMULA = f"y ~ {' + '.join(NAMES)} | worker + year"
+TRUTH = np.arange(1, 11) / 10
+
+
+def part_of(rows, workers, is_text, seed):
+    rng = np.random.default_rng(seed)
+    worker = rng.integers(0, workers, rows)
+    year = rng.integers(0, 20, rows)
+    X = rng.normal(size=(10, rows)) + np.sin(worker)
+    y = TRUTH @ X + np.cos(worker) + year + rng.normal(size=rows)
+    ids = pa.array(worker).cast(pa.string()) if is_text else worker
+    return pa.table(dict(zip(NAMES, X, strict=True)) | {"y": y, "worker": ids, "year": year})
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("streamed")
+
+    def path_of(rows, workers=50_000, is_text=False):
+        path = folder / f"{rows}-{workers}-{is_text}.parquet"
+        if not path.exists():
+            schema = part_of(1, workers, is_text, 0).schema
+            with pq.ParquetWriter(path, schema, use_dictionary=["year"]) as writer:
+                for seed in range(rows // 250_000):
+                    writer.write_table(part_of(250_000, workers, is_text, seed))
+        return path
+
+    yield path_of
+    shutil.rmtree(folder)
+
+
+def race_source(race, benchmark, contest, entrant, source):
+    """The estimates must lie within five standard errors of the truth, which the noise allows."""
+
+    def fit():
+        summary = fastreg.ols(FORMULA, source(), cluster="worker").summary()
+        assert (abs(summary.coef - TRUTH) < 5 * summary.std_error).all()
+        return summary.coef
+
+    benchmark.extra_info["shows_memory"] = True
+    return race(contest, entrant, lambda: fit, TRUTH, 5e-3)
+
+
+@pytest.mark.parametrize("entrant", ["fastreg", "collected, then fitted"])
+@pytest.mark.parametrize("kind", ["LazyFrame", "DuckDB query"])
+def test_lazy(race, benchmark, written, kind, entrant):
+    path = str(written(20_000_000))
+    lazy = partial(pl.scan_parquet if kind == "LazyFrame" else duckdb.read_parquet, path)
+    collect = pl.LazyFrame.collect if kind == "LazyFrame" else pa.table
+    source = lazy if entrant == "fastreg" else lambda: collect(lazy())
+    race_source(race, benchmark, f"a {kind}, 20M rows", entrant, source)
+
+
+@pytest.mark.parametrize("rows", [2_000_000, 20_000_000])
+def test_ten_times_the_rows(race, benchmark, written, rows):
+    entrant = "fastreg" if rows == 2_000_000 else "fastreg, 20M rows"
+    race_source(
+        race, benchmark, "a LazyFrame, 2M rows", entrant, partial(pl.scan_parquet, written(rows))
+    )
+
+
+@pytest.mark.parametrize("entrant", ["fastreg", "read whole, then fitted"])
+@pytest.mark.parametrize("is_text", [False, True])
+@pytest.mark.parametrize("workers", [50_000, 1_000_000])
+def test_parquet(race, benchmark, written, workers, is_text, entrant):
+    path = written(5_000_000, workers, is_text)
+    source = (lambda: path) if entrant == "fastreg" else partial(pq.read_table, path)
+    contest = f"Parquet, 5M rows, {workers:,} {'text' if is_text else 'integer'} ids"
+    race_source(race, benchmark, contest, entrant, source)
+
+
+@pytest.mark.parametrize("entrant", ["fastreg", "fastreg, one file"])
+def test_hive(race, benchmark, written, entrant):
+    path = written(5_000_000)
+    if entrant == "fastreg":
+        table = pq.read_table(path)
+        path = path.with_name("hive")
+        for k in range(500):
+            (path / f"part={k}").mkdir(parents=True)
+            pq.write_table(
+                table[k * 10_000 :][:10_000], path / f"part={k}/0.parquet", use_dictionary=["year"]
+            )
+        del table
+    race_source(race, benchmark, "a hive folder of 500 files, 5M rows", entrant, lambda: path)
