@@ -82,7 +82,12 @@ def test_half_floats(race, name):
     data = problem(1_000_000, 50)
     X = data.X.astype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
     expected = solve(X.astype(float), data.y)
-    race("narrow floats, 1M × 50", f"fastreg, {name}", lambda: lambda: fastreg.fit(X, data.y).theta_, expected)
+    race(
+        "narrow floats, 1M × 50",
+        f"fastreg, {name}",
+        lambda: lambda: fastreg.fit(X, data.y).theta_,
+        expected,
+    )
 
 
 @pytest.mark.parametrize("entrant", ["fastreg", "the fit"])

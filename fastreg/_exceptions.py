@@ -31,10 +31,6 @@ class DivergenceError(ArithmeticError):
         return type(self), (str(self), self.cost_history)
 
 
-for _public in (RankWarning, AccuracyWarning, ConvergenceWarning, DivergenceError):
-    _public.__module__ = "fastreg"
-
-
 class NotFittedError(ValueError, AttributeError):
     """The estimator was used before it was fitted."""
 

@@ -1,7 +1,7 @@
 """The plain functions. They take a 1-D X as one feature."""
 
 import math
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -22,12 +22,51 @@ from fastreg._solvers.predictions import Predictor, mean_residuals, predictions
 from fastreg._solvers.scaling import standardized
 
 _DESCENT_OPTIONS = set(GradientDescent().get_params()) - set(LinearRegression().get_params())
+_DESCENT_OPTIONS.add("tol")  # LinearRegression would ignore it, and descent was surely meant.
 
 
+@overload
+def fit(
+    X: Any, y: Any, *, method: Literal["normal"] = ..., sample_weight: Any = ..., **options: Any
+) -> LinearRegression: ...
+@overload
+def fit(
+    X: Any, y: Any, *, method: Literal["gd"], sample_weight: Any = ..., **options: Any
+) -> GradientDescent: ...
+@overload
+def fit(
+    X: Any, y: Any, *, method: str, sample_weight: Any = ..., **options: Any
+) -> LinearRegression | GradientDescent: ...
 def fit(
     X: Any, y: Any, *, method: str = "normal", sample_weight: Any = None, **options: Any
-) -> Any:
-    """A fitted LinearRegression, or a GradientDescent if `method` is "gd", with those options."""
+) -> LinearRegression | GradientDescent:
+    """Fit a linear regression.
+
+    Parameters
+    ----------
+    X : array, frame or sparse matrix of shape (rows, features)
+        The features. They are read where they lie.
+        A 1-D X is one feature, and one with no columns gives the mean.
+    y : array of shape (rows,) or (rows, targets)
+        The target.
+    method : {"normal", "gd"}, default "normal"
+        The normal equation, or batch gradient descent.
+    sample_weight : array of shape (rows,), optional
+        Each row's weight, which may be zero but not negative.
+    **options
+        Those of `LinearRegression`, such as `fit_intercept`, or of `GradientDescent`.
+
+    Returns
+    -------
+    LinearRegression or GradientDescent
+        The fitted model. If X was 1-D, it also predicts from a scalar.
+
+    Examples
+    --------
+    >>> model = fastreg.fit([0, 1, 2, 3], [1, 3, 5, 7])
+    >>> model.theta_.tolist(), float(model.predict(10))
+    ([1.0, 2.0], 21.0)
+    """
     is_direct = check.choice("method", method, ("normal", "gd")) == "normal"
     if is_direct and (strays := _DESCENT_OPTIONS.intersection(options)):
         raise TypeError(f'{min(strays)} is an option of descent, so it needs method="gd"')

@@ -1,7 +1,7 @@
 """Opening saved models. Only the classes that are listed here are ever built."""
 
 import os
-from typing import Any
+from typing import Any, get_args
 
 from fastreg._estimators.elastic_cv import ElasticNetCV, LassoCV
 from fastreg._estimators.gradient_descent import GradientDescent
@@ -9,38 +9,34 @@ from fastreg._estimators.linear import LinearRegression
 from fastreg._estimators.penalised import ElasticNet, Lasso, Ridge
 from fastreg._estimators.ridge_cv import RidgeCV
 from fastreg._groups.fits import Fits
+from fastreg._models.formula_fits import FormulaFits
+from fastreg._models.table_model import TableModel
 from fastreg._storage.json_files import read_state
 from fastreg._storage.state import check_stamp, restore
 
-KINDS = (
-    LinearRegression,
-    GradientDescent,
-    Ridge,
-    RidgeCV,
-    Lasso,
-    ElasticNet,
-    LassoCV,
-    ElasticNetCV,
-    Fits,
+Saved = (
+    LinearRegression
+    | GradientDescent
+    | Ridge
+    | RidgeCV
+    | Lasso
+    | ElasticNet
+    | LassoCV
+    | ElasticNetCV
+    | Fits
+    | FormulaFits
+    | TableModel
 )
 
 
 def _class_of(kind: Any) -> type[Any]:
-    if kind == "TableModel":
-        from fastreg._models.table_model import TableModel
-
-        return TableModel
-    if kind == "FormulaFits":
-        from fastreg._models.formula_fits import FormulaFits
-
-        return FormulaFits
-    for cls in KINDS:
+    for cls in get_args(Saved):
         if cls.__name__ == kind:
             return cls
     raise ValueError(f"it holds a {kind!r}, which this fastreg does not know")
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str]) -> Saved:
     """Return the model that `save` wrote. The file is data alone: loading runs no code from it."""
     try:
         state = read_state(path)

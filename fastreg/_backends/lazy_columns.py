@@ -84,23 +84,6 @@ class Product(LazyColumn):
         return reduce(np.multiply, (_floats(column, rows) for column in self.inputs))
 
 
-class Combination(LazyColumn):
-    """Σ slope × (input − centre) + level, for inputs that float64 holds exactly."""
-
-    kind = 17
-
-    def __init__(self, inputs: list[Part], centres: Floats, slopes: Floats, level: float) -> None:
-        super().__init__(len(inputs[0]))
-        self.inputs = inputs
-        self.constants = np.concatenate([centres, slopes, [level]])
-
-    def __getitem__(self, rows: Any) -> Array:
-        centres, slopes = self.constants[:-1].reshape(2, -1)
-        terms = zip(self.inputs, centres, slopes, strict=True)
-        total = sum(slope * (_floats(column, rows) - centre) for column, centre, slope in terms)
-        return total + self.constants[-1]
-
-
 class LevelTable(NamedTuple):
     codes: Array  # Each row's level, in int32.
     values: Floats  # It has a contiguous row for each level.
@@ -110,7 +93,7 @@ class LevelTable(NamedTuple):
 class LessLevels(LazyColumn):
     """A column, less its level's value in one column of each table in turn."""
 
-    kind = 18
+    kind = 17
 
     def __init__(self, column: Part, tables: list[LevelTable], place: int) -> None:
         super().__init__(len(column))

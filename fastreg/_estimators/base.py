@@ -199,10 +199,14 @@ class Estimator(SklearnConventions):
 
     def _portable_state(self) -> State:
         self._fitted()
-        if type(self).__module__ != "fastreg":
+        if not self._is_own_class():
             raise TypeError(f"load could not rebuild the subclass {type(self).__name__}; pickle it")
         state = self.__getstate__()
         del state["python_attributes"]
+        for stored in (state["options"], state["fit"]["options"]):
+            for name in self._ignored:  # It may be an object, such as a random generator.
+                if not isinstance(stored.get(name), str | int | float):
+                    stored.pop(name, None)
         return state
 
     def __getstate__(self) -> State:
@@ -225,12 +229,13 @@ class Estimator(SklearnConventions):
     def _with_defaults(self, stored: State, version: int) -> Attributes:
         """Return stored options, with the defaults of any that their version lacked."""
         added = {name for name, since in OPTIONS_SINCE.items() if since > version}
+        added.update(self._ignored)
         stored = typed("options", stored, dict)
         own = {name: stored[name] for name in self._parameters() if name in stored}
         defaults = type(self)(**own)._options()
         if unknown := stored.keys() - defaults.keys():
             raise ValueError(f"its options are damaged: {min(unknown)!r} is not one")
-        if type(self).__module__ == "fastreg" and defaults.keys() - stored.keys() - added:
+        if self._is_own_class() and defaults.keys() - stored.keys() - added:
             raise ValueError("its options are damaged: some are absent")
         return defaults | stored
 

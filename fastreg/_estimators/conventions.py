@@ -18,17 +18,24 @@ def _defaults(initialiser: Callable[..., None]) -> dict[str, Any]:
 class SklearnConventions:
     _estimator_type = "regressor"
     _takes_many_targets: ClassVar[bool] = True
+    # Options that are accepted for scikit-learn's sake. They cannot change an exact answer.
+    _ignored: ClassVar[tuple[str, ...]] = ()
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the options, by name."""
         return {name: getattr(self, name) for name in _defaults(type(self).__init__)}
+
+    @classmethod
+    def _is_own_class(cls) -> bool:
+        """Return whether this is one of fastreg's estimators, and not a user's subclass."""
+        return cls.__module__.startswith("fastreg.")
 
     def _parameters(self) -> list[str]:
         return list(_defaults(type(self).__init__))
 
     def _options(self) -> dict[str, Any]:
         """Return every option, with those that a subclass's constructor leaves to its bases."""
-        if type(self).__module__ == "fastreg":
+        if self._is_own_class():
             return self.get_params()
         constructors = [
             vars(cls)["__init__"] for cls in type(self).__mro__[:-1] if "__init__" in vars(cls)

@@ -159,8 +159,8 @@ class LassoCV(_ElasticCV):
     `alpha_1se_` is the largest within one standard error of the best.
     """
 
-    __module__ = "fastreg"
     l1_ratio = 1.0
+    _ignored = ("precompute", "max_iter", "tol", "copy_X", "random_state", "selection")
 
     def __init__(
         self,
@@ -173,6 +173,12 @@ class LassoCV(_ElasticCV):
         progress: bool = False,
         n_jobs: int | None = None,
         backend: str = "auto",
+        precompute: Any = False,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        copy_X: bool = True,
+        random_state: Any = None,
+        selection: str = "cyclic",
     ) -> None:
         self.alphas = alphas
         self.eps = eps
@@ -182,12 +188,18 @@ class LassoCV(_ElasticCV):
         self.positive = positive
         self.n_jobs = n_jobs
         self.backend = backend
+        self.precompute = precompute
+        self.max_iter = max_iter
+        self.tol = tol
+        self.copy_X = copy_X
+        self.random_state = random_state
+        self.selection = selection
 
 
 class ElasticNetCV(_ElasticCV):
     """As LassoCV, for the elastic net. `l1_ratio` may be a list to choose from."""
 
-    __module__ = "fastreg"
+    _ignored = ("precompute", "max_iter", "tol", "copy_X", "random_state", "selection")
 
     def __init__(
         self,
@@ -201,6 +213,12 @@ class ElasticNetCV(_ElasticCV):
         progress: bool = False,
         n_jobs: int | None = None,
         backend: str = "auto",
+        precompute: Any = False,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        copy_X: bool = True,
+        random_state: Any = None,
+        selection: str = "cyclic",
     ) -> None:
         self.l1_ratio = l1_ratio
         self.alphas = alphas
@@ -211,3 +229,9 @@ class ElasticNetCV(_ElasticCV):
         self.progress = progress
         self.n_jobs = n_jobs
         self.backend = backend
+        self.precompute = precompute
+        self.max_iter = max_iter
+        self.tol = tol
+        self.copy_X = copy_X
+        self.random_state = random_state
+        self.selection = selection

@@ -39,7 +39,6 @@ class GradientDescent(Estimator):
     `precompute` says whether steps use the moments instead of reading X.
     """
 
-    __module__ = "fastreg"
     _takes_many_targets = False
     _solved = (
         *("coef_", "intercept_", "n_iter_", "converged_", "learning_rate_"),

@@ -67,9 +67,9 @@ class LinearRegression(ChunkedEstimator):
     centred features, or None if a solver that needs no matrix could not tell it.
     """
 
-    __module__ = "fastreg"
     _solved = ("coef_", "intercept_", "rank_")
     rank_: int | None
+    _ignored = ("copy_X", "tol")
 
     def __init__(
         self,
@@ -78,11 +78,15 @@ class LinearRegression(ChunkedEstimator):
         positive: bool = False,
         n_jobs: int | None = None,
         backend: str = "auto",
+        copy_X: bool = True,
+        tol: float = 1e-4,
     ) -> None:
         self.fit_intercept = fit_intercept
         self.positive = positive
         self.n_jobs = n_jobs
         self.backend = backend
+        self.copy_X = copy_X
+        self.tol = tol
 
     def _fit_source(self, source: NumberedSource) -> None:
         if not (isinstance(source, Rows) and self._fit_small(source)):

@@ -25,7 +25,6 @@ class Moments:
     `Moments()` has no rows. They pickle, so they can be computed on other machines.
     """
 
-    __module__ = "fastreg"
     __slots__ = ("_backend", "_schema", "_sums")
 
     def __init__(self) -> None:

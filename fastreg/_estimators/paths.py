@@ -47,6 +47,12 @@ def lasso_path(
     progress: bool = False,
     n_jobs: int | None = None,
     backend: str = "auto",
+    precompute: Any = "auto",
+    copy_X: bool = True,
+    max_iter: int | None = None,
+    tol: float = 1e-4,
+    random_state: Any = None,
+    selection: str = "cyclic",
 ) -> tuple[Floats, Floats, Floats]:
     """(alphas, coef, intercept): ElasticNet's exact solution at each of some falling alphas.
 

@@ -15,8 +15,8 @@ from fastreg._solvers.penalised.elastic import Penalty
 class Ridge(ChunkedEstimator):
     """Minimise Σ w (θ₀ + x·β − y)² + alpha·‖β‖². There may be an alpha for each target."""
 
-    __module__ = "fastreg"
     _solved = ("coef_", "intercept_")
+    _ignored = ("copy_X", "max_iter", "tol", "solver", "random_state")
 
     def __init__(
         self,
@@ -26,12 +26,28 @@ class Ridge(ChunkedEstimator):
         positive: bool = False,
         n_jobs: int | None = None,
         backend: str = "auto",
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        solver: str = "auto",
+        random_state: Any = None,
     ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
         self.positive = positive
         self.n_jobs = n_jobs
         self.backend = backend
+        self.copy_X = copy_X
+        self.max_iter = max_iter
+        self.tol = tol
+        self.solver = solver
+        self.random_state = random_state
+
+    @property
+    def n_iter_(self) -> int:
+        """It is 1, since the solve is direct. scikit-learn expects it beside `max_iter`."""
+        self._fitted()
+        return 1
 
     def _check_options(self) -> None:
         super()._check_options()
@@ -77,7 +93,7 @@ class ElasticNet(_Elastic):
     moves by tol × sd(y), standardized. `max_iter` limits the steps of the two together.
     """
 
-    __module__ = "fastreg"
+    _ignored = ("precompute", "copy_X", "warm_start", "random_state", "selection")
 
     def __init__(
         self,
@@ -90,6 +106,11 @@ class ElasticNet(_Elastic):
         positive: bool = False,
         n_jobs: int | None = None,
         backend: str = "auto",
+        precompute: Any = False,
+        copy_X: bool = True,
+        warm_start: bool = False,
+        random_state: Any = None,
+        selection: str = "cyclic",
     ) -> None:
         self.alpha = alpha
         self.l1_ratio = l1_ratio
@@ -99,13 +120,18 @@ class ElasticNet(_Elastic):
         self.positive = positive
         self.n_jobs = n_jobs
         self.backend = backend
+        self.precompute = precompute
+        self.copy_X = copy_X
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.selection = selection
 
 
 class Lasso(_Elastic):
     """Minimise Σ w r² / 2Σw + alpha·‖β‖₁. It is solved as ElasticNet is."""
 
-    __module__ = "fastreg"
     l1_ratio = 1.0
+    _ignored = ("precompute", "copy_X", "warm_start", "random_state", "selection")
 
     def __init__(
         self,
@@ -117,6 +143,11 @@ class Lasso(_Elastic):
         positive: bool = False,
         n_jobs: int | None = None,
         backend: str = "auto",
+        precompute: Any = False,
+        copy_X: bool = True,
+        warm_start: bool = False,
+        random_state: Any = None,
+        selection: str = "cyclic",
     ) -> None:
         self.alpha = alpha
         self.max_iter = max_iter
@@ -125,3 +156,8 @@ class Lasso(_Elastic):
         self.positive = positive
         self.n_jobs = n_jobs
         self.backend = backend
+        self.precompute = precompute
+        self.copy_X = copy_X
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.selection = selection

@@ -38,7 +38,6 @@ class RidgeCV(CrossValidated):
     scores, and `alpha_` and `best_score_` the winner, or one for each target.
     """
 
-    __module__ = "fastreg"
     _solved = ("coef_", "intercept_", "alpha_", "best_score_", "alphas_", "cv_scores_")
     _least_test_rows = 2
     alpha_: Any

@@ -6,7 +6,7 @@ from fastreg._formula.arithmetic import APPLY, CONSTANT, LEARN, Program
 from fastreg._formula.bases import Transform
 from fastreg._formula.expressions import SHIFTS, ExpressionParser
 from fastreg._formula.hints import unknown_contrast
-from fastreg._formula.literals import Literal, read_keywords, read_level
+from fastreg._formula.literals import Written, read_keywords, read_level
 from fastreg._formula.terms import SELECTED, Factor, Term
 from fastreg._formula.tokens import NAME, Token
 from fastreg._formula.variables import AS_CATEGORY, AS_IT_IS, AS_NUMBER
@@ -19,7 +19,7 @@ MAX_SPLINE_DEGREE = 10
 MAX_SPLINE_COLUMNS = 1000
 
 
-def _spline(kind: str, given: dict[str, Literal]) -> Transform:
+def _spline(kind: str, given: dict[str, Written]) -> Transform:
     degree = given["degree"].integer(1, MAX_SPLINE_DEGREE) if "degree" in given else 3
     least = degree if kind == "bs" else 1
     if "knots" not in given:

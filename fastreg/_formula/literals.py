@@ -41,7 +41,7 @@ def _level_or_range(tokens: Tokens) -> list[str]:
     return list(map(str, numbers))
 
 
-class Literal(NamedTuple):
+class Written(NamedTuple):
     """One value or several, as they were written."""
 
     values: list[str]
@@ -77,7 +77,7 @@ class Literal(NamedTuple):
         return TRUTHS[self.values[0]]
 
 
-def read_literal(tokens: Tokens) -> Literal:
+def read_literal(tokens: Tokens) -> Written:
     start = tokens.peek()
     if tokens.sees_call("c"):
         tokens.take()
@@ -89,14 +89,14 @@ def read_literal(tokens: Tokens) -> Literal:
             if len(values) > MAX_FEATURES:
                 raise tokens.error(f"this list is over the limit of {MAX_FEATURES:,}", start)
         tokens.expect(_CLOSING[opening])
-    return Literal(values, start, tokens)
+    return Written(values, start, tokens)
 
 
 def read_keywords(
     tokens: Tokens, function: str, names: tuple[str, ...], by_place: int
-) -> dict[str, Literal]:
+) -> dict[str, Written]:
     """Read a call's remaining arguments, and its bracket. The first few need no keyword."""
-    found: dict[str, Literal] = {}
+    found: dict[str, Written] = {}
     while tokens.accept(","):
         token = tokens.peek()
         name = next((each for each in names[:by_place] if each not in found), None)

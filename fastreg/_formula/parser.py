@@ -12,7 +12,7 @@ from fastreg._formula.expressions import ExpressionParser, Resolver, Shift
 from fastreg._formula.factors import CATEGORIES, FactorParser
 from fastreg._formula.formula import Formula, Slopes
 from fastreg._formula.hints import STEPWISE, unknown_function
-from fastreg._formula.literals import Literal, read_level
+from fastreg._formula.literals import Written, read_level
 from fastreg._formula.terms import Factor, Term, identity
 from fastreg._formula.tokens import END, NUMERAL, Token, Tokens
 from fastreg._formula.variables import AS_CATEGORY, AS_IT_IS, AS_NUMBER, Variable
@@ -255,7 +255,7 @@ class _Parser:
         token = tokens.take()
         if len(base) < 2 and not is_dot:
             raise tokens.error("arithmetic goes inside I(…), as in I(x^2)", token)
-        order = Literal([read_level(tokens)], token, tokens).integer(1, MAX_FEATURES)
+        order = Written([read_level(tokens)], token, tokens).integer(1, MAX_FEATURES)
         terms = base
         for _ in range(min(order, len(base)) - 1):
             terms = base | self.crossed(base, terms, token)

@@ -11,13 +11,14 @@ import numpy as np
 
 from fastreg._backends.groupings import INACCURATE, UNDETERMINED, GroupResults
 from fastreg._backends.projections import Basis, Facts, Projections
-from fastreg._base.types import Array
+from fastreg._base.types import Array, Floats
 from fastreg._groups.fits import CANDIDATES, Fits, fits_of
 from fastreg._groups.running import checked_settings
 from fastreg._groups.shared_design import (
     COPIED_VALUES,
     LEAST_SHARE,
     SharedDesign,
+    epsilon_of,
     hard_runs,
     keeps_digits,
     keys_of,
@@ -70,7 +71,7 @@ def _project_sparse(matrix: Any, basis: Basis, on_done: Callable[[int], None]) -
 
 
 def _results(
-    design: SharedDesign, found: Projections, epsilon: list[float]
+    design: SharedDesign, found: Projections, epsilon: Floats
 ) -> tuple[GroupResults, Array]:
     """Return the fits, and whether the rounding of the stored values leaves each one sure."""
     bread = design.bread
@@ -97,7 +98,7 @@ def _results(
     results.errors[is_constant, 3] = np.sqrt(bread.residual_variance[0])
     results.status[:] = np.where(is_constant, UNDETERMINED, 0)
     about_zero = facts.squares + facts.shift**2 * bread.sums.weight[0]
-    rounding = np.array(epsilon) ** 2 * about_zero * (len(design.places) + 1)
+    rounding = epsilon**2 * about_zero * (len(design.places) + 1)
     covariates = (bread.sums.rounding()[:-1] ** 2 / bread.sums.squares[0, :-1])[bread.basis]
     rounding += covariates.sum() * bread.inflation * facts.squares
     return results, (LEAST_SHARE * own > rounding) | is_constant
@@ -157,7 +158,7 @@ def fit_candidates(
     check_alignment(rows)
     intercept, _, _ = checked_settings(fit_intercept, "raise", True, rows.features + 1)
     reader = rows.backend(backend, n_jobs)
-    design = shared_design(rows, usable_rows(rows, False), intercept, reader)
+    design = shared_design(rows, usable_rows(rows, False, reader), intercept, reader)
 
     size = len(columns.epsilon)
     with np.errstate(all="ignore"), counting_bar(progress, size, "fitting", "") as on_done:
@@ -166,7 +167,7 @@ def fit_candidates(
             found = _project_sparse(part.matrix, basis, on_done)  # type: ignore[attr-defined]
         else:
             found = project(columns, basis, reader, on_done)
-        results, is_sure = _results(design, found, columns.epsilon)
+        results, is_sure = _results(design, found, epsilon_of(columns))
     refuse_bad_columns(columns, Facts(*found.facts.T), len(basis.rows), False)
     is_sure &= keeps_digits(found, columns) & design.is_benign & (design.bread.df_residual > 1)
     assert results.errors is not None

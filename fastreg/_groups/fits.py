@@ -45,7 +45,6 @@ class Fits:
     for windows. `std_error`, `r2` and `residual_sd` need `statistics=True`.
     """
 
-    __module__ = "fastreg"
     n_obs: Array
     _theta: Floats
     _errors: Floats | None

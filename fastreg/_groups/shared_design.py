@@ -46,13 +46,15 @@ class SharedDesign(NamedTuple):
         return self.bread.sums.units.are_plain and self.bread.inflation < MOST_INFLATION
 
 
-def usable_rows(rows: Rows, drops_missing: bool) -> Array:
+def usable_rows(rows: Rows, drops_missing: bool, backend: Backend) -> Array:
     """Return the rows that are complete and have weight."""
-    one_block(rows)  # It refuses what is sparse.
-    rows.refuse_bad_values(drops_missing)
-    is_usable = np.concatenate([~np.isnan(values).any(axis=1) for _, values in rows.matrices()])
-    if rows.weights:
-        is_usable &= rows.weight_vector() > 0
+    is_missing = np.zeros(rows.count, bool)
+    width = rows.features + rows.targets + bool(rows.weights)
+    block = one_block(rows)._replace(features=width, targets=0, weighted=False)
+    weights = rows.weight_vector()
+    if backend.mark_missing(block, is_missing).any() or weights.min() < 0:
+        rows.refuse_bad_values(drops_missing)
+    is_usable = ~is_missing & (weights > 0)
     if not is_usable.any():
         raise ValueError("every row has a missing value, or a weight of zero")
     return np.flatnonzero(is_usable)
@@ -126,11 +128,17 @@ def project(
     return Projections(np.vstack(theta), np.concatenate(variances, 1), np.vstack(facts))
 
 
+def epsilon_of(columns: Argument) -> Floats:
+    """Return that of each column, or one that serves them all."""
+    are_alike = columns.epsilon.count(columns.epsilon[0]) == len(columns.epsilon)
+    return np.array(columns.epsilon[0] if are_alike else columns.epsilon)
+
+
 @np.errstate(invalid="ignore", over="ignore")
 def keeps_digits(found: Projections, columns: Argument) -> Array:
     """Return whether each column's fit is as good as a precise one."""
     facts = Facts(*found.facts.T)
-    is_long = (np.array(columns.epsilon) == 0) & (abs(facts.shift) + facts.squares**0.5 > 2.0**52)
+    is_long = (epsilon_of(columns) == 0) & (abs(facts.shift) + facts.squares**0.5 > 2.0**52)
     is_constant = (facts.squares == 0) & ~found.theta.any(axis=1)
     return (
         (facts.rss >= LEAST_SHARE * facts.inflation * facts.squares)
@@ -167,6 +175,8 @@ def hard_runs(
     columns: Argument, is_hard: Array, design: SharedDesign
 ) -> Iterator[tuple[Array, Argument]]:
     """Yield the places of some hard columns of one type, and their rows one after another."""
+    if not is_hard.any():
+        return
     epsilon = np.array(columns.epsilon)
     step = max(COPIED_VALUES // (design.rows.count * (design.rows.features + 2)), 1)
     for own in np.unique(epsilon[is_hard]):

@@ -84,15 +84,19 @@ def _results(
         variances, df = _robust_variances(found, cov, clusters, df)
         is_sure &= (variances >= LEAST_VARIANCE * classical).all(axis=1) & (df > 0)
         is_sure &= facts.leverage < MOST_LEVERAGE
-        is_sure &= (design.basis.q**2).sum(axis=1).max() < MOST_LEVERAGE
+        is_sure &= np.einsum("ij,ij->i", design.basis.q, design.basis.q).max() < MOST_LEVERAGE
     total = facts.squares
     if bread.spans_constant:
         total = centred_squares(facts)
     results = GroupResults.blank(len(df), design.rows.features, True, False)
     assert results.errors is not None
-    for out, values in ((results.theta, found.theta), (results.errors, np.sqrt(variances))):
-        out[:, 0] = 0
-        out[:, design.places] = values
+    is_run = (np.diff(design.places) == 1).all()
+    places = slice(design.places[0], design.places[-1] + 1) if is_run else design.places
+    if design.places[0] or not is_run:
+        results.theta[:, 0] = 0
+        results.errors[:, 0] = 0
+    results.theta[:, places] = found.theta
+    results.errors[:, places] = np.sqrt(variances, out=variances)
     results.theta[:, 0] += facts.shift
     results.errors[:, -3] = 1 - facts.rss / total
     results.errors[:, -2] = np.sqrt(variance)
@@ -109,7 +113,7 @@ def _single_errors(
     rows: Rows, intercept: bool, cov: str, clusters: Levels | None, backend: Backend
 ) -> tuple[Floats, float]:
     """Return the robust errors of one hard target, and their freedom."""
-    kept = usable_rows(rows, True)
+    kept = usable_rows(rows, True, backend)
     labels = Labels(clusters=() if clusters is None else (clusters.take(kept),))
     if clusters is not None and labels.clusters[0].size < 2:
         return np.full(rows.features + 1, np.nan), 0
@@ -142,7 +146,7 @@ def _rows_and_clusters(
     rows: Rows, cluster: Any, drops: bool, backend: Backend
 ) -> tuple[Array, Levels | None]:
     """Return the rows that count, with those of each cluster together, and their clusters."""
-    kept = usable_rows(rows, drops)
+    kept = usable_rows(rows, drops, backend)
     if cluster is None:
         return kept, None
     levels, *others = decode_labels("cluster", cluster, rows, backend)[0]

@@ -25,12 +25,24 @@ from fastreg._moments.passes import read_in_range
 OTHER_ROWS = "these are not the rows that the model was fitted on"
 
 
+class Origin(NamedTuple):
+    """Other rows, of whose columns the fitted ones are combinations. They are quicker to read."""
+
+    source: Source
+    schema: Schema
+    units: Units
+    mean: Twofold  # It is zero if there is no intercept.
+    squares: Floats  # about that mean
+    factors: Floats  # They take its columns less their means to the fitted ones less theirs.
+
+
 class FittedRows(NamedTuple):
     """The fitted rows, and how to read them again."""
 
     source: Source
     backend: Backend
     schema: Schema
+    origin: Origin | None = None
 
 
 class Meat(NamedTuple):

@@ -50,8 +50,6 @@ class Influence:
     [0.38, 0.28, 0.22, 0.2, 0.92]
     """
 
-    __module__ = "fastreg"
-
     residual: Floats
     leverage: Floats
     studentized: Floats

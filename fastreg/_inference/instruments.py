@@ -17,6 +17,7 @@ from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import FAST_ERROR, PROMISE, Sums
 from fastreg._base.twofold import EPSILON, Twofold
 from fastreg._inference.bread import Bread
+from fastreg._inference.covariance import Origin
 from fastreg._inference.instrument_checks import (
     Roles,
     Stages,
@@ -29,13 +30,8 @@ from fastreg._inputs.argument import Argument
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
 from fastreg._inputs.source import Source
-from fastreg._moments.algebra import of_columns, of_features
-from fastreg._moments.combining import (
-    Combinations,
-    combined_columns,
-    lazy_combinations,
-    with_combinations,
-)
+from fastreg._moments.algebra import about_origin, of_columns, of_features
+from fastreg._moments.combining import Combinations, combined_columns, with_combinations
 from fastreg._moments.summing import Need, has_rough_residuals, sum_source
 from fastreg._solvers.direct.normal import solve
 
@@ -70,8 +66,7 @@ def _combined(
 ) -> list[Part]:
     assert rows.y is not None
     old = _beside(rows.X, rows.y)
-    new = None if precise else lazy_combinations(old, combinations)
-    return new or single_columns([combined_columns(old, combinations, precise, backend)])
+    return single_columns([combined_columns(old, combinations, precise, backend)])
 
 
 def _augmented_rows(
@@ -231,11 +226,24 @@ def two_stage(
     second_rows = partial(_second_stage_rows, roles, stages.combinations, epsilon, precise, backend)
     second_schema = schema_of(roles.endogenous + roles.exogenous, [-1])
     second = make_system(stages.second, second_schema, rows.map_on_read(second_rows))
+    n = sums.features
+    schema = schema_of(list(range(n)), [-1])
+    given = replace(second, schema=schema, rows=rows)
+    inside = sums if intercept else about_origin(sums)
+    factors = np.vstack([np.eye(n + 1), stages.combinations.factors.hi])
+    fitted = list(range(n + 1, n + 1 + m))
+
+    def with_origin(system: System, columns: list[int]) -> System:
+        origin = Origin(
+            rows, schema, sums.units, Twofold(inside.mean), inside.squares[0], factors[columns]
+        )
+        return replace(system, origin=origin)
+
+    second = with_origin(second, [*fitted, *roles.exogenous, -1])
 
     # The fit of y on X and X̂ has the same test of X̂ as that on X has of the first residuals.
-    n = sums.features
     kept = roles.endogenous + roles.exogenous
-    both = of_columns(stages.joined, [*kept, *range(n + 1, n + 1 + m)], [n])
+    both = of_columns(stages.joined, [*kept, *fitted], [n])
     to_fitted = stages.combinations.first(m)
     both_rows = rows.map_on_read(
         partial(_augmented_rows, kept, to_fitted, epsilon[:m], precise, backend)
@@ -246,7 +254,7 @@ def two_stage(
         assert resummed is not None
         bread = Bread(resummed._replace(epsilon=both.epsilon), intercept, backend, absorbed)
     augmented = make_system(bread, Schema(len(kept) + m, 1, None, None, False, True), both_rows)
-    given = replace(second, schema=schema_of(list(range(n)), [-1]), rows=rows)
+    augmented = with_origin(augmented, [*kept, *fitted, n])
     spare = overidentification(stages, given, sums.units)
     checks = checks_of(np.array(f), stages, spare, endogeneity(augmented, m))
     return replace(second, structural=sums, checks=checks)

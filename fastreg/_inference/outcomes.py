@@ -32,9 +32,6 @@ class InstrumentTest(NamedTuple):
     df: int
 
 
-InstrumentTest.__module__ = "fastreg"
-
-
 class InstrumentChecks(NamedTuple):
     first_stage_f: Floats
     cragg_donald: float

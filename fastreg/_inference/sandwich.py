@@ -13,7 +13,7 @@ from fastreg._backends.sums import FAST_ERROR, PRECISE_ERROR, Sums
 from fastreg._base.twofold import EPSILON, Twofold
 from fastreg._base.types import Array, Floats
 from fastreg._inference.bread import Bread
-from fastreg._inference.covariance import Covariance, FittedRows, Meat
+from fastreg._inference.covariance import Covariance, FittedRows, Meat, Origin
 from fastreg._inference.wald import Correlation, wald_statistic
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
@@ -134,6 +134,18 @@ def _residual_terms(bread: Bread, model: ScoreModel) -> float:
     return float(model.combination[0, 1:] ** 2 @ squares)
 
 
+def _on_origin(model: ScoreModel, origin: Origin) -> tuple[ScoreModel, Floats]:
+    """Return a model of the same residuals, and what makes the regressors from its own."""
+    mixing = np.zeros(np.add(origin.factors.shape, 1))
+    mixing[0, 0] = 1
+    mixing[1:, 1:] = origin.factors
+    mixing[1:, 0] = -origin.factors @ origin.mean.lo
+    combination = Twofold.of(model.combination[0, 1:] @ mixing[1:])
+    regressors = np.flatnonzero(mixing[model.regressors].any(axis=0))
+    own = ScoreModel(origin.mean.hi.copy(), combination.parts, regressors, None)
+    return own, mixing[np.ix_(model.regressors, regressors)]
+
+
 def _in_float64(
     bread: Bread, target: int, covariance: Covariance, fitted: FittedRows
 ) -> Errors | None:
@@ -147,14 +159,28 @@ def _in_float64(
         to_white = np.eye(len(to_white))
     else:  # Whitening the sums is cheaper than whitening each row.
         model = model._replace(whitener=None)
-    meat = covariance.meat(fitted, model, bread.sums.units, bread.df_residual)
+    terms = _residual_terms(bread, model)
+    units = bread.sums.units
+    origin = None if covariance.power else fitted.origin
+    if origin:
+        model, mixing = _on_origin(model, origin)
+        to_white = to_white.copy()
+        to_white[1:, 0] = 0  # The mixing has taken out the whole of the means.
+        fitted = FittedRows(origin.source, fitted.backend, origin.schema)
+        units = origin.units
+        terms = max(terms, float(model.combination[0, 1:] ** 2 @ origin.squares))
+    meat = covariance.meat(fitted, model, units, bread.df_residual)
+    sizes = np.sqrt(abs(meat.matrix.hi.diagonal()))
+    if origin:
+        sizes = abs(mixing) @ sizes
+        meat = meat._replace(matrix=Twofold.of(mixing @ meat.matrix.hi @ mixing.T))
     white = to_white @ meat.matrix.hi @ to_white.T
     if clipped := _clipped(Twofold.of(white), meat):
         white = clipped.hi
     vcov = to_theta @ white @ to_theta.T
     unit = bread.unit_variances()
-    cancelled = (abs(to_theta) @ abs(to_white) @ np.sqrt(abs(meat.matrix.hi.diagonal()))) ** 2
-    residual_rounding = FAST_ERROR * error * _residual_terms(bread, model) * unit
+    cancelled = (abs(to_theta) @ abs(to_white) @ sizes) ** 2
+    residual_rounding = FAST_ERROR * error * terms * unit
     if (
         meat.n_full
         or meat.n_rows != bread.sums.n_rows

@@ -16,7 +16,7 @@ from fastreg._effects.dummies import Nesting
 from fastreg._inference.bread import Bread
 from fastreg._inference.cluster_sums import ClusterSums, cluster_sums
 from fastreg._inference.correlated import Clustered, Lagged
-from fastreg._inference.covariance import Covariance, FittedRows, Heteroscedastic
+from fastreg._inference.covariance import Covariance, FittedRows, Heteroscedastic, Origin
 from fastreg._inference.error_choice import ErrorChoice
 from fastreg._inference.few_clusters import jackknife_errors
 from fastreg._inference.outcomes import InstrumentChecks
@@ -52,6 +52,7 @@ class System:
     # With instruments, the bread is that of the second stage. These are the sums before it.
     structural: Sums | None = None
     checks: InstrumentChecks | None = None
+    origin: Origin | None = None
 
     @property
     def covariance(self) -> Covariance | None:
@@ -119,7 +120,7 @@ class System:
     @property
     def fitted_rows(self) -> FittedRows:
         assert self.rows is not None
-        return FittedRows(self.rows, self.reader or self.bread.backend, self.schema)
+        return FittedRows(self.rows, self.reader or self.bread.backend, self.schema, self.origin)
 
     def by_cluster(self) -> ClusterSums:
         """Read the rows, and return each cluster's share of the sums."""

@@ -6,6 +6,7 @@ import operator
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator, Set
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ import numpy as np
 from fastreg._backends.blocks import Block
 from fastreg._backends.lazy_columns import Part, Taken
 from fastreg._backends.protocol import Backend
+from fastreg._backends.side_by_side import side_by_side
 from fastreg._base.types import Array, Floats
 from fastreg._base.units import Units
 from fastreg._inputs.columns import Column
@@ -31,6 +33,8 @@ Describe = Callable[[str, int], str]
 
 # With fewer rows, copying a column or checking it costs less than arranging not to.
 LAZY_ROWS = 1 << 14
+# Reading a smaller share of the stored rows several times costs more than copying them.
+LEAST_DENSITY = 0.8
 
 
 class Batch(NamedTuple):
@@ -77,6 +81,15 @@ class Batch(NamedTuple):
             numbers = {name: values[rows] for name, values in self.numbers.items()}
             return taken._replace(numbers=numbers, picked=None)
         return taken._replace(picked=rows.astype(np.int32, copy=False))
+
+    def compacted(self) -> Batch:
+        """Return the same rows, copied together if many others lie between them."""
+        if self.picked is None or len(self.picked) > LEAST_DENSITY * self.picked[-1]:
+            return self
+        rows = self.picked.astype(np.intp)
+        copies = [partial(values.take, rows) for values in self.numbers.values()]
+        numbers = dict(zip(self.numbers, side_by_side(copies, self.backend.threads), strict=True))
+        return self._replace(numbers=numbers, picked=None)
 
     def without(self, is_dropped: Array) -> Batch:
         return self.take(self.backend.unmasked_rows(is_dropped)) if is_dropped.any() else self

@@ -110,7 +110,10 @@ def gathered(values: Array, rows: Array, threads: int) -> Array:
     taken = np.empty(len(rows), values.dtype)
 
     def gather(some: slice) -> None:
-        taken[some] = values[rows[some]]
+        if values.flags.c_contiguous:  # `take` would copy any other, and this mode needs no buffer.
+            values.take(rows[some], out=taken[some], mode="wrap")
+        else:
+            taken[some] = values[rows[some]]
 
     in_slices(gather, len(rows), threads)
     return taken

@@ -174,7 +174,6 @@ class FormulaFits(Fits):
     <Fits of 2 groups, on 1 feature(s)>
     """
 
-    __module__ = "fastreg"
     _predictor: GroupPredictor
 
     def _each_row(self, data: Any, are_residuals: bool, reading: Rereading) -> Floats:

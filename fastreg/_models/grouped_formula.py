@@ -11,6 +11,7 @@ import numpy as np
 from fastreg._backends.blocks import Block
 from fastreg._backends.groupings import UNDETERMINED, GroupResults
 from fastreg._backends.protocol import Backend
+from fastreg._backends.side_by_side import in_slices
 from fastreg._base import options
 from fastreg._base.types import Array, Floats
 from fastreg._effects.cell_means import less_cell_means, less_cell_slopes
@@ -54,11 +55,17 @@ def _order_of(spec: Specification, batch: Batch) -> Array | None:
         return sorted_by_level(groups, backend)[0]
     time = batch.levels[spec.labels.time]
     ranks = np.argsort(order_in_time(time.columns, "time")).astype(np.int32)
-    times = gathered(ranks, time.codes, backend.threads)
+    times = time.codes
+    if (ranks != np.arange(time.size)).any():
+        times = gathered(ranks, times, backend.threads)
 
     def are_rising(codes: Array, times: Array) -> bool:
-        is_later = (codes[1:] == codes[:-1]) & (times[1:] > times[:-1])
-        return bool(((codes[1:] > codes[:-1]) | is_later).all())
+        def of_slice(rows: slice) -> bool:
+            groups = codes[1:][rows] - codes[:-1][rows]
+            is_later = times[1:][rows] > times[:-1][rows]
+            return bool((groups + is_later).min() > 0)  # A fall of the group outweighs the time.
+
+        return all(in_slices(of_slice, len(codes) - 1, backend.threads))
 
     if are_rising(groups.codes, times):
         return None

@@ -182,6 +182,8 @@ def select_rows(
     panel, batches = panel_batches(spec.panel, data, spec.variables, access)
     spec = spec._replace(panel=panel)
     batches = batches.map(spec.prepared)
+    if formula.effects:
+        batches = batches.map(Batch.compacted)
     plan = _plan(spec, data, batches)
     moments = None
     if has_design and batches.only_part is None:

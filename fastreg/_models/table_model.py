@@ -54,7 +54,6 @@ class TableModel:
     Each method's `reading` keywords are those of the fit, whose own `na` still applies.
     """
 
-    __module__ = "fastreg"
     estimator: LinearRegression | GradientDescent
     formula: str | None
     n_dropped: int

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg._backends.blocks import SPLIT
-from fastreg._backends.lazy_columns import Combination, LessLevels, Part, single_columns
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
 from fastreg._base.twofold import Twofold
@@ -62,21 +61,6 @@ def with_combinations(
         np.concatenate([sums.epsilon, epsilon]),
         Units(exponents, exponents[:0], sums.units.weight),
     )
-
-
-def lazy_combinations(old: Argument, combinations: Combinations) -> list[Part] | None:
-    """Return the new columns in float64 with nothing written out, if reading them is cheap."""
-    factors, old_mean, new_mean, old_exponents, new_exponents = combinations
-    columns = single_columns(old.parts)
-    is_cheap = all(not isinstance(each, LessLevels) and each.dtype.kind in "fb" for each in columns)
-    if not is_cheap or old_exponents.any() or new_exponents.any():
-        return None
-    levels = (new_mean - (factors * old_mean.lo).sum()).hi
-    new: list[Part] = []
-    for slopes, level in zip(factors.hi, levels, strict=True):
-        used = np.flatnonzero(np.r_[True, slopes[1:] != 0])
-        new.append(Combination([columns[j] for j in used], old_mean.hi[used], slopes[used], level))
-    return new
 
 
 def combined_columns(

@@ -46,8 +46,6 @@ class Comparison:
     True
     """
 
-    __module__ = "fastreg"
-
     def __init__(self, head: TextRows, terms: TextRows, fits: TextRows, legend: str) -> None:
         self._sections = [
             [list(map(printable, row)) for row in rows] for rows in (head, terms, fits)

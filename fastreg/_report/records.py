@@ -84,7 +84,3 @@ class WildTest(NamedTuple):
 
     def _repr_html_(self) -> str:
         return record_html("Wild cluster bootstrap", self)
-
-
-for _public in (WaldTest, Contrast, WildTest):
-    _public.__module__ = "fastreg"

@@ -95,8 +95,6 @@ class Summary:
     (['intercept', 'x0'], [0.9, 0.9])
     """
 
-    __module__ = "fastreg"
-
     names: list[str]
     coef: Floats
     std_error: Floats

@@ -42,8 +42,6 @@ class Anova:
     (['x', 'g'], [1, 2])
     """
 
-    __module__ = "fastreg"
-
     names: list[str]
     df: Array
     f: Floats

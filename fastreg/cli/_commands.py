@@ -200,7 +200,7 @@ def predict(flags: Namespace) -> None:
 
 
 def show(flags: Namespace) -> None:
-    model = load(flags.model)
+    model: Any = load(flags.model)
     if isinstance(model, TableModel) and not flags.json:
         lines = [f"Note: {note}" for note in model.notes]
         if model.formula:

@@ -1,5 +1,6 @@
 """Running a command. Results go to standard output, and all else to standard error."""
 
+import errno
 import io
 import logging
 import os
@@ -60,6 +61,13 @@ def _one_line_messages() -> Iterator[None]:
         logger.removeHandler(handler)
 
 
+def _is_closed_pipe(error: Exception) -> bool:
+    """Windows calls it an invalid argument, as it does a bad file name."""
+    if os.name == "nt" and isinstance(error, OSError) and error.errno == errno.EINVAL:
+        return error.filename is None
+    return isinstance(error, BrokenPipeError)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     parsed = make_parser().parse_args(arguments)
@@ -77,14 +85,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (KeyboardInterrupt, InterruptedError):
         _say("error", "interrupted")
         return _INTERRUPTED
-    except BrokenPipeError:
-        # Or Python would complain when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _CLOSED_PIPE
     except FormulaError as error:
         _say("error", str(error).partition("\n")[0])
         return 1
     except (ValueError, TypeError, OSError, ImportError, ArithmeticError, MemoryError) as error:
+        if _is_closed_pipe(error):
+            # Or Python would complain when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return _CLOSED_PIPE
         _say("error", str(error) or type(error).__name__)
         return 1
     return 0

@@ -16,9 +16,9 @@ cdef struct SlopeSweep:
     double* workspace
 
 
-cdef inline void add_sloped_levels(const SlopeSweep* job, const double* values, int64_t row,
-                                   int vectors, vec* t_out) noexcept nogil:
-    cdef int64_t k, parts = job.cells.effects
+cdef inline void add_sloped_levels(const SlopeSweep* job, const double* values, int64_t parts,
+                                   int64_t row, int vectors, vec* t_out) noexcept nogil:
+    cdef int64_t k
     cdef int v
     for v in range(vectors):
         t_out[v] = splat(0)
@@ -30,51 +30,74 @@ cdef inline void add_sloped_levels(const SlopeSweep* job, const double* values, 
 
 
 cdef inline void sweep_sloped_groups(const SlopeSweep* job, int64_t low, int64_t high,
-                                     int64_t first, int vectors, double* a,
-                                     double* table) noexcept nogil:
+                                     int64_t first, int vectors, int64_t parts, int64_t n,
+                                     vec* a, double* table) noexcept nogil:
+    """`a` has SLAB_VECTORS for each of the `n` bases."""
     cdef const CellSweep* cells = &job.cells
     cdef const double* values = cells.values + first * cells.levels
-    cdef int64_t group, row, b, k, ahead, pitch = vectors * LANES, n = job.n_bases
+    cdef int64_t group, row, b, k, ahead, start, stop, pitch = vectors * LANES
     cdef int64_t used = min(pitch, cells.width - first), last = cells.starts[cells.groups] - 1
     cdef double weight
     cdef double* sums
+    cdef double own[SLAB]
     cdef vec t[SLAB_VECTORS]
+    cdef vec kept[KEPT_CELLS][SLAB_VECTORS]
     cdef int v
+    memset(own, 0, sizeof(own))
     for group in range(low, high):
-        memset(a, 0, n * SLAB * sizeof(double))
-        if job.own:
-            for b in range(n):
-                memcpy(a + b * SLAB, job.own + (group * n + b) * cells.width + first,
-                       used * sizeof(double))
-        for row in range(cells.starts[group], cells.starts[group + 1]):
+        start = cells.starts[group]
+        stop = cells.starts[group + 1]
+        for b in range(n):
+            if job.own:
+                memcpy(own, job.own + (group * n + b) * cells.width + first, used * sizeof(double))
+            for v in range(vectors):
+                a[b * SLAB_VECTORS + v] = load(&own[v * LANES])
+        for row in range(start, stop):
             ahead = cells.codes[0][min(row + CELLS_AHEAD, last)] * pitch
             for k from 0 <= k < pitch by LINE:
                 prefetch_soon(values + ahead + k)
                 prefetch_soon(table + ahead + k)
-            add_sloped_levels(job, values, row, vectors, t)
+            add_sloped_levels(job, values, parts, row, vectors, t)
             weight = cells.weights[row] if cells.weights else 1
-            for b in range(n):
-                for v in range(vectors):
-                    sums = a + b * SLAB + v * LANES
-                    store(sums, muladd(splat(-weight * job.bases[row * n + b]), t[v], load(sums)))
+            for v in range(vectors):
+                kept[(row - start) & KEPT_CELLS - 1][v] = t[v]
+                for b in range(n):
+                    a[b * SLAB_VECTORS + v] = muladd(splat(-weight * job.bases[row * n + b]), t[v],
+                                                     a[b * SLAB_VECTORS + v])
         if cells.groups_out:
             for b in range(n):
-                memcpy(cells.groups_out + (group * n + b) * cells.width + first, a + b * SLAB,
+                for v in range(vectors):
+                    kept[0][v] = a[b * SLAB_VECTORS + v]
+                memcpy(cells.groups_out + (group * n + b) * cells.width + first, kept,
                        used * sizeof(double))
             continue
-        for row in range(cells.starts[group], cells.starts[group + 1]):
-            add_sloped_levels(job, values, row, vectors, t)
+        for row in range(start, stop):
+            if stop - start <= KEPT_CELLS:
+                for v in range(vectors):
+                    t[v] = kept[row - start][v]
+            else:
+                add_sloped_levels(job, values, parts, row, vectors, t)
             for b in range(n):
                 for v in range(vectors):
-                    t[v] = muladd(splat(job.bases[row * n + b]), load(a + b * SLAB + v * LANES),
-                                  t[v])
-            for k in range(cells.effects):
-                weight = job.factors[row * cells.effects + k]
+                    t[v] = muladd(splat(job.bases[row * n + b]), a[b * SLAB_VECTORS + v], t[v])
+            for k in range(parts):
+                weight = job.factors[row * parts + k]
                 if cells.weights:
                     weight *= cells.weights[row]
                 sums = table + cells.codes[k][row] * pitch
                 for v in range(vectors):
                     store(sums + v * LANES, muladd(splat(weight), t[v], load(sums + v * LANES)))
+
+
+cdef inline void sweep_sloped_slab(const SlopeSweep* job, int64_t low, int64_t high, int64_t first,
+                                   int vectors, vec* a, double* table) noexcept nogil:
+    """A trend beside one other effect has a loop of its own, with its sums in registers."""
+    cdef vec few[2 * SLAB_VECTORS]
+    if job.cells.effects == 1 and job.n_bases == 2:
+        sweep_sloped_groups(job, low, high, first, vectors, 1, 2, few, table)
+    else:
+        sweep_sloped_groups(job, low, high, first, vectors, job.cells.effects, job.n_bases, a,
+                            table)
 
 
 cdef void sweep_slopes_band(void* context, int64_t task, int worker, int slot) noexcept nogil:
@@ -84,12 +107,14 @@ cdef void sweep_slopes_band(void* context, int64_t task, int worker, int slot) n
     cdef int64_t low = band_start(cells, band), high = band_start(cells, band + 1)
     cdef int64_t pitch = min(<int64_t>SLAB, cells.pitch - first)
     cdef double* table = cells.tables + (band * cells.pitch + first) * cells.levels
-    cdef double* a = job.workspace + task * (job.n_bases * SLAB + 2 * LINE)
+    cdef vec* a = <vec*>(job.workspace + task * (job.n_bases * SLAB + 2 * LINE))
     memset(table, 0, pitch * cells.levels * sizeof(double))
     if pitch == SLAB:
-        sweep_sloped_groups(&job, low, high, first, SLAB_VECTORS, a, table)
+        sweep_sloped_slab(&job, low, high, first, SLAB_VECTORS, a, table)
+    elif pitch == LANES:
+        sweep_sloped_slab(&job, low, high, first, 1, a, table)
     else:
-        sweep_sloped_groups(&job, low, high, first, <int>(pitch // LANES), a, table)
+        sweep_sloped_slab(&job, low, high, first, 2, a, table)
 
 
 def sweep_slopes(const int64_t[::1] starts, const int32_t[:, ::1] codes, const double[::1] weights,

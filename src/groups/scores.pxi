@@ -55,6 +55,19 @@ cdef inline void add_windows(double* sums, int64_t count, int64_t width,
         squares[0] += window * window
 
 
+cdef inline void accumulate_three(double* sums, int64_t pitch, int64_t count) noexcept nogil:
+    """Turn three runs into their running sums, which hides the latency of each."""
+    cdef double last[3]
+    cdef int64_t row
+    cdef int i
+    for i in range(3):
+        last[i] = (sums - 1)[i * pitch]
+    for row in range(count):
+        for i in range(3):
+            last[i] += sums[i * pitch + row]
+            sums[i * pitch + row] = last[i]
+
+
 cdef void score_group(const GroupScores* job, int64_t group, double* panel) noexcept nogil:
     cdef int64_t k = job.block.features + 2, size = k - 1
     cdef int64_t low = job.starts[group], high = job.starts[group + 1]
@@ -65,7 +78,6 @@ cdef void score_group(const GroupScores* job, int64_t group, double* panel) noex
     # For each coefficient: the last `width` running sums, and then those of this panel.
     cdef double* history = panel + (k + 1) * PITCH
     cdef double* sums
-    cdef double last
     cdef vec total
     for i in range(size):
         variances[i] = 0
@@ -82,11 +94,12 @@ cdef void score_group(const GroupScores* job, int64_t group, double* panel) noex
                 store(sums + row, total)
             if width == 1:
                 variances[i] += dot(sums, sums, count)
-                continue
-            last = (sums - 1)[0]
-            for row in range(count):
-                last += sums[row]
-                sums[row] = last
+        if width == 1:
+            continue
+        for i from 0 <= i < size by 3:
+            accumulate_three(history + i * job.pitch + width, job.pitch, count)
+        for i in range(size):
+            sums = history + i * job.pitch + width
             add_windows(sums, count, width, variances + i)
             for row in range(width):
                 sums[row - width] = sums[row - width + count]
@@ -123,7 +136,7 @@ def group_variances(BlockView view, const int64_t[::1] starts, const int64_t[::1
     job.groups = lags.shape[0]
     job.per_task = ceil_div(job.groups * 4096, view.layout.rows)
     job.pitch = most_lags + 1 + PITCH
-    job.space = round_up((k + 1) * PITCH + (k - 1) * job.pitch, LINE)
+    job.space = round_up((k + 1) * PITCH + round_up(k - 1, 3) * job.pitch, LINE)
     cdef int64_t tasks = ceil_div(job.groups, job.per_task)
     job.workspace = call.scratch(min(threads, tasks) * job.space, True)
     call.share(&job, score_some_groups, tasks, view.layout.rows * k * k // tasks, threads)

@@ -86,7 +86,6 @@ cdef class BlockView:
     cdef int describe_recipe(self, lazy, Kind kind, Column* column) except -1:
         cdef Recipe* recipe = <Recipe*>self.room(sizeof(Recipe))
         cdef const int32_t[::1] codes
-        cdef const double[::1] constants
         if kind == INDICATOR:
             codes = lazy.codes
             recipe.codes = &codes[0]
@@ -95,11 +94,7 @@ cdef class BlockView:
             recipe.inputs = self.describe_each(lazy.inputs)
             recipe.n_inputs = len(lazy.inputs)
             column[0] = recipe.inputs[0]
-        if kind == COMBINATION:
-            column[0] = recipe.inputs[recipe.n_inputs - 1]  # The others are seldom read only here.
-            constants = lazy.constants
-            recipe.constants = &constants[0]
-        elif kind == WITHIN:
+        if kind == WITHIN:
             recipe.tables = self.describe_tables(lazy.tables)
             recipe.n_tables = len(lazy.tables)
             recipe.place = lazy.place

@@ -12,7 +12,7 @@ cdef enum Kind:
     # As in fastreg/_backends/blocks.py, and then fastreg/_backends/lazy_columns.py.
     FLOAT64, FLOAT32, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, BOOLEAN, SPLIT
     FLOAT16, BFLOAT16
-    TAKEN, INDICATOR, PRODUCT, COMBINATION, WITHIN
+    TAKEN, INDICATOR, PRODUCT, WITHIN
 
 cdef struct Split:
     double hi, lo
@@ -57,7 +57,6 @@ cdef struct Recipe:
     const Column* inputs
     int64_t n_inputs
     const int32_t* codes  # An indicator is 1 where these equal `place`.
-    const double* constants  # A combination has each input's centre, their slopes, and a level.
     const LevelTable* tables  # A within column is its input less column `place` of each.
     int64_t n_tables, place
 
@@ -148,8 +147,7 @@ cdef void read_piece(const Column* column, int64_t start, int64_t count, double 
     cdef const LevelTable* table
     cdef double term[PANEL_ROWS]
     cdef float widened[PANEL_ROWS]
-    cdef const double* values
-    cdef double value, centre
+    cdef double value
     cdef int64_t i, k
     if not recipe:
         widen_halves(column.data + 2 * start, count, column.kind == BFLOAT16, widened)
@@ -165,21 +163,6 @@ cdef void read_piece(const Column* column, int64_t start, int64_t count, double 
             read_column(recipe.inputs + k, start, count, 0, term)
             for i in range(count):
                 out[i] *= term[i]
-    elif column.kind == COMBINATION:
-        memset(out, 0, count * sizeof(double))
-        for k in range(recipe.n_inputs):
-            centre = recipe.constants[k]
-            if is_plain(recipe.inputs + k):
-                values = <const double*>recipe.inputs[k].data + start
-            else:
-                values = term
-                read_column(recipe.inputs + k, start, count, 0, term)
-            value = recipe.constants[recipe.n_inputs + k]
-            for i in range(count):
-                out[i] += value * (values[i] - centre)
-        value = recipe.constants[2 * recipe.n_inputs]
-        for i in range(count):
-            out[i] += value
     else:
         read_column(recipe.inputs, start, count, 0, out)
         for k in range(recipe.n_tables):

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
-#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -92,7 +91,8 @@ class Team {
     Watch& watch;
     const int64_t tasks = job.tasks_per_round * job.rounds;
     std::vector<bool> finished;
-    std::mutex committing;
+    // It is no std::mutex, which from a recent MSVC crashes beside an older msvcp140.dll.
+    std::atomic<bool> committing{false};
     std::atomic<int64_t> next{0}, committed{0};
 
     bool wait_for(int worker, int64_t commits) {
@@ -118,7 +118,7 @@ class Team {
                 return;
             job.work(job.context, task, worker, slot);
             // A sleeping lock would cost more than the commit that it waits for.
-            while (!committing.try_lock()) {
+            while (committing.exchange(true, std::memory_order_acquire)) {
                 if (watch.stopped(worker, EFFORT_PER_YIELD)) return;
                 std::this_thread::yield();
             }
@@ -127,7 +127,7 @@ class Team {
                 finished[due % job.slots] = false;
                 job.commit(job.context, due, worker, int(due % job.slots));
             }
-            committing.unlock();
+            committing.store(false, std::memory_order_release);
         }
     }
 };

@@ -3,7 +3,8 @@
 #   c = √w (column − shift),   G = QᵀQ over the rows that c has,   b = G⁻¹Qᵀc,   θ = map·b
 #
 # A column that lacks no row has G = I. For robust errors a second read totals the scores of each
-# cluster, whose rows are consecutive. The caller judges from the results whether digits were lost.
+# cluster, whose rows are consecutive. Large clusters need none: their totals are Qᵍᵀc − QᵍᵀQᵍb.
+# The caller judges from the results whether digits were lost.
 #
 # Needs: rows/column, simd/vectors
 
@@ -11,6 +12,7 @@ cdef enum:
     STRIP_VECTORS = 4
     STRIP = STRIP_VECTORS * LANES  # columns that are read together
     PROJECTED_ROWS = 64
+    PROJECTED_WORDS = PROJECTED_ROWS // 8
     STRIP_AHEAD = 24
 
 cdef enum:
@@ -37,6 +39,9 @@ cdef struct Projection:
     const uint8_t* is_last  # of its cluster; NULL if each row stands alone
     const double* to_theta
     const double* influence  # Q·mapᵀ; for rows that stand alone, its square over (1 − h)^power
+    int64_t clusters  # It is 0 unless each one's products are kept.
+    int64_t* starts  # of those clusters
+    double* grams  # Each one's −QᵀQ, and then mapᵀ.
     double* workspace
     double* theta
     double* variances
@@ -52,7 +57,58 @@ cdef struct Strip:
     double* variances  # (k, STRIP)
     double* inverses  # (STRIP, k, k): G, and then its inverse
     double* maps  # (STRIP, k, k): map·G⁻¹
+    double* by_cluster  # (clusters, k, STRIP)
     double* facts
+
+
+cdef inline bint are_consecutive(const int64_t* rows, int64_t count) noexcept nogil:
+    cdef int64_t i, gaps = 0
+    for i in range(count):
+        gaps |= rows[i] - rows[0] - i
+    return not gaps
+
+
+cdef void pack_byte_columns(const Projection* job, Strip* strip, int64_t start) noexcept nogil:
+    """Pack a whole panel of bytes that lie by column, with eight rows to a little-endian word.
+
+    A byte that is put under the bits of 2⁵² is that much more, as a double.
+    """
+    cdef const char* data = job.data + strip.first * job.column_stride + job.rows[start]
+    cdef uint64_t words[PROJECTED_WORDS][STRIP]
+    cdef uint64_t bits[STRIP]
+    cdef double offsets[STRIP]
+    cdef uint64_t signs = 0x8080808080808080ULL if job.kind == INT8 else 0
+    cdef int64_t row, j
+    cdef vec root
+    for j in range(STRIP):
+        offsets[j] = 2.0 ** 52 + (signs & 255) + strip.shifts[j]
+        prefetch_soon(data + j * job.column_stride + 3 * PROJECTED_ROWS)
+        for row in range(PROJECTED_WORDS):
+            memcpy(&words[row][j], data + j * job.column_stride + 8 * row, 8)
+    for row in range(PROJECTED_ROWS):
+        for j in range(STRIP):
+            bits[j] = ((words[row >> 3][j] ^ signs) >> 8 * (row & 7) & 255) | 0x4330000000000000ULL
+        memcpy(strip.panel + row * STRIP, bits, sizeof(bits))
+        root = splat(job.roots[start + row])
+        for j from 0 <= j < STRIP by LANES:
+            store(strip.panel + row * STRIP + j,
+                  (load(strip.panel + row * STRIP + j) - load(&offsets[j])) * root)
+
+
+cdef void pack_double_columns(const Projection* job, Strip* strip, int64_t start) noexcept nogil:
+    """Pack a whole panel of doubles that lie by column."""
+    cdef const double* columns[STRIP]
+    cdef vec even, odd, shifts
+    cdef int64_t row, j
+    for j in range(STRIP):
+        columns[j] = <const double*>(job.data + (strip.first + j) * job.column_stride)
+    for j from 0 <= j < STRIP by LANES:
+        shifts = load(&strip.shifts[j])
+        for row from 0 <= row < PROJECTED_ROWS by 2:
+            gather_columns(&columns[j], job.rows[start] + row, &even, &odd)
+            store(strip.panel + row * STRIP + j, (even - shifts) * splat(job.roots[start + row]))
+            store(strip.panel + (row + 1) * STRIP + j,
+                  (odd - shifts) * splat(job.roots[start + row + 1]))
 
 
 cdef inline void pack_strip_as(const projected* _type, const Projection* job, Strip* strip,
@@ -84,7 +140,13 @@ cdef inline void pack_strip_as(const projected* _type, const Projection* job, St
 
 cdef void pack_strip(const Projection* job, Strip* strip, int64_t start,
                      int64_t count) noexcept nogil:
-    if job.kind == FLOAT64:
+    cdef bint is_whole = (count == PROJECTED_ROWS and strip.used == STRIP
+                          and are_consecutive(job.rows + start, count))
+    if is_whole and job.row_stride == 1 and (job.kind == INT8 or job.kind == UINT8):
+        pack_byte_columns(job, strip, start)
+    elif is_whole and job.row_stride == sizeof(double) and job.kind == FLOAT64:
+        pack_double_columns(job, strip, start)
+    elif job.kind == FLOAT64:
         pack_strip_as(<double*>NULL, job, strip, start, count)
     elif job.kind == FLOAT32:
         pack_strip_as(<float*>NULL, job, strip, start, count)
@@ -313,8 +375,8 @@ cdef void score_strip_with_gaps(const Projection* job, Strip* strip, int64_t sta
                 has_rows[column] = False
 
 
-cdef void score_strip(const Projection* job, Strip* strip, double* robust_out) noexcept nogil:
-    cdef int64_t start, count, column, j, k = job.k
+cdef void score_strip(const Projection* job, Strip* strip) noexcept nogil:
+    cdef int64_t start, count, k = job.k
     cdef bint[STRIP] has_rows
     memset(has_rows, 0, sizeof(has_rows))
     memset(strip.totals, 0, 2 * k * STRIP * sizeof(double))
@@ -326,14 +388,63 @@ cdef void score_strip(const Projection* job, Strip* strip, double* robust_out) n
             score_strip_with_gaps(job, strip, start, count, has_rows)
         else:
             score_whole_strip(job, strip, start, count)
-    for column in range(strip.used):
-        for j in range(k):
-            robust_out[column * k + j] = strip.variances[j * STRIP + column]
+
+
+cdef void sum_cluster_grams(void* context, int64_t task, int worker, int slot) noexcept nogil:
+    cdef const Projection* job = <Projection*>context
+    cdef int64_t row, i, k = job.k
+    cdef const double* q
+    for row in range(job.starts[task], job.starts[task + 1]):
+        q = job.basis + row * k
+        for i in range(k):
+            subtract_multiple(job.grams + (task * k + i) * k, q[i], q, k)
+
+
+cdef void multiply_by_cluster(const Projection* job, Strip* strip, int64_t start,
+                              int64_t count) noexcept nogil:
+    cdef int64_t cluster = lower_bound(job.starts, job.starts + job.clusters, start + 1) - job.starts
+    cdef int64_t high, low = start, k = job.k
+    while low < start + count:
+        high = min(job.starts[cluster], start + count)
+        multiply_strip(strip.panel + (low - start) * STRIP, job.basis + low * k, k, high - low,
+                       strip.by_cluster + (cluster - 1) * k * STRIP)
+        low = high
+        cluster += 1
+
+
+cdef void score_kept_clusters(const Projection* job, Strip* strip) noexcept nogil:
+    cdef int64_t cluster, j, k = job.k
+    cdef double* own
+    memset(strip.variances, 0, k * STRIP * sizeof(double))
+    for cluster in range(job.clusters):
+        own = strip.by_cluster + cluster * k * STRIP
+        multiply_strip(strip.products, job.grams + cluster * k * k, k, k, own)
+        memset(strip.totals, 0, k * STRIP * sizeof(double))
+        multiply_strip(own, job.grams + job.clusters * k * k, k, k, strip.totals)
+        for j in range(k * STRIP):
+            strip.variances[j] += strip.totals[j] * strip.totals[j]
+
+
+cdef int keep_large_clusters(Projection* job, Call call, int threads) except -1:
+    cdef int64_t row, j, count = 0, k = job.k
+    for row in range(job.count):
+        count += job.is_last[row]
+    if 4 * k * count > job.count:
+        return 0
+    job.starts = <int64_t*>call.scratch(count + 1, True)
+    for row in range(job.count):
+        if job.is_last[row]:
+            job.clusters += 1
+            job.starts[job.clusters] = row + 1
+    job.grams = call.scratch((count + 1) * k * k, True)
+    for j in range(k * k):
+        job.grams[count * k * k + j] = job.to_theta[j % k * k + j // k]
+    return call.share(job, sum_cluster_grams, count, k * k * job.count // count, threads)
 
 
 cdef void project_strip(void* context, int64_t task, int worker, int slot) noexcept nogil:
     cdef const Projection* job = <Projection*>context
-    cdef int64_t start, count, j, k = job.k
+    cdef int64_t start, count, column, cluster, j, k = job.k
     cdef double[STRIP] squares
     cdef Strip strip
     cdef double* units = job.workspace + worker * job.space
@@ -346,6 +457,8 @@ cdef void project_strip(void* context, int64_t task, int worker, int slot) noexc
     strip.variances = strip.totals + k * STRIP
     strip.inverses = strip.variances + k * STRIP
     strip.maps = strip.inverses + STRIP * k * k
+    strip.by_cluster = strip.maps + STRIP * k * k
+    memset(strip.by_cluster, 0, job.clusters * k * STRIP * sizeof(double))
     strip.facts = job.facts + strip.first * FACTS
     memset(strip.shifts, 0, sizeof(strip.shifts))
     memset(strip.products, 0, (k + 1) * STRIP * sizeof(double))
@@ -364,16 +477,29 @@ cdef void project_strip(void* context, int64_t task, int worker, int slot) noexc
             square_strip(strip.panel, count, squares)
         for j in range(strip.used):
             strip.facts[j * FACTS + SQUARES_FACT] += squares[j]
-        multiply_strip(strip.panel, job.basis + start * k, k, count, strip.products)
+        if job.clusters:
+            multiply_by_cluster(job, &strip, start, count)
+        else:
+            multiply_strip(strip.panel, job.basis + start * k, k, count, strip.products)
         if not job.shifts:
             multiply_strip(strip.panel, job.constant + start, 1, count, strip.products + k * STRIP)
+    for cluster in range(job.clusters):
+        subtract_multiple(strip.products, -1, strip.by_cluster + cluster * k * STRIP, k * STRIP)
     if job.shifts:  # The constant is the first of the basis.
         memcpy(strip.products + k * STRIP, strip.products, STRIP * sizeof(double))
     for j in range(k):
         units[j] = dot(job.to_theta + j * k, job.to_theta + j * k, k)
     solve_strip(job, &strip, units)
-    if job.power >= 0:
-        score_strip(job, &strip, job.variances + (job.columns + strip.first) * k)
+    if job.power < 0:
+        return
+    if job.clusters and not strip.lacks_rows:
+        score_kept_clusters(job, &strip)
+    else:
+        score_strip(job, &strip)
+    for column in range(strip.used):
+        for j in range(k):
+            job.variances[(job.columns + strip.first + column) * k + j] = strip.variances[
+                j * STRIP + column]
 
 
 def project_columns(size_t address, int kind, int64_t row_stride, int64_t column_stride, basis,
@@ -409,6 +535,9 @@ def project_columns(size_t address, int kind, int64_t row_stride, int64_t column
     job.variances = &variances_out[0, 0, 0]
     job.facts = &facts_out[0, 0]
     job.space = round_up(job.k, LINE) + STRIP * (PROJECTED_ROWS + 3 * job.k + 1 + 2 * job.k * job.k)
+    if job.is_last:
+        keep_large_clusters(&job, call, threads)
+        job.space += job.clusters * job.k * STRIP
     cdef int64_t tasks = ceil_div(job.columns, STRIP)
     job.workspace = call.scratch(min(threads, tasks) * job.space)
     call.share(&job, project_strip, tasks, job.count * STRIP * (job.k + 4), threads)

@@ -11,14 +11,7 @@ from scipy import sparse
 import fastreg
 from fastreg import ols
 from fastreg._backends.blocks import Block
-from fastreg._backends.lazy_columns import (
-    Combination,
-    Indicator,
-    LessLevels,
-    LevelTable,
-    Product,
-    Taken,
-)
+from fastreg._backends.lazy_columns import Indicator, LessLevels, LevelTable, Product, Taken
 from fastreg._backends.selection import select_backend
 from fastreg._base.units import Units
 from panels import assert_matches, dummies, panel, textbook
@@ -41,7 +34,7 @@ def test_lazy_columns_equal_their_values(native, rng, count):
     tables = [LevelTable(codes, rng.normal(size=(5, 2)), factor) for factor in (None, b)]
     columns = [a, b, c, Indicator(codes, 2), Product([a, c, Indicator(codes, 1)])]
     columns += [LessLevels(Product([a, b]), tables, 1), LessLevels(c, tables[:1], 0)]
-    columns.append(Combination([a, columns[-1]], np.array([1.0, 2]), np.array([3.0, -1]), 0.5))
+    columns.append(LessLevels(columns[-1], tables, 0))
     values = np.hstack([np.asarray(column, float) for column in columns])
     sums = kernels.level_sums(block_of(columns), codes, 5, np.zeros(8), None)
     assert_allclose(sums[:, 1:], np.eye(5)[codes].T @ values, 1e-9, 1e-6)

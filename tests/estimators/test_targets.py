@@ -194,3 +194,24 @@ def test_t_and_p_of_groups_count_only_the_known_slopes(rng):
         fits = fastreg.fit_groups(X, y, np.arange(20) // 10, statistics=True)
     assert_allclose(fits.p[0, 1], fastreg.fit(X[:10, 0], y[:10]).summary().p[1])
     assert_equals(fits, 1, single(X[10:], y[10:]))
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("order", "CF")
+def test_whole_strips_of_targets_in_large_clusters(backend, rng, fit_intercept, order):
+    X = rng.normal(size=(300, 2))
+    Y = np.asarray(rng.normal(size=(300, 70)) + 30 * X[:, :1], order=order)
+    Y[4, 40] = np.nan
+    w = rng.uniform(1, 2, 300)
+    cluster = np.arange(300) // 23
+    options = {"cluster": cluster, "fit_intercept": fit_intercept}
+    fits = fit_targets(X, Y, sample_weight=w, missing="drop", backend=backend, **options)
+    for k in (0, 31, 40, 41, 69):
+        assert_equals(fits, k, single(X, Y[:, k], w, cov="cluster", **options))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_bytes_of_the_whole_range(native, rng, dtype):
+    G = rng.integers(0, 256, (40, 200)).astype(dtype).T
+    y = rng.normal(size=200)
+    assert_allclose(fit_candidates(G, y).t, fit_candidates(G.astype(float, "C"), y).t, 1e-9)
