@@ -9,19 +9,64 @@ from fastreg._base.types import Floats
 
 
 class RankWarning(UserWarning):
-    """Some columns are linearly dependent, so their slopes are not unique."""
+    """The rows do not determine something, such as the slopes of dependent columns.
+
+    Its message names the columns, fits or rows.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     model = fastreg.fit([[1, 2], [2, 4], [3, 6]], [1, 2, 4])
+    >>> caught[0].category.__name__
+    'RankWarning'
+    """
 
 
 class AccuracyWarning(UserWarning):
-    """The data are too ill conditioned for the promised nine digits."""
+    """The data are too ill conditioned for the promised nine digits.
+
+    Its message gives the digits to expect.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="error", category=fastreg.AccuracyWarning):
+    ...     model = fastreg.fit([0, 1, 2], [1, 3, 4])  # It would raise if digits were lost.
+    """
 
 
 class ConvergenceWarning(UserWarning):
-    """An iterative solver ran out of steps."""
+    """An iterative solver ran out of steps, or stopped short of the minimum.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     model = fastreg.fit([0, 1], [1, 3], method="gd", learning_rate=0.1, max_iter=2)
+    >>> caught[0].category.__name__
+    'ConvergenceWarning'
+    """
 
 
 class DivergenceError(ArithmeticError):
-    """The cost rose during descent. `cost_history` holds the costs up to that point."""
+    """The cost rose during descent. The message gives the largest stable learning rate.
+
+    Parameters
+    ----------
+    message : str
+        What happened.
+    cost_history : ndarray
+        The costs up to that point. It is also an attribute.
+
+    Examples
+    --------
+    >>> try:
+    ...     fastreg.fit([0, 1, 2], [1, 3, 4], method="gd", learning_rate=5)
+    ... except fastreg.DivergenceError as error:
+    ...     print(error.cost_history[-1] > error.cost_history[0])
+    True
+    """
 
     def __init__(self, message: str, cost_history: Floats) -> None:
         super().__init__(message)
@@ -32,7 +77,18 @@ class DivergenceError(ArithmeticError):
 
 
 class NotFittedError(ValueError, AttributeError):
-    """The estimator was used before it was fitted."""
+    """The estimator was used before it was fitted.
+
+    If scikit-learn is loaded, its class of this name is raised instead. Both are ValueErrors.
+
+    Examples
+    --------
+    >>> try:
+    ...     fastreg.Ridge().predict([[1]])
+    ... except ValueError as error:
+    ...     print(type(error).__name__)
+    NotFittedError
+    """
 
 
 def sklearn_class(name: str, otherwise: type[Any]) -> type[Any]:

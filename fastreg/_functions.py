@@ -83,7 +83,31 @@ def predict(
     n_jobs: int | None = None,
     backend: str = "auto",
 ) -> Any:
-    """θ₀ + X·β. `theta` is θ₀ and then the slopes, a row of those for each target, or a model."""
+    """Return θ₀ + X·β.
+
+    Parameters
+    ----------
+    X : array, frame or sparse matrix of shape (rows, features)
+        The features. They are read where they lie.
+    theta : array or fitted estimator
+        θ₀ and then the slopes, a row of those for each target, or a model.
+    fit_intercept : bool, default True
+        Whether to fit a constant.
+    n_jobs : int, optional
+        The count of threads, which is every core by default. It never changes the result.
+    backend : {"auto", "native", "numpy"}, default "auto"
+        The compiled kernels, or their NumPy reference.
+
+    Returns
+    -------
+    ndarray
+        A prediction for each row.
+
+    Examples
+    --------
+    >>> fastreg.predict([0, 1, 2], [1, 2]).tolist()
+    [1.0, 3.0, 5.0]
+    """
     if isinstance(theta, Estimator):
         backend = theta.backend if backend == "auto" else backend
         source = to_feature_source(X)
@@ -107,7 +131,38 @@ def cost_and_gradient(
     n_jobs: int | None = None,
     backend: str = "auto",
 ) -> tuple[float, Floats]:
-    """J = Σ w (θ₀ + x·β − y)² / 2Σw and ∇J, shaped like theta, from one read of X."""
+    """Return J = Σ w (θ₀ + x·β − y)² / 2Σw and its gradient, from one read of X.
+
+    Parameters
+    ----------
+    X : array, frame or sparse matrix of shape (rows, features)
+        The features. They are read where they lie.
+    y : array of shape (rows,)
+        The target.
+    theta : array of shape (features + 1,)
+        θ₀ and then the slopes, or the slopes alone without an intercept.
+    fit_intercept : bool, default True
+        Whether to fit a constant.
+    sample_weight : array of shape (rows,), optional
+        Each row's weight, which may be zero but not negative.
+    n_jobs : int, optional
+        The count of threads, which is every core by default. It never changes the result.
+    backend : {"auto", "native", "numpy"}, default "auto"
+        The compiled kernels, or their NumPy reference.
+
+    Returns
+    -------
+    cost : float
+        J.
+    gradient : ndarray
+        ∇J, in the shape of `theta`.
+
+    Examples
+    --------
+    >>> J, gradient = fastreg.cost_and_gradient([0, 1], [1, 3], [0, 0])
+    >>> J, gradient.tolist()
+    (2.5, [-2.0, -1.5])
+    """
     rows = to_rows(X, y, sample_weight)
     full = to_theta("theta", theta, rows.features, check.flag("fit_intercept", fit_intercept))
     if rows.targets != 1 or len(full) != 1:
@@ -128,7 +183,35 @@ def cost(
     n_jobs: int | None = None,
     backend: str = "auto",
 ) -> float:
-    """J = Σ w (θ₀ + x·β − y)² / 2Σw."""
+    """Return J = Σ w (θ₀ + x·β − y)² / 2Σw.
+
+    Parameters
+    ----------
+    X : array, frame or sparse matrix of shape (rows, features)
+        The features. They are read where they lie.
+    y : array of shape (rows,)
+        The target.
+    theta : array of shape (features + 1,)
+        θ₀ and then the slopes, or the slopes alone without an intercept.
+    fit_intercept : bool, default True
+        Whether to fit a constant.
+    sample_weight : array of shape (rows,), optional
+        Each row's weight, which may be zero but not negative.
+    n_jobs : int, optional
+        The count of threads, which is every core by default. It never changes the result.
+    backend : {"auto", "native", "numpy"}, default "auto"
+        The compiled kernels, or their NumPy reference.
+
+    Returns
+    -------
+    float
+        Half the mean squared error.
+
+    Examples
+    --------
+    >>> fastreg.cost([0, 1], [1, 3], [0, 0])
+    2.5
+    """
     shared: dict[str, Any] = {"sample_weight": sample_weight, "n_jobs": n_jobs, "backend": backend}
     return cost_and_gradient(X, y, theta, fit_intercept=fit_intercept, **shared)[0]
 
@@ -143,15 +226,63 @@ def gradient(
     n_jobs: int | None = None,
     backend: str = "auto",
 ) -> Floats:
-    """∇J, shaped like theta."""
+    """Return the gradient of `cost`.
+
+    Parameters
+    ----------
+    X : array, frame or sparse matrix of shape (rows, features)
+        The features. They are read where they lie.
+    y : array of shape (rows,)
+        The target.
+    theta : array of shape (features + 1,)
+        θ₀ and then the slopes, or the slopes alone without an intercept.
+    fit_intercept : bool, default True
+        Whether to fit a constant.
+    sample_weight : array of shape (rows,), optional
+        Each row's weight, which may be zero but not negative.
+    n_jobs : int, optional
+        The count of threads, which is every core by default. It never changes the result.
+    backend : {"auto", "native", "numpy"}, default "auto"
+        The compiled kernels, or their NumPy reference.
+
+    Returns
+    -------
+    ndarray
+        ∇J, in the shape of `theta`.
+
+    Examples
+    --------
+    >>> fastreg.gradient([0, 1], [1, 3], [0, 0]).tolist()
+    [-2.0, -1.5]
+    """
     shared: dict[str, Any] = {"sample_weight": sample_weight, "n_jobs": n_jobs, "backend": backend}
     return cost_and_gradient(X, y, theta, fit_intercept=fit_intercept, **shared)[1]
 
 
 def standardize(X: Any, *, by: str = "std", ddof: int = 0) -> tuple[Floats, Any, Any]:
-    """(Z, mean, scale), with Z = (X − mean) / scale.
+    """Centre and scale each column.
 
-    `by` is "std", or "range" for max − min. A column with no spread has a scale of 1.
+    Parameters
+    ----------
+    X : array, frame or sparse matrix of shape (rows, features)
+        The features. They are read where they lie.
+    by : {"std", "range"}, default "std"
+        Whether to divide by the standard deviation, or by max − min.
+    ddof : int, default 0
+        It is taken from the count of rows in the standard deviation.
+
+    Returns
+    -------
+    Z : ndarray
+        (X − mean) / scale.
+    mean, scale : ndarray
+        Each column's. One with no spread has a scale of 1.
+
+    Examples
+    --------
+    >>> Z, mean, scale = fastreg.standardize([1, 3])
+    >>> Z.tolist(), float(mean)
+    ([-1.0, 1.0], 2.0)
     """
     rows = Rows(to_features(X))
     by_range = check.choice("by", by, ("std", "range")) == "range"
@@ -168,7 +299,18 @@ def standardize(X: Any, *, by: str = "std", ddof: int = 0) -> tuple[Floats, Any,
 
 
 def info() -> dict[str, Any]:
-    """Return the version, and the backend, ISA and count of threads that a fit would use."""
+    """Say how a fit would run here.
+
+    Returns
+    -------
+    dict
+        The "version", "backend", "isa" and count of "threads".
+
+    Examples
+    --------
+    >>> list(fastreg.info())
+    ['version', 'backend', 'isa', 'threads']
+    """
     backend = select_backend()
     return {
         "version": __version__,

@@ -37,7 +37,26 @@ def _class_of(kind: Any) -> type[Any]:
 
 
 def load(path: str | os.PathLike[str]) -> Saved:
-    """Return the model that `save` wrote. The file is data alone: loading runs no code from it."""
+    """Open a model that `save` wrote, with this release or any earlier one.
+
+    The file is data alone, and loading runs no code from it. A damaged one gives a ValueError.
+
+    Parameters
+    ----------
+    path : str or path
+        The file.
+
+    Returns
+    -------
+    estimator, TableModel or Fits
+        What was saved.
+
+    Examples
+    --------
+    >>> fastreg.fit([0, 1], [1, 3]).save("model.json")
+    >>> fastreg.load("model.json").theta_.tolist()
+    [1.0, 2.0]
+    """
     try:
         state = read_state(path)
         check_stamp(state)

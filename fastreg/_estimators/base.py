@@ -92,7 +92,28 @@ class Estimator(SklearnConventions):
     feature_names_in_: Array
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit afresh. X is a 2-D array, a data frame or a Dask collection; it is not copied."""
+        """Fit afresh. X must be 2-D, and may also be a Dask collection.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (rows, features)
+            The features. They are read where they lie.
+        y : array of shape (rows,) or (rows, targets)
+            The target.
+        sample_weight : array of shape (rows,), optional
+            Each row's weight, which may be zero but not negative.
+
+        Returns
+        -------
+        self
+            The estimator. A call that fails leaves it as it was.
+
+        Examples
+        --------
+        >>> X, y = [[0, 1], [1, 0], [2, 2], [3, 1], [4, 3], [5, 1]], [2, 3, 7, 8, 12, 12]
+        >>> fastreg.LinearRegression().fit(X, y).theta_.round(6).tolist()
+        [1.0, 2.0, 1.0]
+        """
         source = to_source(X, y, sample_weight)
         source.require_matrix()
         self._fit_source(source)
@@ -165,7 +186,25 @@ class Estimator(SklearnConventions):
             source.require_matrix()
 
     def predict(self, X: Any) -> Any:
-        """Return predictions in float64. For a Dask collection they are a lazy Dask array."""
+        """Predict the target.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (rows, features)
+            The features. They are read where they lie.
+
+        Returns
+        -------
+        ndarray
+            It is in float64, and shaped as y was. For a Dask collection it is a lazy Dask
+            array.
+
+        Examples
+        --------
+        >>> X, y = [[0, 1], [1, 0], [2, 2], [3, 1], [4, 3], [5, 1]], [2, 3, 7, 8, 12, 12]
+        >>> fastreg.LinearRegression().fit(X, y).predict([[10, 0]]).round(6).tolist()
+        [21.0]
+        """
         self._fitted()
         source = to_feature_source(X)
         self._like_the_fit(source)
@@ -178,7 +217,28 @@ class Estimator(SklearnConventions):
         return source.each_row(per_part, () if schema.flat_target else (schema.targets,))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return R² about the mean of y, averaged over the targets, as in scikit-learn."""
+        """Return R² about the mean of y, as scikit-learn does.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (rows, features)
+            The features. They are read where they lie.
+        y : array of shape (rows,) or (rows, targets)
+            The target.
+        sample_weight : array of shape (rows,), optional
+            Each row's weight, which may be zero but not negative.
+
+        Returns
+        -------
+        float
+            With several targets it is their mean.
+
+        Examples
+        --------
+        >>> X, y = [[0, 1], [1, 0], [2, 2], [3, 1], [4, 3], [5, 1]], [2, 3, 7, 8, 12, 12]
+        >>> round(fastreg.LinearRegression().fit(X, y).score(X, y), 6)
+        1.0
+        """
         schema = self._fitted().schema
         predictor = self._predictor()
         owner = type(self).__name__
@@ -192,7 +252,17 @@ class Estimator(SklearnConventions):
         return float(r2_from_sums(sums, predictor, self._backend()).mean())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, whole or not at all. `fastreg.load` opens it."""
+        """Write the model as JSON, which `load` opens.
+
+        Parameters
+        ----------
+        path : str or path
+            The file. It is replaced whole, or not at all.
+
+        Examples
+        --------
+        >>> fastreg.fit([0, 1], [1, 3]).save("model.json")
+        """
         from fastreg._storage.json_files import write_state
 
         write_state(self._portable_state(), path)

@@ -63,16 +63,55 @@ class ChunkedEstimator(Estimator):
         self._commit(problem.fit, self._solve(problem))
 
     def fit_moments(self, moments: Moments) -> Self:
-        """Fit afresh, to the rows that `moments` was computed from."""
+        """Fit afresh, to the rows that some moments were computed from.
+
+        Parameters
+        ----------
+        moments : Moments
+            The sums of the rows.
+
+        Returns
+        -------
+        self
+            The estimator. A call that fails leaves it as it was.
+
+        Examples
+        --------
+        >>> X, y = [[0, 1], [1, 0], [2, 2], [3, 1], [4, 3], [5, 1]], [2, 3, 7, 8, 12, 12]
+        >>> moments = fastreg.Moments.from_arrays(X, y)
+        >>> fastreg.LinearRegression().fit_moments(moments).coef_.round(6).tolist()
+        [2.0, 1.0]
+        """
         self._check_options()
         fit = Fit(self._options(), *unpack(moments))
         self._commit(fit, self._solve(SumsProblem(fit, self._backend())))
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Add rows to those fitted so far. The solve waits until its result is asked for.
+        """Add rows to those that were fitted so far. The answer is that of one fit of them all.
 
-        Several threads may add rows to one estimator.
+        The solve waits until a result is asked for. Several threads may add rows to one estimator.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (rows, features)
+            The features. They are read where they lie.
+        y : array of shape (rows,) or (rows, targets)
+            The target.
+        sample_weight : array of shape (rows,), optional
+            Each row's weight, which may be zero but not negative.
+
+        Returns
+        -------
+        self
+            The estimator. A call that fails leaves it as it was.
+
+        Examples
+        --------
+        >>> X, y = [[0, 1], [1, 0], [2, 2], [3, 1], [4, 3], [5, 1]], [2, 3, 7, 8, 12, 12]
+        >>> model = fastreg.LinearRegression().partial_fit(X[:2], y[:2])
+        >>> model.partial_fit(X[2:], y[2:]).coef_.round(6).tolist()
+        [2.0, 1.0]
         """
         self._check_options()
         if self._fit and self._fit.is_sealed:

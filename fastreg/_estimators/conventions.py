@@ -22,7 +22,23 @@ class SklearnConventions:
     _ignored: ClassVar[tuple[str, ...]] = ()
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the options, by name."""
+        """Return the options.
+
+        Parameters
+        ----------
+        deep : bool, default True
+            It does nothing, since no option is an estimator.
+
+        Returns
+        -------
+        dict
+            The options by name.
+
+        Examples
+        --------
+        >>> fastreg.Ridge(3).get_params()["alpha"]
+        3
+        """
         return {name: getattr(self, name) for name in _defaults(type(self).__init__)}
 
     @classmethod
@@ -44,7 +60,23 @@ class SklearnConventions:
         return {name: getattr(self, name) for name in names if hasattr(self, name)}
 
     def set_params(self, **params: Any) -> Self:
-        """Change options. They are checked, and take effect, at the next fit."""
+        """Change options. They are checked, and take effect, at the next fit.
+
+        Parameters
+        ----------
+        **params
+            New values by name.
+
+        Returns
+        -------
+        self
+            The estimator.
+
+        Examples
+        --------
+        >>> fastreg.Ridge().set_params(alpha=3)
+        Ridge(alpha=3)
+        """
         known = _defaults(type(self).__init__)
         for name in params:
             if name not in known:
@@ -72,7 +104,18 @@ class SklearnConventions:
         )
 
     def get_metadata_routing(self) -> Any:
-        """Return the request for scikit-learn's metadata routing, which asks for weights."""
+        """Return the request for scikit-learn's metadata routing, which asks for weights.
+
+        Returns
+        -------
+        MetadataRequest
+            It needs scikit-learn.
+
+        Examples
+        --------
+        >>> fastreg.Ridge().get_metadata_routing().fit.requests
+        {'sample_weight': True}
+        """
         from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
         if "_metadata_request" in vars(self):
@@ -89,9 +132,41 @@ class SklearnConventions:
         return self
 
     def set_fit_request(self, *, sample_weight: bool | str | None) -> Self:
-        """Say whether scikit-learn routes weights to `fit`, or under what name."""
+        """Say whether scikit-learn routes weights to `fit`.
+
+        Parameters
+        ----------
+        sample_weight : bool, str or None
+            Whether it does, or under what name.
+
+        Returns
+        -------
+        self
+            The estimator.
+
+        Examples
+        --------
+        >>> fastreg.Ridge().set_fit_request(sample_weight=False)
+        Ridge()
+        """
         return self._request_weights("fit", sample_weight)
 
     def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
-        """Say whether scikit-learn routes weights to `score`, or under what name."""
+        """Say whether scikit-learn routes weights to `score`.
+
+        Parameters
+        ----------
+        sample_weight : bool, str or None
+            Whether it does, or under what name.
+
+        Returns
+        -------
+        self
+            The estimator.
+
+        Examples
+        --------
+        >>> fastreg.Ridge().set_score_request(sample_weight=False)
+        Ridge()
+        """
         return self._request_weights("score", sample_weight)

@@ -153,10 +153,48 @@ class _ElasticCV(CrossValidated):
 
 
 class LassoCV(_ElasticCV):
-    """Lasso at the alpha with the least mean squared error over folds.
+    """Fit the lasso at the alpha with the least mean squared error over folds.
 
-    `alphas` is a list, or a count of them down to `eps` times the largest that matters.
-    `alpha_1se_` is the largest within one standard error of the best.
+    Parameters
+    ----------
+    alphas : int or list, default 100
+        The penalties, or a count of them, from the least that keeps every slope at zero.
+    eps : float, default 0.001
+        The last of those, as a share of the first.
+    cv : int, splitter or list, default 5
+        A count of contiguous folds, a splitter, or (train, test) row numbers.
+    fit_intercept : bool, default True
+        Whether to fit a constant.
+    positive : bool, default False
+        Whether to keep every slope at zero or above.
+    progress : bool, default False
+        Whether to show a progress bar.
+    n_jobs : int, optional
+        The count of threads, which is every core by default. It never changes the result.
+    backend : {"auto", "native", "numpy"}, default "auto"
+        The compiled kernels, or their NumPy reference.
+    precompute, max_iter, tol, copy_X, random_state, selection : optional
+        These do nothing. They are accepted so that scikit-learn's code runs unchanged.
+
+    Attributes
+    ----------
+    coef_ : ndarray
+        The slopes, with a row for each target if y was 2-D.
+    intercept_ : float or ndarray
+        θ₀.
+    n_features_in_ : int
+        The count of features. A frame with names also gives `feature_names_in_`.
+    alpha_, alpha_1se_ : float
+        The best penalty, and the largest that is within one standard error of it.
+    alphas_, mse_path_ : ndarray
+        The penalties, and the error of each in each fold.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(200, 3))
+    >>> y = 2 * X[:, 0] + np.sin(np.arange(200))
+    >>> int(fastreg.LassoCV().fit(X, y).coef_[0].round())
+    2
     """
 
     l1_ratio = 1.0
@@ -197,7 +235,53 @@ class LassoCV(_ElasticCV):
 
 
 class ElasticNetCV(_ElasticCV):
-    """As LassoCV, for the elastic net. `l1_ratio` may be a list to choose from."""
+    """Fit the elastic net at the penalty with the least mean squared error over folds.
+
+    Parameters
+    ----------
+    l1_ratio : float or list, default 0.5
+        The share of the penalty that is the lasso's, or several to choose from.
+    alphas : int or list, default 100
+        The penalties, or a count of them, from the least that keeps every slope at zero.
+    eps : float, default 0.001
+        The last of those, as a share of the first.
+    cv : int, splitter or list, default 5
+        A count of contiguous folds, a splitter, or (train, test) row numbers.
+    fit_intercept : bool, default True
+        Whether to fit a constant.
+    positive : bool, default False
+        Whether to keep every slope at zero or above.
+    progress : bool, default False
+        Whether to show a progress bar.
+    n_jobs : int, optional
+        The count of threads, which is every core by default. It never changes the result.
+    backend : {"auto", "native", "numpy"}, default "auto"
+        The compiled kernels, or their NumPy reference.
+    precompute, max_iter, tol, copy_X, random_state, selection : optional
+        These do nothing. They are accepted so that scikit-learn's code runs unchanged.
+
+    Attributes
+    ----------
+    coef_ : ndarray
+        The slopes, with a row for each target if y was 2-D.
+    intercept_ : float or ndarray
+        θ₀.
+    n_features_in_ : int
+        The count of features. A frame with names also gives `feature_names_in_`.
+    alpha_, alpha_1se_ : float
+        The best penalty, and the largest that is within one standard error of it.
+    alphas_, mse_path_ : ndarray
+        The penalties, and the error of each in each fold.
+    l1_ratio_ : float
+        The chosen share.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(200, 3))
+    >>> y = 2 * X[:, 0] + np.sin(np.arange(200))
+    >>> int(fastreg.ElasticNetCV(l1_ratio=[0.5, 1]).fit(X, y).coef_[0].round())
+    2
+    """
 
     _ignored = ("precompute", "max_iter", "tol", "copy_X", "random_state", "selection")
 

@@ -66,7 +66,33 @@ class CrossValidated(Estimator):
     _least_test_rows = 1
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Fit afresh. `groups` has a label for each row, and is for a splitter in `cv`."""
+        """Choose the penalty, and fit all the rows with it.
+
+        On tall data, folds that partition the rows take one read in all.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (rows, features)
+            The features. They are read where they lie.
+        y : array of shape (rows,) or (rows, targets)
+            The target.
+        sample_weight : array of shape (rows,), optional
+            Each row's weight, which may be zero but not negative.
+        groups : array of shape (rows,), optional
+            Each row's label, for a splitter in `cv`.
+
+        Returns
+        -------
+        self
+            The estimator. A call that fails leaves it as it was.
+
+        Examples
+        --------
+        >>> X = np.random.default_rng(0).normal(size=(200, 3))
+        >>> y = 2 * X[:, 0] + np.sin(np.arange(200))
+        >>> fastreg.LassoCV(alphas=[1, 0.001]).fit(X, y).alpha_
+        0.001
+        """
         source = to_source(X, y, sample_weight)
         source.require_matrix()
         if isinstance(self.cv, str) and self.cv == UNSAVED:
@@ -80,7 +106,21 @@ class CrossValidated(Estimator):
         raise NotImplementedError
 
     def fit_moments(self, moments: Moments) -> NoReturn:
-        """Refuse, since folds need the rows."""
+        """Refuse, since folds need the rows.
+
+        Parameters
+        ----------
+        moments : Moments
+            The sums of some rows.
+
+        Examples
+        --------
+        >>> try:
+        ...     fastreg.LassoCV().fit_moments(fastreg.Moments())
+        ... except (TypeError, ValueError):
+        ...     print("refused")
+        refused
+        """
         name = type(self).__name__
         raise ValueError(f"{name} needs the rows, to make folds; {name[:-2]} can fit moments")
 
@@ -158,7 +198,18 @@ class CrossValidated(Estimator):
         return problem, folded[0] if folded else None
 
     def get_metadata_routing(self) -> Any:
-        """Return the request for scikit-learn's metadata routing, with any splitter's groups."""
+        """Return the request for scikit-learn's metadata routing, with any splitter's groups.
+
+        Returns
+        -------
+        MetadataRequest
+            It needs scikit-learn.
+
+        Examples
+        --------
+        >>> fastreg.LassoCV().get_metadata_routing().fit.requests
+        {'sample_weight': True}
+        """
         request = super().get_metadata_routing()
         routing = getattr(self.cv, "get_metadata_routing", None)
         if routing and routing().consumes("split", ["groups"]):

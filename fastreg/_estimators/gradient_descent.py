@@ -32,11 +32,61 @@ DescentReport = Callable[[int, float], None] | None
 class GradientDescent(Estimator):
     """Minimise J = Σ w (θ₀ + x·β − y)² / 2Σw, using every row in every step.
 
-    It has converged when no standardized component of the gradient exceeds tol × sd(y), or its
-    own rounding, and the slopes are near the true minimum wherever that is cheap to find.
-    `tol=None` takes exactly `max_iter` steps. Features are scaled inside, by "std"
-    or "range": the learning rate is in those units, and every θ is in the caller's.
-    `precompute` says whether steps use the moments instead of reading X.
+    Dependent columns have many minima. Descent finds the one nearest its start, in the scaled
+    units, and gives no `RankWarning`.
+
+    Parameters
+    ----------
+    learning_rate : float or "auto", default "auto"
+        It is in the scaled units. "auto" is min(2/(λmin + λmax), 1.7/λmax), for the
+        Hessian's eigenvalues from 16 Lanczos steps.
+    max_iter : int, default 10000
+        The most steps. Running out gives a `ConvergenceWarning`.
+    tol : float or None, default 1e-9
+        It has converged when no standardized component of the gradient exceeds tol × sd(y)
+        or its own rounding, and the slopes are near the true minimum. None takes exactly
+        `max_iter` steps.
+    scale : {"std", "range", None}, default "std"
+        How features are scaled inside, with no copy. Every θ is still in the caller's
+        units. Without an intercept there is no centring, and "std" is the root mean square.
+    initial_theta : array, optional
+        Where to start. By default it is at zero.
+    precompute : bool or "auto", default "auto"
+        True steps on the moments. False reads X in each step, and has no limit on the
+        features. "auto" takes the cheaper.
+    record_path : bool, default False
+        Whether to keep `theta_history_`.
+    progress : bool, default False
+        Whether to show a progress bar.
+    fit_intercept : bool, default True
+        Whether to fit a constant.
+    n_jobs : int, optional
+        The count of threads, which is every core by default. It never changes the result.
+    backend : {"auto", "native", "numpy"}, default "auto"
+        The compiled kernels, or their NumPy reference.
+
+    Attributes
+    ----------
+    coef_ : ndarray
+        The slopes, with a row for each target if y was 2-D.
+    intercept_ : float or ndarray
+        θ₀.
+    n_features_in_ : int
+        The count of features. A frame with names also gives `feature_names_in_`.
+    n_iter_ : int
+        The steps that were taken.
+    converged_ : bool
+        Whether it reached `tol`.
+    learning_rate_ : float
+        The rate that was used.
+    cost_history_, theta_history_ : ndarray
+        J and θ at the start, and after each step.
+
+    Examples
+    --------
+    >>> X, y = [[0, 1], [1, 0], [2, 2], [3, 1], [4, 3], [5, 1]], [2, 3, 7, 8, 12, 12]
+    >>> fastreg.GradientDescent().fit(X, y).coef_.round(6).tolist()
+    [2.0, 1.0]
     """
 
     _takes_many_targets = False
@@ -120,7 +170,25 @@ class GradientDescent(Estimator):
         return descent_bar(settings.max_steps) if self.progress else nullcontext()
 
     def fit_moments(self, moments: Moments) -> Self:
-        """Descend on the rows that `moments` was computed from."""
+        """Descend on the rows that some moments were computed from.
+
+        Parameters
+        ----------
+        moments : Moments
+            The sums of the rows.
+
+        Returns
+        -------
+        self
+            The estimator. A call that fails leaves it as it was.
+
+        Examples
+        --------
+        >>> X, y = [[0, 1], [1, 0], [2, 2], [3, 1], [4, 3], [5, 1]], [2, 3, 7, 8, 12, 12]
+        >>> moments = fastreg.Moments.from_arrays(X, y)
+        >>> fastreg.GradientDescent().fit_moments(moments).coef_.round(6).tolist()
+        [2.0, 1.0]
+        """
         settings = self._settings()
         self._refuse_options_that_need_rows("moments")
         schema, sums = unpack(moments)
@@ -128,7 +196,28 @@ class GradientDescent(Estimator):
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit afresh. X is a 2-D array, a data frame or a Dask collection; it is not copied."""
+        """Fit afresh.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (rows, features)
+            The features. They are read where they lie.
+        y : array of shape (rows,)
+            The target.
+        sample_weight : array of shape (rows,), optional
+            Each row's weight, which may be zero but not negative.
+
+        Returns
+        -------
+        self
+            The estimator. A call that fails leaves it as it was.
+
+        Examples
+        --------
+        >>> X, y = [[0, 1], [1, 0], [2, 2], [3, 1], [4, 3], [5, 1]], [2, 3, 7, 8, 12, 12]
+        >>> fastreg.GradientDescent().fit(X, y).converged_
+        True
+        """
         source = to_source(X, y, sample_weight)
         source.require_matrix()
         if isinstance(source, Rows) and source.y and source.y.ndim == 2 and source.targets == 1:

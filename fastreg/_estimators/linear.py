@@ -63,8 +63,37 @@ def _cluster_columns(cluster: Any) -> list[Any]:
 class LinearRegression(ChunkedEstimator):
     """Minimise Σ w (θ₀ + x·β − y)², from one read of the rows.
 
-    Dependent columns get the slopes of least norm, and a RankWarning. `rank_` is the rank of the
-    centred features, or None if a solver that needs no matrix could not tell it.
+    Dependent columns get the slopes of least norm, and a `RankWarning`.
+
+    Parameters
+    ----------
+    fit_intercept : bool, default True
+        Whether to fit a constant.
+    positive : bool, default False
+        Whether to keep every slope at zero or above.
+    n_jobs : int, optional
+        The count of threads, which is every core by default. It never changes the result.
+    backend : {"auto", "native", "numpy"}, default "auto"
+        The compiled kernels, or their NumPy reference.
+    copy_X, tol : optional
+        These do nothing. They are accepted so that scikit-learn's code runs unchanged.
+
+    Attributes
+    ----------
+    coef_ : ndarray
+        The slopes, with a row for each target if y was 2-D.
+    intercept_ : float or ndarray
+        θ₀.
+    n_features_in_ : int
+        The count of features. A frame with names also gives `feature_names_in_`.
+    rank_ : int or None
+        The rank of the centred features, or None if an iterative solver could not tell it.
+
+    Examples
+    --------
+    >>> X, y = [[0, 1], [1, 0], [2, 2], [3, 1], [4, 3], [5, 1]], [2, 3, 7, 8, 12, 12]
+    >>> fastreg.LinearRegression().fit(X, y).coef_.round(6).tolist()
+    [2.0, 1.0]
     """
 
     _solved = ("coef_", "intercept_", "rank_")
@@ -149,10 +178,37 @@ class LinearRegression(ChunkedEstimator):
         time: Any = None,
         unit: Any = None,
     ) -> Summary:
-        """Standard errors, tests and intervals for one target, given by its place or its name.
+        """Return standard errors, tests and intervals for one target.
 
-        Any other `cov` needs the fitted rows again: "HC0" to "HC3" allow unequal variances,
-        "cluster" correlation within each `cluster`, and "HAC" and "DK" correlation over `time`.
+        Whatever the rows cannot estimate has a NaN standard error, and the summary says so.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The coverage of the intervals.
+        cov : str, default "classical"
+            Or "HC0" to "HC3", "cluster", "CR3", "HAC" or "DK".
+        X, y, sample_weight : optional
+            The fitted rows, which any other `cov` needs. Other rows are refused.
+        target : int or str, default 0
+            The place or the name of the target, if there are several.
+        cluster : array or frame, optional
+            One to three columns of labels. Giving any chooses clustered errors.
+        lags : int, optional
+            For "HAC" and "DK". By default it is the fourth root of the count of periods.
+        time, unit : array, optional
+            Each row's period, for "HAC" and "DK"; and its unit, for "HAC" on a panel.
+
+        Returns
+        -------
+        Summary
+            It prints as a table.
+
+        Examples
+        --------
+        >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
+        >>> fastreg.fit(X, y).summary().std_error.round(3).tolist()
+        [0.794, 0.424]
         """
         from dataclasses import replace
 
@@ -231,9 +287,29 @@ class LinearRegression(ChunkedEstimator):
     def predict_interval(
         self, X: Any, *, level: float = 0.95, kind: str = "prediction", sample_weight: Any = None
     ) -> tuple[Any, Any]:
-        """(low, high) for new rows of that weight, or for the mean if `kind` is "confidence".
+        """Return an interval for each prediction, under classical errors.
 
-        They are NaN for a row that breaks a relation which held among the fitted columns.
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (rows, features)
+            The features. They are read where they lie.
+        level : float, default 0.95
+            The coverage of the intervals.
+        kind : {"prediction", "confidence"}, default "prediction"
+            Whether the interval is for a new row, or for the mean.
+        sample_weight : array, optional
+            The new rows' weights, which are 1 by default.
+
+        Returns
+        -------
+        low, high : ndarray
+            They are NaN for a row that breaks a relation which held among the fitted columns.
+
+        Examples
+        --------
+        >>> low, high = fastreg.fit([0, 1, 2, 3], [1, 3, 4, 8]).predict_interval([4])
+        >>> low.round(1).tolist(), high.round(1).tolist()
+        ([3.0], [16.0])
         """
         from fastreg._inference.intervals import interval_margins, own_variances
 

@@ -21,8 +21,14 @@ from fastreg._storage.state import State, check_stamp, stamped
 class Moments:
     """The count, means and centred cross-products of some rows, from one read.
 
-    `a + b` gives the moments of both sets of rows, and `estimator.fit_moments(a)` fits them.
-    `Moments()` has no rows. They pickle, so they can be computed on other machines.
+    ``a + b`` gives the moments of both sets of rows, and an estimator's `fit_moments` fits them.
+    ``Moments()`` has no rows. They pickle, so they can be computed on other machines.
+
+    Examples
+    --------
+    >>> X, y = [[0, 1], [1, 0], [2, 2], [3, 1], [4, 3], [5, 1]], [2, 3, 7, 8, 12, 12]
+    >>> fastreg.Moments.from_arrays(X[:2], y[:2]) + fastreg.Moments.from_arrays(X[2:], y[2:])
+    <Moments of 6 rows and 2 features>
     """
 
     __slots__ = ("_backend", "_schema", "_sums")
@@ -43,7 +49,31 @@ class Moments:
         n_jobs: int | None = None,
         backend: str = "auto",
     ) -> Moments:
-        """Read X and y, which may be anything that `fit` takes, or empty."""
+        """Read some rows, which may be anything that `fit` takes, or none.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (rows, features)
+            The features. They are read where they lie.
+        y : array of shape (rows,) or (rows, targets)
+            The target.
+        sample_weight : array of shape (rows,), optional
+            Each row's weight, which may be zero but not negative.
+        n_jobs : int, optional
+            The count of threads, which is every core by default. It never changes the result.
+        backend : {"auto", "native", "numpy"}, default "auto"
+            The compiled kernels, or their NumPy reference.
+
+        Returns
+        -------
+        Moments
+            Their sums.
+
+        Examples
+        --------
+        >>> fastreg.Moments.from_arrays([0, 1, 2], [1, 3, 4])
+        <Moments of 3 rows and 1 features>
+        """
         source = to_source(X, y, sample_weight, allow_empty=True)
         return read_moments(source, source.backend(backend, n_jobs))
 

@@ -54,9 +54,49 @@ def lasso_path(
     random_state: Any = None,
     selection: str = "cyclic",
 ) -> tuple[Floats, Floats, Floats]:
-    """(alphas, coef, intercept): ElasticNet's exact solution at each of some falling alphas.
+    """Return the exact elastic net at each of some falling alphas.
 
-    `alphas` is a list, or a count of them down to `eps` times the largest. `coef` is (n, alphas).
+    Parameters
+    ----------
+    X : array, frame or sparse matrix of shape (rows, features)
+        The features. They are read where they lie.
+    y : array of shape (rows,)
+        The target.
+    alphas : int or list, default 100
+        The penalties, or a count of them, from the least that keeps every slope at zero.
+    eps : float, default 0.001
+        The last of those, as a share of the first.
+    l1_ratio : float, default 1.0
+        The share of the penalty that is the lasso's.
+    sample_weight : array of shape (rows,), optional
+        Each row's weight, which may be zero but not negative.
+    fit_intercept : bool, default True
+        Whether to fit a constant.
+    positive : bool, default False
+        Whether to keep every slope at zero or above.
+    progress : bool, default False
+        Whether to show a progress bar.
+    n_jobs : int, optional
+        The count of threads, which is every core by default. It never changes the result.
+    backend : {"auto", "native", "numpy"}, default "auto"
+        The compiled kernels, or their NumPy reference.
+    precompute, copy_X, max_iter, tol, random_state, selection : optional
+        These do nothing. They are accepted so that scikit-learn's code runs unchanged.
+
+    Returns
+    -------
+    alphas : ndarray
+        The penalties, the largest first.
+    coef : ndarray of shape (features, alphas)
+        The slopes.
+    intercept : ndarray
+        θ₀ at each.
+
+    Examples
+    --------
+    >>> alphas, coef, _ = fastreg.lasso_path([[-1], [1]], [0, 4], alphas=[2, 0.5])
+    >>> coef.tolist()
+    [[0.0, 1.5]]
     """
     ratio = options.number("l1_ratio", l1_ratio, most=1)
     intercept = options.flag("fit_intercept", fit_intercept)

@@ -13,7 +13,37 @@ from fastreg._solvers.penalised.elastic import Penalty
 
 
 class Ridge(ChunkedEstimator):
-    """Minimise Σ w (θ₀ + x·β − y)² + alpha·‖β‖². There may be an alpha for each target."""
+    """Minimise Σ w (θ₀ + x·β − y)² + alpha·‖β‖².
+
+    Parameters
+    ----------
+    alpha : float or array, default 1.0
+        The penalty, or one for each target. The intercept is never penalised.
+    fit_intercept : bool, default True
+        Whether to fit a constant.
+    positive : bool, default False
+        Whether to keep every slope at zero or above.
+    n_jobs : int, optional
+        The count of threads, which is every core by default. It never changes the result.
+    backend : {"auto", "native", "numpy"}, default "auto"
+        The compiled kernels, or their NumPy reference.
+    copy_X, max_iter, tol, solver, random_state : optional
+        These do nothing. They are accepted so that scikit-learn's code runs unchanged.
+
+    Attributes
+    ----------
+    coef_ : ndarray
+        The slopes, with a row for each target if y was 2-D.
+    intercept_ : float or ndarray
+        θ₀.
+    n_features_in_ : int
+        The count of features. A frame with names also gives `feature_names_in_`.
+
+    Examples
+    --------
+    >>> fastreg.Ridge(2).fit([[-1], [0], [1]], [0, 2, 4]).coef_.tolist()
+    [1.0]
+    """
 
     _solved = ("coef_", "intercept_")
     _ignored = ("copy_X", "max_iter", "tol", "solver", "random_state")
@@ -89,8 +119,45 @@ class _Elastic(ChunkedEstimator):
 class ElasticNet(_Elastic):
     """Minimise Σ w r² / 2Σw + alpha·l1_ratio·‖β‖₁ + alpha·(1 − l1_ratio)·‖β‖²/2.
 
-    Coordinate descent hands over to an exact solve on the active set, at the latest when no slope
-    moves by tol × sd(y), standardized. `max_iter` limits the steps of the two together.
+    Coordinate descent finds the active slopes, and they are then solved exactly.
+
+    Parameters
+    ----------
+    alpha : float, default 1.0
+        The penalty. The intercept is never penalised.
+    l1_ratio : float, default 0.5
+        The share of the penalty that is the lasso's.
+    max_iter : int, default 100000
+        The most steps of coordinate descent and of the exact solve together.
+    tol : float, default 1e-10
+        Descent hands over to the exact solve once no standardized slope moves by this ×
+        sd(y).
+    fit_intercept : bool, default True
+        Whether to fit a constant.
+    positive : bool, default False
+        Whether to keep every slope at zero or above.
+    n_jobs : int, optional
+        The count of threads, which is every core by default. It never changes the result.
+    backend : {"auto", "native", "numpy"}, default "auto"
+        The compiled kernels, or their NumPy reference.
+    precompute, copy_X, warm_start, random_state, selection : optional
+        These do nothing. They are accepted so that scikit-learn's code runs unchanged.
+
+    Attributes
+    ----------
+    coef_ : ndarray
+        The slopes, with a row for each target if y was 2-D.
+    intercept_ : float or ndarray
+        θ₀.
+    n_features_in_ : int
+        The count of features. A frame with names also gives `feature_names_in_`.
+    n_iter_ : int
+        The steps that were taken.
+
+    Examples
+    --------
+    >>> fastreg.ElasticNet(1).fit([[-1], [1]], [0, 4]).coef_.round(6).tolist()
+    [1.0]
     """
 
     _ignored = ("precompute", "copy_X", "warm_start", "random_state", "selection")
@@ -128,7 +195,46 @@ class ElasticNet(_Elastic):
 
 
 class Lasso(_Elastic):
-    """Minimise Σ w r² / 2Σw + alpha·‖β‖₁. It is solved as ElasticNet is."""
+    """Minimise Σ w r² / 2Σw + alpha·‖β‖₁, for the residuals r.
+
+    Coordinate descent finds the active slopes, and they are then solved exactly.
+
+    Parameters
+    ----------
+    alpha : float, default 1.0
+        The penalty. The intercept is never penalised.
+    max_iter : int, default 100000
+        The most steps of coordinate descent and of the exact solve together.
+    tol : float, default 1e-10
+        Descent hands over to the exact solve once no standardized slope moves by this ×
+        sd(y).
+    fit_intercept : bool, default True
+        Whether to fit a constant.
+    positive : bool, default False
+        Whether to keep every slope at zero or above.
+    n_jobs : int, optional
+        The count of threads, which is every core by default. It never changes the result.
+    backend : {"auto", "native", "numpy"}, default "auto"
+        The compiled kernels, or their NumPy reference.
+    precompute, copy_X, warm_start, random_state, selection : optional
+        These do nothing. They are accepted so that scikit-learn's code runs unchanged.
+
+    Attributes
+    ----------
+    coef_ : ndarray
+        The slopes, with a row for each target if y was 2-D.
+    intercept_ : float or ndarray
+        θ₀.
+    n_features_in_ : int
+        The count of features. A frame with names also gives `feature_names_in_`.
+    n_iter_ : int
+        The steps that were taken.
+
+    Examples
+    --------
+    >>> fastreg.Lasso(0.5).fit([[-1], [1]], [0, 4]).coef_.tolist()
+    [1.5]
+    """
 
     l1_ratio = 1.0
     _ignored = ("precompute", "copy_X", "warm_start", "random_state", "selection")

@@ -30,12 +30,45 @@ from fastreg._solvers.penalised.cross_validation import (
 
 
 class RidgeCV(CrossValidated):
-    """Ridge at the alpha with the best mean R² over folds, or the least leave-one-out error.
+    """Fit ridge at the alpha with the best mean R² over folds, or the least leave-one-out error.
 
-    `alphas` of None is a wide grid, scaled to the data. `cv` is a count of contiguous folds, a
-    splitter, a list of (train, test) row numbers, or None to leave out each row in turn; the score
-    is then the negated mean squared error. `alphas_` and `cv_scores_` hold the grid and its
-    scores, and `alpha_` and `best_score_` the winner, or one for each target.
+    A best alpha at the edge of the grid gives a UserWarning.
+
+    Parameters
+    ----------
+    alphas : list, optional
+        The penalties. By default they are a wide grid, scaled to the data.
+    cv : int, splitter, list or None, default 5
+        A count of contiguous folds, a splitter, or (train, test) row numbers. None leaves
+        out each row in turn, and the score is then the negated mean squared error.
+    alpha_per_target : bool, default False
+        Whether each target gets its own alpha.
+    fit_intercept : bool, default True
+        Whether to fit a constant.
+    n_jobs : int, optional
+        The count of threads, which is every core by default. It never changes the result.
+    backend : {"auto", "native", "numpy"}, default "auto"
+        The compiled kernels, or their NumPy reference.
+
+    Attributes
+    ----------
+    coef_ : ndarray
+        The slopes, with a row for each target if y was 2-D.
+    intercept_ : float or ndarray
+        θ₀.
+    n_features_in_ : int
+        The count of features. A frame with names also gives `feature_names_in_`.
+    alpha_, best_score_ : float or ndarray
+        The chosen penalty and its score.
+    alphas_, cv_scores_ : ndarray
+        The grid and its scores.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(200, 3))
+    >>> y = 2 * X[:, 0] + np.sin(np.arange(200))
+    >>> int(fastreg.RidgeCV().fit(X, y).coef_[0].round())
+    2
     """
 
     _solved = ("coef_", "intercept_", "alpha_", "best_score_", "alphas_", "cv_scores_")

@@ -29,7 +29,16 @@ _TOKEN = re.compile(
 
 
 class FormulaError(ValueError):
-    """Its first line stands alone. Two more show the place."""
+    """A formula cannot be understood. Its first line gives the cause, and two more show the place.
+
+    Examples
+    --------
+    >>> try:
+    ...     fastreg.ols("y ~ x +", {"x": [1], "y": [2]})
+    ... except fastreg.FormulaError as error:
+    ...     print(str(error).splitlines()[0])
+    in the formula, at character 8: it ends where a column's name should be
+    """
 
 
 class Token(NamedTuple):

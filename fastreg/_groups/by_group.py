@@ -7,7 +7,7 @@ from typing import Any
 from fastreg._backends.blocks import Block
 from fastreg._backends.groupings import GroupOptions, GroupResults
 from fastreg._backends.protocol import Backend
-from fastreg._groups.fits import Fits, fits_of
+from fastreg._groups.fits import Fits
 from fastreg._groups.grouped_sums import (
     GroupedSums,
     fit_each_group,
@@ -15,6 +15,7 @@ from fastreg._groups.grouped_sums import (
     merge_groups,
     sum_groups,
 )
+from fastreg._groups.making_fits import fits_of
 from fastreg._groups.running import (
     checked_alpha,
     checked_settings,
@@ -44,7 +45,44 @@ def fit_groups(
     n_jobs: int | None = None,
     backend: str = "auto",
 ) -> Fits:
-    """Least squares within each group. `groups` is a column of labels, or several, in any order."""
+    """Fit each group of rows.
+
+    A coefficient that a group's rows do not determine is NaN, under one `RankWarning` for them all.
+
+    Parameters
+    ----------
+    X : array or frame of shape (rows, features)
+        Up to 500 features. A 1-D X is one.
+    y : array of shape (rows,)
+        The target.
+    groups : array or frame
+        Each row's label, or several columns of them, in any order.
+    sample_weight : array of shape (rows,), optional
+        Each row's weight, which may be zero but not negative.
+    fit_intercept : bool, default True
+        Whether to fit a constant.
+    missing : {"raise", "drop"}, default "raise"
+        What to do with a row that has a NaN.
+    statistics : bool, default False
+        Whether to find standard errors, R² and the residual sd too.
+    alpha : float, default 0.0
+        A penalty, as in `Ridge`. It does not go with statistics.
+    n_jobs : int, optional
+        The count of threads, which is every core by default. It never changes the result.
+    backend : {"auto", "native", "numpy"}, default "auto"
+        The compiled kernels, or their NumPy reference.
+
+    Returns
+    -------
+    Fits
+        It has a row for each group, in sorted order.
+
+    Examples
+    --------
+    >>> x, y, g = [0, 1, 2, 0, 1, 2], [1, 3, 5, 0, 1, 3], list("aaabbb")
+    >>> fastreg.fit_groups(x, y, g).coef_.round(6).tolist()
+    [[2.0], [1.5]]
+    """
     source = to_source(X, y, sample_weight, Labels(groups=groups))
     intercept, drops, statistics = checked_settings(
         fit_intercept, missing, statistics, source.columns().features

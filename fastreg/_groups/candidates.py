@@ -12,8 +12,10 @@ import numpy as np
 from fastreg._backends.groupings import INACCURATE, UNDETERMINED, GroupResults
 from fastreg._backends.projections import Basis, Facts, Projections
 from fastreg._base.types import Array, Floats
-from fastreg._groups.fits import CANDIDATES, Fits, fits_of
+from fastreg._groups.fits import Fits
+from fastreg._groups.making_fits import fits_of
 from fastreg._groups.running import checked_settings
+from fastreg._groups.saved_fits import CANDIDATES
 from fastreg._groups.shared_design import (
     COPIED_VALUES,
     LEAST_SHARE,

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastreg._backends.groupings import INACCURATE, UNDETERMINED, GroupResults
 from fastreg._backends.selection import select_backend
 from fastreg._base import options
 from fastreg._base.text import list_names
 from fastreg._base.types import Array, Floats
-from fastreg._estimators.saved_sums import restore_schema, schema_state
-from fastreg._exceptions import AccuracyWarning, RankWarning, warn
+from fastreg._estimators.saved_sums import schema_state
+from fastreg._groups.saved_fits import CANDIDATES, TARGETS, WINDOWS, restore_fits
 from fastreg._inputs.checks import to_features
 from fastreg._inputs.conversion import to_split
 from fastreg._inputs.labels import decode_labels
@@ -23,26 +22,30 @@ from fastreg._inputs.schema import Schema
 from fastreg._levels.chronology import order_in_time
 from fastreg._levels.levels import crossed, recoded
 from fastreg._levels.lookup import UNSEEN, Lookup
-from fastreg._levels.saved_values import array_state, details_state, restore_array, with_details
+from fastreg._levels.saved_values import array_state, details_state
 from fastreg._levels.values import Values
 from fastreg._solvers.predictions import Predictor, predictions
-from fastreg._storage.state import State, check_stamp, listed, shaped, stamped, typed
+from fastreg._storage.state import State, stamped
 
 if TYPE_CHECKING:
     from fastreg._report.summary import Summary
 
 
-GROUPS = "groups"
-WINDOWS = "windows"
-TARGETS = "targets"
-CANDIDATES = "candidates"
-
-
 class Fits:
-    """What `fit_groups` and `fit_rolling` return, with a row for each fit.
+    """The results of many fits, with a row for each.
 
-    `groups` holds the sorted keys, with a field for each column if there were several; it is None
-    for windows. `std_error`, `r2` and `residual_sd` need `statistics=True`.
+    They come from `fit_groups`, `fit_rolling`, `fit_targets` and `fit_candidates`.
+
+    Attributes
+    ----------
+    n_obs : ndarray
+        The count of rows in each fit.
+
+    Examples
+    --------
+    >>> x, y, g = [0, 1, 2, 0, 1, 2], [1, 3, 5, 0, 1, 3], list("aaabbb")
+    >>> fastreg.fit_groups(x, y, g)
+    <Fits of 2 groups, on 1 feature(s)>
     """
 
     n_obs: Array
@@ -80,19 +83,22 @@ class Fits:
 
     @property
     def names(self) -> list[str]:
-        """Of the columns of `theta_`."""
+        """The names of the columns of `theta_`."""
         return ["intercept", *self._schema.names()] if self._has_intercept else self._schema.names()
 
     @property
     def theta_(self) -> Floats:
+        """θ₀, if it is fitted, and then the slopes."""
         return self._theta[:, 1 - self._has_intercept :]
 
     @property
     def coef_(self) -> Floats:
+        """The slopes."""
         return self._theta[:, 1:]
 
     @property
     def intercept_(self) -> Floats:
+        """θ₀, which is zero if it is not fitted."""
         return self._theta[:, 0]
 
     def _statistics(self) -> Floats:
@@ -102,6 +108,7 @@ class Fits:
 
     @property
     def std_error(self) -> Floats:
+        """The standard errors, in the shape of `theta_`. They need statistics."""
         return self._statistics()[:, 1 - self._has_intercept : -2]
 
     @cached_property
@@ -121,10 +128,12 @@ class Fits:
 
     @property
     def r2(self) -> Floats:
+        """R², which is uncentred if the columns span no constant."""
         return self._statistics()[:, -2]
 
     @property
     def residual_sd(self) -> Floats:
+        """The residuals' standard deviation, for a weight of 1."""
         return self._statistics()[:, -1]
 
     def _table(self) -> tuple[list[str], list[Array]]:
@@ -136,7 +145,19 @@ class Fits:
         return names, columns
 
     def to_frame(self) -> Any:
-        """Return a pandas frame, indexed by the groups, or as the rows were."""
+        """Return the fits as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            It is indexed by the groups, or as the rows were.
+
+        Examples
+        --------
+        >>> x, y, g = [0, 1, 2, 0, 1, 2], [1, 3, 5, 0, 1, 3], list("aaabbb")
+        >>> fastreg.fit_groups(x, y, g).to_frame().columns.tolist()
+        ['intercept', 'x0', 'n_obs']
+        """
         import pandas as pd
 
         index = self._index
@@ -154,6 +175,11 @@ class Fits:
 
     def to_polars(self) -> Any:
         """Return a polars frame, with any keys in its first columns.
+
+        Returns
+        -------
+        polars.DataFrame
+            It has the columns of `to_frame`.
 
         Examples
         --------
@@ -209,7 +235,29 @@ class Fits:
         return recoded(levels.codes, places)
 
     def predict(self, X: Any, groups: Any = None, *, lag: int = 0) -> Floats:
-        """Predict each row by its own group's or window's fit, or NaN where that is unknown."""
+        """Predict each row by its own group's or window's fit, or by every target's.
+
+        Parameters
+        ----------
+        X : array or frame of shape (rows, features)
+            For windows, it must have a row for each.
+        groups : array or frame, optional
+            Each row's label, for the fits of groups. An unseen one is an error.
+        lag : int, default 0
+            For windows, use the one that ended so many rows earlier in the row's group. With 0
+            the prediction is in-sample.
+
+        Returns
+        -------
+        ndarray
+            It is NaN where the fit is unknown.
+
+        Examples
+        --------
+        >>> x, y, g = [0, 1, 2, 0, 1, 2], [1, 3, 5, 0, 1, 3], list("aaabbb")
+        >>> fastreg.fit_groups(x, y, g).predict([10], ["a"]).round(6).tolist()
+        [21.0]
+        """
         if self._kind == CANDIDATES:
             raise ValueError("the fits of candidates keep their slopes alone, and cannot predict")
         rows = Rows(to_features(X))
@@ -246,8 +294,27 @@ class Fits:
         return predicted
 
     def average(self, lags: int = 0, *, level: float = 0.95) -> Summary:
-        """Return the mean θ over the groups in key order, with Newey-West errors: Fama and
-        MacBeth's.
+        """Return the mean θ over the groups in the order of their keys, as Fama and MacBeth do.
+
+        A group that lacks a coefficient is left out, with a warning.
+
+        Parameters
+        ----------
+        lags : int, default 0
+            For Newey-West's errors.
+        level : float, default 0.95
+            The coverage of the intervals.
+
+        Returns
+        -------
+        Summary
+            The mean, with its errors.
+
+        Examples
+        --------
+        >>> x, y, g = [0, 1, 2, 0, 1, 2], [1, 3, 5, 0, 1, 3], list("aaabbb")
+        >>> float(fastreg.fit_groups(x, y, g).average().coef[1].round(6))
+        1.75
         """
         from fastreg._groups.averages import summarise_average
 
@@ -262,7 +329,18 @@ class Fits:
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fits as JSON, whole or not at all. `fastreg.load` opens it."""
+        """Write the fits as JSON, without any pandas index. `load` opens it.
+
+        Parameters
+        ----------
+        path : str or path
+            The file. It is replaced whole, or not at all.
+
+        Examples
+        --------
+        >>> x, y, g = [0, 1, 2, 0, 1, 2], [1, 3, 5, 0, 1, 3], list("aaabbb")
+        >>> fastreg.fit_groups(x, y, g).save("fits.json")
+        """
         from fastreg._storage.json_files import write_state
 
         state = self.__getstate__()
@@ -291,106 +369,5 @@ class Fits:
             starts=self._starts,
         )
 
-    def _restore_layout(self, state: State) -> None:
-        count = len(self)
-        self._kind = state.get("of", WINDOWS if self._keys is None else GROUPS)
-        kinds = (WINDOWS,) if self._keys is None else (GROUPS, TARGETS, CANDIDATES)
-        options.choice("its kind of fit", self._kind, kinds)
-        # Older files lack the freedom, which only a fit of full rank shows.
-        is_whole = np.isfinite(self._theta).all(axis=1)
-        self._df = np.where(is_whole, self.n_obs - len(self.names), np.nan)
-        if state.get("df") is not None:
-            self._df = shaped("df", state["df"], (count,), finite=False)
-        if state.get("order") is not None:
-            self._order = shaped("order", state["order"], (count,), np.int64)
-            if not np.array_equal(np.sort(self._order), np.arange(count)):
-                raise ValueError("the order of its rows is damaged")
-        if state.get("starts") is not None:
-            self._starts = shaped("starts", state["starts"], (len(state["starts"]),), np.int64)
-            if self._starts[0] or self._starts[-1] != count or (np.diff(self._starts) < 0).any():
-                raise ValueError("the order of its rows is damaged")
-
     def __setstate__(self, state: State) -> None:
-        check_stamp(state)
-        self._schema = restore_schema(state["columns"])
-        self._has_intercept = typed("fit_intercept", state["fit_intercept"], bool)
-        count = len(state["n_obs"])
-        size = self._schema.features + 1
-        self.n_obs = shaped("n_obs", state["n_obs"], (count,), np.int64)
-        self._theta = shaped("theta", state["theta"], (count, size), finite=False)
-        self._errors = None
-        self._centres = None
-        if state["statistics"] is not None:
-            self._errors = shaped(
-                "statistics", state["statistics"], (count, size + 2), finite=False
-            )
-        if state["centres"] is not None:
-            self._centres = shaped("centres", state["centres"], (count, size), finite=False)
-        self._index = state.get("index") if hasattr(state.get("index"), "nlevels") else None
-        self._key_names = listed("key names", state["key_names"], str)
-        self._keys = None if state["keys"] is None else _restore_keys(state)
-        self._restore_layout(state)
-        lengths = [len(values) for values in self._keys or ()]
-        if (
-            lengths != [count] * len(self._key_names)
-            or self._keys == []
-            or len(set(self._key_names)) < len(lengths)
-        ):
-            raise ValueError("its fits are damaged: their keys do not match")
-
-
-def _restore_keys(state: State) -> list[Values]:
-    """Return the keys, which a pickle holds as arrays and a file as JSON."""
-    arrays = [
-        each if isinstance(each, np.ndarray) else restore_array(each)
-        for each in listed("keys", state["keys"], dict, np.ndarray)
-    ]
-    details = (
-        [{}] * len(arrays) if state["version"] < 3 else listed("keys", state["key_details"], dict)
-    )
-    return [with_details(array, own) for array, own in zip(arrays, details, strict=True)]
-
-
-def _warn_of(fits: Fits, is_flagged: Array, outcome: str, category: type[Warning]) -> None:
-    if not len(places := np.flatnonzero(is_flagged)):
-        return
-    if fits.groups is None:
-        first = f"ends at row {places[0]}"
-    else:
-        first = f"is {fits._kind.removesuffix('s')} {fits.groups[places[:1]].tolist()[0]!r}"
-    warn(f"{len(places):,} of {len(fits):,} fits {outcome}; the first {first}", category)
-
-
-def windows_of(fits: Fits, index: Any, order: Array | None, starts: Array) -> Fits:
-    """Return the fits of windows, with the order of their rows."""
-    fits._index = index
-    fits._order = None if order is None else order.astype(np.int64, copy=False)
-    fits._starts = starts
-    return fits
-
-
-def fits_of(
-    results: GroupResults,
-    schema: Schema,
-    has_intercept: bool,
-    keys: list[Values] | None,
-    names: list[str | None],
-    kind: str = GROUPS,
-) -> Fits:
-    """Return these results as Fits, and warn of those that are not sure."""
-    fits = object.__new__(Fits)
-    fits._theta, fits.n_obs, _, errors, fits._centres, _ = results
-    fits._errors = None if errors is None else errors[:, :-1]
-    fits._df = None if errors is None else errors[:, -1]
-    fits._kind = kind
-    fits._schema = schema
-    fits._has_intercept = has_intercept
-    fits._keys = keys
-    is_named = None not in names and len(set(names)) == len(names)
-    fits._key_names = [str(name) if is_named else f"group{k or ''}" for k, name in enumerate(names)]
-    if results.status.any():
-        undetermined = "have coefficients that their rows do not determine, which are NaN"
-        inaccurate = "may have under nine digits: their columns are nearly dependent or extreme"
-        _warn_of(fits, results.status & UNDETERMINED, undetermined, RankWarning)
-        _warn_of(fits, results.status & INACCURATE, inaccurate, AccuracyWarning)
-    return fits
+        vars(self).update(vars(restore_fits(state)))

@@ -11,8 +11,9 @@ from fastreg._backends.protocol import Backend
 from fastreg._base import options
 from fastreg._base.types import Array
 from fastreg._exceptions import warn
-from fastreg._groups.fits import WINDOWS, Fits, fits_of, windows_of
+from fastreg._groups.fits import Fits
 from fastreg._groups.grouped_sums import groups_of
+from fastreg._groups.making_fits import fits_of, windows_of
 from fastreg._groups.running import (
     checked_alpha,
     checked_settings,
@@ -22,6 +23,7 @@ from fastreg._groups.running import (
     run_in_range,
     with_penalty,
 )
+from fastreg._groups.saved_fits import WINDOWS
 from fastreg._inputs.checks import check_index
 from fastreg._inputs.columns import ColumnRequest
 from fastreg._inputs.decoding import decode
@@ -159,10 +161,50 @@ def fit_rolling(
     n_jobs: int | None = None,
     backend: str = "auto",
 ) -> Fits:
-    """Least squares on the window that ends at each row, with the results in the rows' own order.
+    """Fit the window that ends at each row.
 
-    `window` is a count of rows, a timedelta along `time`, or None for all rows so far. A row k back
-    has its weight halved k / `halflife` times. With `groups`, a window stays in its group.
+    Parameters
+    ----------
+    X : array or frame of shape (rows, features)
+        Up to 500 features. A 1-D X is one.
+    y : array of shape (rows,)
+        The target.
+    window : int or timedelta, optional
+        A count of rows, or a span (t − window, t] of `time`. By default it is all the rows
+        so far.
+    min_rows : int, optional
+        With fewer usable rows a fit is NaN. By default it is a count `window`, or else the
+        count of coefficients.
+    halflife : float, optional
+        A row that lies so many rows back has half its weight.
+    groups : array or frame, optional
+        Labels. A window stays within its group.
+    time : array, optional
+        The rows are taken in this order, and ties as they are given.
+    sample_weight : array of shape (rows,), optional
+        Each row's weight, which may be zero but not negative.
+    fit_intercept : bool, default True
+        Whether to fit a constant.
+    missing : {"raise", "drop"}, default "raise"
+        What to do with a row that has a NaN.
+    statistics : bool, default False
+        Whether to find standard errors, R² and the residual sd too.
+    alpha : float, default 0.0
+        A penalty, as in `Ridge`. It does not go with statistics.
+    n_jobs : int, optional
+        The count of threads, which is every core by default. It never changes the result.
+    backend : {"auto", "native", "numpy"}, default "auto"
+        The compiled kernels, or their NumPy reference.
+
+    Returns
+    -------
+    Fits
+        It has a row for each window, in the rows' own order. A dropped row keeps its place.
+
+    Examples
+    --------
+    >>> fastreg.fit_rolling([0, 1, 2, 3], [0, 1, 3, 6], 2).coef_[:, 0].round(6).tolist()
+    [nan, 1.0, 2.0, 3.0]
     """
     rows = to_source(X, y, sample_weight, Labels(groups=groups))
     if not isinstance(rows, Rows):

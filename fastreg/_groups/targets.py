@@ -9,9 +9,11 @@ from fastreg._backends.projections import Basis, Facts, Projections
 from fastreg._backends.protocol import Backend
 from fastreg._base import options
 from fastreg._base.types import Array, Floats
-from fastreg._groups.fits import TARGETS, Fits, fits_of
+from fastreg._groups.fits import Fits
 from fastreg._groups.grouped_sums import DROP_OR_FILL
+from fastreg._groups.making_fits import fits_of
 from fastreg._groups.running import checked_settings
+from fastreg._groups.saved_fits import TARGETS
 from fastreg._groups.shared_design import (
     SharedDesign,
     centred_squares,

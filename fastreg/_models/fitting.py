@@ -38,11 +38,51 @@ def ols(
     backend: str = "auto",
     **reading: Unpack[Reading],
 ) -> TableModel:
-    """Fit "y ~ terms | effects | endogenous ~ instruments", where the last two parts are optional.
+    """Fit a formula to a table.
 
-    `data` is a pandas, polars, Arrow or Dask frame, a dict of columns, or files. `weights`,
-    `cluster`, `time` and `unit` name columns. `reading` takes `progress`, and for files the
-    keywords of `fit_table` that say how they are spelled.
+    Rows with a missing value in a used column are dropped. That, and whatever else is assumed, is
+    logged as a warning and kept in the model's `notes`.
+
+    Parameters
+    ----------
+    formula : str
+        ``response ~ terms``, and then optionally ``| effects`` and ``| endogenous ~
+        instruments``. It is parsed, and never evaluated.
+    data : table
+        A frame, a dict of columns, a lazy frame, an Arrow stream, or files.
+    weights : str, optional
+        The column of precision weights.
+    cov : str, optional
+        The standard errors: "classical", "HC0" to "HC3", "cluster", "CR3", "HAC" or "DK".
+    cluster : str or list of str, optional
+        Up to three columns of clusters. Giving any chooses clustered errors.
+    lags : int, optional
+        For "HAC" and "DK". By default it is the fourth root of the count of periods.
+    time : str, optional
+        The column of periods, for "HAC", "DK" and lagged terms.
+    unit : str, optional
+        The column of a panel's units, for "HAC" and lagged terms.
+    n_jobs : int, optional
+        The count of threads, which is every core by default. It never changes the result.
+    backend : {"auto", "native", "numpy"}, default "auto"
+        The compiled kernels, or their NumPy reference.
+    na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows, sheet : optional
+        How files are spelled, as in `fit_table`.
+    progress : bool, default False
+        Whether to show a progress bar.
+
+    Returns
+    -------
+    TableModel
+        The fitted model.
+
+    Examples
+    --------
+    >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 5, 5, 9, 9, 14]}
+    >>> fastreg.ols("y ~ x + g", data).summary().names
+    ['intercept', 'x', 'g=b']
+    >>> fastreg.ols("y ~ x | g", data).coef_.round(3).tolist()
+    [2.125]
     """
     request = Request(weights, cov, cluster, lags, time, unit)
     how = ReadOptions.of(reading, n_jobs=n_jobs, backend=backend)
@@ -78,11 +118,68 @@ def fit_table(
     n_jobs: int | None = None,
     backend: str = "auto",
 ) -> TableModel:
-    """Fit CSV, TSV or Parquet files, a workbook or a data frame, without holding the rows.
+    """Fit a target on its features, as the command ``fastreg fit`` does.
 
-    `source` is a path, a glob, a frame or a list of those. Columns are given by name, or by
-    position from 1. The keywords are the flags of `fastreg fit`. Whatever is skipped or dropped
-    is logged as a warning, and kept in the model's `notes`.
+    Unlike `ols`, it reads a frame's text as it would a file's. Columns are given by name, or by
+    position from 1.
+
+    Parameters
+    ----------
+    source : table
+        A path, a glob, a frame or a list of those; or a lazy frame or an Arrow stream.
+    target : str or int
+        The column to predict.
+    features : list, optional
+        By default they are every usable column.
+    categorical : list, optional
+        Features whose values are levels, even if they are numbers or very many.
+    weights : str, optional
+        The column of precision weights.
+    method : {"normal", "gd"}, default "normal"
+        With "gd" the coefficients come from descent on the moments.
+    cov : str, optional
+        The standard errors: "classical", "HC0" to "HC3", "cluster", "CR3", "HAC" or "DK".
+    cluster : str or list of str, optional
+        Up to three columns of clusters. Giving any chooses clustered errors.
+    lags : int, optional
+        For "HAC" and "DK". By default it is the fourth root of the count of periods.
+    time : str, optional
+        The column of periods, for "HAC", "DK" and lagged terms.
+    unit : str, optional
+        The column of a panel's units, for "HAC" and lagged terms.
+    na, not_na : str or list of str, optional
+        Other spellings of missing; and levels, such as NA, that are not missing.
+    sep, quote : str, optional
+        The separator, or "tab"; and the quotation mark, or "" if there is none.
+    decimal, thousands : str, optional
+        The marks in numbers, where no cell shows which is which.
+    date_format : str, optional
+        How dates are spelled, such as "%d/%m/%Y".
+    encoding : str, optional
+        That of a file which is not UTF-8.
+    skip, rows : int, optional
+        The lines above the table; and its count of rows, if something else follows them.
+    sheet : str or int, optional
+        A workbook's sheet, by its name or its position from 1.
+    progress : bool, default False
+        Whether to show a progress bar.
+    n_jobs : int, optional
+        The count of threads, which is every core by default. It never changes the result.
+    backend : {"auto", "native", "numpy"}, default "auto"
+        The compiled kernels, or their NumPy reference.
+
+    Returns
+    -------
+    TableModel
+        The fitted model.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 5, 5, 9, 9, 14]}
+    >>> pd.DataFrame(data).to_csv("table.csv", index=False)
+    >>> fastreg.fit_table("table.csv", "y").features
+    ['x', 'g']
     """
     require_extra()
     from fastreg._io.choosing import ColumnChoice

@@ -17,8 +17,8 @@ from fastreg._base.types import Array, Floats
 from fastreg._effects.cell_means import less_cell_means, less_cell_slopes
 from fastreg._formula.design import Design
 from fastreg._groups.by_group import solve_held_groups, solve_streamed_groups
-from fastreg._groups.fits import fits_of
 from fastreg._groups.group_errors import factored_results, use_robust_errors
+from fastreg._groups.making_fits import fits_of
 from fastreg._groups.running import group_options, one_block, require_few_features
 from fastreg._inference.error_choice import ErrorChoice
 from fastreg._inputs.batch import Batch, collected

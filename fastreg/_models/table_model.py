@@ -47,11 +47,27 @@ CLASSICAL_INTERVALS_NOTE = (
 
 
 class TableModel:
-    """What `ols` and `fit_table` return.
+    """What `ols` and `fit_table` return: a fit, with the columns and levels that it reads.
 
-    `estimator` is the fitted estimator, whose features are the terms. `n_dropped` counts the
-    rows with a missing value and any singletons, and `notes` says what was dropped or assumed.
-    Each method's `reading` keywords are those of the fit, whose own `na` still applies.
+    Its methods take any table that a fit could, and remember how the fitted files were spelled.
+
+    Attributes
+    ----------
+    estimator : LinearRegression or GradientDescent
+        The fitted estimator, whose features are the terms.
+    formula : str or None
+        As it was given.
+    n_dropped : int
+        The count of rows with a missing value, and of singletons.
+    notes : list of str
+        What was dropped, skipped or assumed.
+
+    Examples
+    --------
+    >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 5, 5, 9, 9, 14]}
+    >>> model = fastreg.ols("y ~ x + g", data)
+    >>> model.features
+    ['x', 'g']
     """
 
     estimator: LinearRegression | GradientDescent
@@ -119,7 +135,25 @@ class TableModel:
         )
 
     def summary(self, *, level: float = 0.95) -> Summary:
-        """Return standard errors, tests and intervals, under the fit's own covariance."""
+        """Return standard errors, tests and intervals, under the fit's own covariance.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The coverage of the intervals.
+
+        Returns
+        -------
+        Summary
+            It prints as a table.
+
+        Examples
+        --------
+        >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 5, 5, 9, 9, 14]}
+        >>> model = fastreg.ols("y ~ x + g", data)
+        >>> model.summary().n_obs
+        6
+        """
         level = options.number("level", level, most=1, strict=True)
         parts = self._parts
         if parts.summary and not parts.exact._fitted().is_sealed:
@@ -142,7 +176,22 @@ class TableModel:
         return replace(summary, **tests, _notes=notes)
 
     def effects(self) -> dict[str, dict[Any, float]]:
-        """Return each absorbed effect's value for each level. All but the first start at zero."""
+        """Return each absorbed effect's value for each level.
+
+        The first holds the constant, and the others start at zero. Slopes have keys like
+        "id[year]".
+
+        Returns
+        -------
+        dict of str to dict
+            For each effect, its values by level.
+
+        Examples
+        --------
+        >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 5, 5, 9, 9, 14]}
+        >>> list(fastreg.ols("y ~ x | g", data).effects()["g"])
+        ['a', 'b']
+        """
         effects = self._parts.table.effects
         return effects.as_dicts(self.estimator.coef_) if effects else {}
 
@@ -192,9 +241,32 @@ class TableModel:
     def predict(
         self, source: Any, *, unseen: str = "raise", **reading: Unpack[Rereading]
     ) -> Floats:
-        """Return a value for each row, or NaN if a feature is missing.
+        """Predict the response. A dict of scalars is one row.
 
-        A dict of scalars is one row.
+        Parameters
+        ----------
+        source : table
+            A frame, a dict of columns, a lazy frame, an Arrow stream, or files.
+        unseen : {"raise", "nan"}, default "raise"
+            What to do with a row that has a level which the fit never saw.
+        na, not_na, sep, quote, decimal, thousands, date_format, encoding : optional
+            How files are spelled, as in `fit_table`.
+        skip, rows, sheet : optional
+            Where the table lies in a file, as in `fit_table`.
+        progress, n_jobs, backend : optional
+            As in `ols`.
+
+        Returns
+        -------
+        ndarray
+            A value for each row, or NaN if a feature is missing.
+
+        Examples
+        --------
+        >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 5, 5, 9, 9, 14]}
+        >>> model = fastreg.ols("y ~ x + g", data)
+        >>> model.predict({"x": 2, "g": "a"}).round(6).tolist()
+        [5.0]
         """
         with self._parts.table.opened(source, ReadOptions.of(reading, repeats=True)) as data:
             variables, per_batch = self._prediction(data, unseen=unseen)
@@ -211,7 +283,42 @@ class TableModel:
         unseen: str = "raise",
         **reading: Unpack[Rereading],
     ) -> tuple[Floats, Floats]:
-        """Return (low, high) for each row, as LinearRegression does. `weights` names a column."""
+        """Return an interval for each prediction, under classical errors.
+
+        A model with effects or instruments has none.
+
+        Parameters
+        ----------
+        source : table
+            A frame, a dict of columns, a lazy frame, an Arrow stream, or files.
+        level : float, default 0.95
+            The coverage of the intervals.
+        kind : {"prediction", "confidence"}, default "prediction"
+            Whether the interval is for a new row, or for the mean.
+        weights : str, optional
+            The column of the new rows' weights, which are 1 by default.
+        unseen : {"raise", "nan"}, default "raise"
+            What to do with a row that has a level which the fit never saw.
+        na, not_na, sep, quote, decimal, thousands, date_format, encoding : optional
+            How files are spelled, as in `fit_table`.
+        skip, rows, sheet : optional
+            Where the table lies in a file, as in `fit_table`.
+        progress, n_jobs, backend : optional
+            As in `ols`.
+
+        Returns
+        -------
+        low, high : ndarray
+            The bounds for each row.
+
+        Examples
+        --------
+        >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 5, 5, 9, 9, 14]}
+        >>> model = fastreg.ols("y ~ x + g", data)
+        >>> low, high = model.predict_interval({"x": 2, "g": "a"})
+        >>> bool(low < 5 < high)
+        True
+        """
         level = options.number("level", level, most=1, strict=True)
         new_row = options.choice("kind", kind, ("prediction", "confidence")) == "prediction"
         with self._parts.table.opened(
@@ -223,7 +330,31 @@ class TableModel:
 
     @reads_tables
     def residuals(self, data: Any, **reading: Unpack[Rereading]) -> Floats:
-        """Return the response less its prediction for each row, or NaN if the fit would drop it."""
+        """Return the response less its prediction.
+
+        Parameters
+        ----------
+        data : table
+            A frame, a dict of columns, a lazy frame, an Arrow stream, or files.
+        na, not_na, sep, quote, decimal, thousands, date_format, encoding : optional
+            How files are spelled, as in `fit_table`.
+        skip, rows, sheet : optional
+            Where the table lies in a file, as in `fit_table`.
+        progress, n_jobs, backend : optional
+            As in `ols`.
+
+        Returns
+        -------
+        ndarray
+            A value for each row, or NaN if the fit would drop it.
+
+        Examples
+        --------
+        >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 5, 5, 9, 9, 14]}
+        >>> model = fastreg.ols("y ~ x + g", data)
+        >>> model.residuals(data)[:2].round(3).tolist()
+        [0.25, -0.083]
+        """
         table = self._parts.table
         with table.opened(data, ReadOptions.of(reading, repeats=True)) as opened:
             batches = table.batches(opened, table.observed(opened))
@@ -231,7 +362,31 @@ class TableModel:
 
     @reads_tables
     def score(self, data: Any, **reading: Unpack[Rereading]) -> float:
-        """Return R² about the response's mean, with the fit's weights if these data have them."""
+        """Return R² about the response's mean, with the fit's weights if these data have them.
+
+        Parameters
+        ----------
+        data : table
+            A frame, a dict of columns, a lazy frame, an Arrow stream, or files.
+        na, not_na, sep, quote, decimal, thousands, date_format, encoding : optional
+            How files are spelled, as in `fit_table`.
+        skip, rows, sheet : optional
+            Where the table lies in a file, as in `fit_table`.
+        progress, n_jobs, backend : optional
+            As in `ols`.
+
+        Returns
+        -------
+        float
+            R².
+
+        Examples
+        --------
+        >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 5, 5, 9, 9, 14]}
+        >>> model = fastreg.ols("y ~ x + g", data)
+        >>> round(model.score(data), 3)
+        0.996
+        """
         table = self._parts.table
         with table.opened(data, ReadOptions.of(reading)) as opened:
             batches = table.batches(opened, table.observed(opened))
@@ -340,7 +495,19 @@ class TableModel:
         return wild_test(self._parts, restriction, data, draws, seed, ReadOptions.of(reading))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, whole or not at all. `fastreg.load` opens it."""
+        """Write the model as JSON, which `load` and the command open.
+
+        Parameters
+        ----------
+        path : str or path
+            The file. It is replaced whole, or not at all.
+
+        Examples
+        --------
+        >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 5, 5, 9, 9, 14]}
+        >>> model = fastreg.ols("y ~ x + g", data)
+        >>> model.save("model.json")
+        """
         write_state(self.__getstate__(), path)
 
     def __getstate__(self) -> State:

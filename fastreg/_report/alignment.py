@@ -20,9 +20,17 @@ _ESCAPES = {mark: "\\" + mark for mark in "&%$#_{}"} | {
 }
 
 
+class Centred(str):
+    """A cell that is never aligned as a figure, such as a heading or a count."""
+
+
+def _figure(cell: str) -> re.Match[str] | None:
+    return None if isinstance(cell, Centred) else _FIGURE.fullmatch(cell)
+
+
 def whole_width(cell: str) -> int | None:
     """Return the count of characters before a figure's point, or None if this is no figure."""
-    found = _FIGURE.fullmatch(cell)
+    found = _figure(cell)
     return len(found[1]) if found else None
 
 
@@ -53,7 +61,7 @@ class _Glyphs(NamedTuple):
 
 
 def _glyphs(cell: str) -> _Glyphs | None:
-    if not (found := _FIGURE.fullmatch(cell)):
+    if not (found := _figure(cell)):
         return None
     whole, fraction, exponent, bracket, stars = found.groups("")
     right = list(fraction)

@@ -155,7 +155,7 @@ def compare(
     >>> data = {"y": [1, 3, 2, 6, 7, 7], "x": [1, 2, 2, 4, 4, 6]}
     >>> table = fastreg.compare(fastreg.ols("y ~ x", data), labels={"x": "Dose"}, decimals=2)
     >>> str(table).splitlines()[5].split()
-    ['Dose', '1.29***']
+    ['Dose', '1.35***']
     """
     figures = f".{min(options.integer('digits', digits, 1), 17)}g"
     if decimals is not None:

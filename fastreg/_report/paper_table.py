@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from fastreg._base import options
 from fastreg._base.text import for_the_terminal, printable
-from fastreg._report.alignment import aligned, latex_column, latex_text, whole_width
+from fastreg._report.alignment import Centred, aligned, latex_column, latex_text, whole_width
 from fastreg._report.rendering import TextRows, in_a_notebook
 
 LEGEND = "Standard errors are in brackets."
@@ -42,7 +42,7 @@ class Comparison:
     Examples
     --------
     >>> data = {"y": [1, 3, 2, 6, 7, 7], "x": [1, 2, 2, 4, 4, 6]}
-    >>> "1.292***" in str(fastreg.compare(fastreg.ols("y ~ x", data)))
+    >>> "1.352***" in str(fastreg.compare(fastreg.ols("y ~ x", data)))
     True
     """
 
@@ -56,7 +56,10 @@ class Comparison:
         self, of_names: Callable[[list[str]], list[str]], of_cells: Callable[[list[str]], list[str]]
     ) -> list[TextRows]:
         """Return the sections that have rows, with each column changed as a whole."""
-        names, *columns = zip(*(row for rows in self._sections for row in rows), strict=True)
+        head, terms, fits = self._sections
+        head = [list(map(Centred, row)) for row in head]
+        fits = [[cell if "." in cell else Centred(cell) for cell in row] for row in fits]
+        names, *columns = zip(*head, *terms, *fits, strict=True)
         changed = zip(
             of_names(list(names)), *(of_cells(list(each)) for each in columns), strict=True
         )

@@ -210,7 +210,19 @@ class Summary:
         return None
 
     def to_frame(self) -> Any:
-        """Return a pandas frame, indexed by term."""
+        """Return the coefficients and their tests as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            It is indexed by term.
+
+        Examples
+        --------
+        >>> summary = fastreg.fit([0, 1, 2, 3], [1, 3, 4, 8]).summary()
+        >>> summary.to_frame().index.tolist()
+        ['intercept', 'x0']
+        """
         import pandas as pd
 
         names = "coef", "std_error", "t", "p", "ci_low", "ci_high"
@@ -313,7 +325,19 @@ class Summary:
         return Contrast(*map(float, (coef, std_error, t, p, coef - margin, coef + margin)))
 
     def to_dict(self) -> dict[str, Any]:
-        """Return plain lists and numbers, ready for JSON: NaN and infinity become None."""
+        """Return the fields that are not None, ready for JSON.
+
+        Returns
+        -------
+        dict
+            It has plain lists and numbers, with None for NaN and infinity.
+
+        Examples
+        --------
+        >>> summary = fastreg.fit([0, 1, 2, 3], [1, 3, 4, 8]).summary()
+        >>> summary.to_dict()["n_obs"]
+        4
+        """
         public = [field.name for field in fields(self) if not field.name.startswith("_")]
         public += ["df_test", "log_likelihood", "aic", "bic"]
         values = {name: getattr(self, name) for name in public}

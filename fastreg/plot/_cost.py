@@ -33,8 +33,24 @@ def _history(run: Any) -> tuple[str, Floats]:
 def cost_history(runs: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the cost at each step, on a log scale.
 
-    A run is a fitted GradientDescent, a DivergenceError or an array of costs. Pass one, a list,
-    or a dict from labels to runs.
+    Parameters
+    ----------
+    runs : run, list or dict
+        A run is a fitted `GradientDescent`, a `DivergenceError` or an array of costs. The
+        keys of a dict are labels.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
+
+    Examples
+    --------
+    >>> x, y = [0, 1, 2, 3], [1, 3, 4, 8]
+    >>> run = fastreg.fit(x, y, method="gd", learning_rate=0.3, record_path=True)
+    >>> ax = fastreg.plot.cost_history(run)
     """
     if not isinstance(runs, Mapping):
         is_list = isinstance(runs, list | tuple) and not any(map(np.isscalar, runs))
@@ -113,7 +129,28 @@ def _draw_path(ax: Axes, path: Floats, best: Floats) -> None:
 def cost_contour(
     model: Any, X: Any, y: Any, *, sample_weight: Any = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw contours of J(θ₀, θ₁), with the model's θ, and its path if it has `record_path`."""
+    """Draw contours of J(θ₀, θ₁), with the model's θ.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        It has one feature and an intercept. Its path is drawn if it has `record_path`.
+    X, y, sample_weight : array
+        The rows.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
+
+    Examples
+    --------
+    >>> x, y = [0, 1, 2, 3], [1, 3, 4, 8]
+    >>> run = fastreg.fit(x, y, method="gd", learning_rate=0.3, record_path=True)
+    >>> ax = fastreg.plot.cost_contour(run, x, y)
+    """
     bowl, grid, path = _bowl_of(model, X, y, sample_weight)
     costs = bowl.cost(*grid)
     levels = bowl.least + (costs.max() - bowl.least) * np.geomspace(1e-3, 0.7, 10)
@@ -127,7 +164,28 @@ def cost_contour(
 def cost_surface(
     model: Any, X: Any, y: Any, *, sample_weight: Any = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw the same bowl as a surface. An `ax` must have projection="3d"."""
+    """Draw J(θ₀, θ₁) as a surface, with the model's θ.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        It has one feature and an intercept. Its path is drawn if it has `record_path`.
+    X, y, sample_weight : array
+        The rows.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. It must have projection="3d".
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
+
+    Examples
+    --------
+    >>> x, y = [0, 1, 2, 3], [1, 3, 4, 8]
+    >>> run = fastreg.fit(x, y, method="gd", learning_rate=0.3, record_path=True)
+    >>> ax = fastreg.plot.cost_surface(run, x, y)
+    """
     bowl, grid, path = _bowl_of(model, X, y, sample_weight)
     space: Any = axes(ax, "3d")
     space.computed_zorder = False

@@ -81,9 +81,38 @@ def fit_line(
     ax: Axes | None = None,
     **reading: Unpack[Rereading],
 ) -> Axes:
-    """The data and the line, with a LinearRegression's interval unless `level` is None.
+    """Draw the data and the fitted line, or the curve of a formula in one column.
 
-    For a TableModel, X is a table, and `reading` is as in its `predict`.
+    Above 5,000 rows, the points are counted in cells.
+
+    Parameters
+    ----------
+    model : fitted estimator or TableModel
+        The fit.
+    X : array or table
+        The features or, for a `TableModel`, its table, of which 200,000 rows are sampled.
+    y : array, optional
+        The target, for an estimator.
+    level : float or None, default 0.95
+        The coverage of the band, or None for no band.
+    kind : {"prediction", "confidence"}, default "prediction"
+        Whether the interval is for a new row, or for the mean.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+    na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows, sheet : optional
+        How files are spelled, as in `fit_table`.
+    progress, n_jobs, backend : optional
+        As in `ols`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
+
+    Examples
+    --------
+    >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 5, 5, 9, 9, 14]}
+    >>> ax = fastreg.plot.fit_line(fastreg.ols("y ~ poly(x, 2)", data), data)
     """
     new_row = options.choice("kind", kind, ("prediction", "confidence")) == "prediction"
     if level is not None:
@@ -124,9 +153,32 @@ def fit_line(
 def residuals(
     model: Any, X: Any, y: Any = None, *, ax: Axes | None = None, **reading: Unpack[Rereading]
 ) -> Axes:
-    """Draw observed minus fitted values, against the fitted ones.
+    """Draw the residuals against the fitted values.
 
-    For a TableModel, X is a table.
+    Parameters
+    ----------
+    model : fitted estimator or TableModel
+        The fit.
+    X : array or table
+        The features or, for a `TableModel`, its table, of which 200,000 rows are sampled.
+    y : array, optional
+        The target, for an estimator.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+    na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows, sheet : optional
+        How files are spelled, as in `fit_table`.
+    progress, n_jobs, backend : optional
+        As in `ols`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
+
+    Examples
+    --------
+    >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 5, 5, 9, 9, 14]}
+    >>> ax = fastreg.plot.residuals(fastreg.ols("y ~ x | g", data), data)
     """
     if sample := _sample_of(model, X, y, reading):
         fitted = sample.fitted

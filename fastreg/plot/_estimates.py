@@ -39,9 +39,30 @@ def _chosen(names: list[str], terms: Any) -> list[int]:
 def fits(
     results: Fits, terms: Any = None, *, at: Any = None, level: float = 0.95, ax: Axes | None = None
 ) -> Axes:
-    """Draw the slopes, or these terms, of each window or group, with bands if there are statistics.
+    """Draw the coefficients of each window or group, with bands if there are statistics.
 
-    `at` places the fits along the axis, as their dates would.
+    Parameters
+    ----------
+    results : Fits
+        The fits.
+    terms : str or list of str, optional
+        The names to draw. By default they are the slopes.
+    at : array, optional
+        Where each fit lies along the axis, such as its date.
+    level : float, default 0.95
+        The coverage of the intervals.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
+
+    Examples
+    --------
+    >>> x, y, g = [0, 1, 2, 0, 1, 2], [1, 3, 5, 0, 1, 3], list("aaabbb")
+    >>> ax = fastreg.plot.fits(fastreg.fit_groups(x, y, g, statistics=True))
     """
     if not isinstance(results, Fits):
         raise TypeError(
@@ -87,9 +108,28 @@ def fits(
 def coefficients(
     models: Any, terms: Any = None, *, level: float | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw the slopes, or these terms, with their intervals. `models` are as `compare` takes them.
+    """Draw the coefficients of some models, with their intervals.
 
-    `level` is by default each summary's own.
+    Parameters
+    ----------
+    models : model, list or dict
+        As `compare` takes them.
+    terms : str or list of str, optional
+        The names to draw. By default they are the slopes.
+    level : float, optional
+        The coverage of the intervals. By default it is each summary's own.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
+
+    Examples
+    --------
+    >>> data = {"x": [0, 1, 2, 3, 4, 5], "g": list("ababab"), "y": [1, 5, 5, 9, 9, 14]}
+    >>> ax = fastreg.plot.coefficients(fastreg.ols("y ~ x + g", data))
     """
     summaries = {str(heading): summary_of(model) for heading, model in by_heading(models).items()}
     level = None if level is None else options.number("level", level, most=1, strict=True)

@@ -14,9 +14,26 @@ _STYLES: tuple[Any, ...] = ("solid", "dotted")
 
 
 def path(alphas: Any, coef: Any, *, names: Any = None, ax: Axes | None = None) -> Axes:
-    """Draw each slope against alpha, from `lasso_path`.
+    """Draw each slope against alpha. The largest are named, and the rest are grey.
 
-    The largest are named, and the rest are grey.
+    Parameters
+    ----------
+    alphas, coef : ndarray
+        As `lasso_path` returns them.
+    names : list of str, optional
+        Those of the features.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
+
+    Examples
+    --------
+    >>> X, y = [[0, 1], [1, 0], [2, 2], [3, 1], [4, 3], [5, 1]], [2, 3, 7, 8, 12, 12]
+    >>> ax = fastreg.plot.path(*fastreg.lasso_path(X, y)[:2])
     """
     alphas = np.asarray(alphas, float)
     coef = np.asarray(coef, float)
@@ -37,7 +54,26 @@ def path(alphas: Any, coef: Any, *, names: Any = None, ax: Axes | None = None) -
 
 
 def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw the cross-validated score against alpha, with the chosen one marked."""
+    """Draw the cross-validated score against alpha, with the chosen one marked.
+
+    Parameters
+    ----------
+    model : RidgeCV, LassoCV or ElasticNetCV
+        A fitted model.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(200, 3))
+    >>> y = 2 * X[:, 0] + np.sin(np.arange(200))
+    >>> ax = fastreg.plot.cv_curve(fastreg.LassoCV().fit(X, y))
+    """
     if not isinstance(model, RidgeCV | LassoCV | ElasticNetCV):
         raise TypeError("model must be a fitted RidgeCV, LassoCV or ElasticNetCV")
     options = model._fitted().options

@@ -61,3 +61,25 @@ def test_score_is_sklearns(backend):
     model = fastreg.LinearRegression(backend=backend).fit(X[:50], Y[:50])
     expected = metrics.r2_score(Y, model.predict(X), sample_weight=np.arange(100))
     assert_allclose(model.score(X, Y, np.arange(100)), expected)
+
+
+@pytest.mark.parametrize(
+    "name", ["LinearRegression", "Ridge", "Lasso", "ElasticNet", "LassoCV", "ElasticNetCV"]
+)
+def test_keywords_that_cannot_change_an_exact_answer_are_accepted(name, rng, tmp_path):
+    given = {"solver": "saga", "random_state": np.random.RandomState(0), "copy_X": False}
+    given |= {
+        "selection": "random",
+        "precompute": True,
+        "warm_start": True,
+        "max_iter": 999,
+        "tol": 0.01,
+    }
+    known = getattr(linear_model, name)().get_params()
+    options = {key: value for key, value in given.items() if key in known}
+    X = rng.normal(size=(50, 3))
+    y = 3 * X[:, 0] + rng.normal(size=50)
+    getattr(fastreg, name)(**options).fit(X, y).save(tmp_path / "model.json")
+    assert_allclose(
+        fastreg.load(tmp_path / "model.json").theta_, getattr(fastreg, name)().fit(X, y).theta_
+    )

@@ -66,6 +66,7 @@ TALL = {
     "sparse sums": lambda X, y, w: linear(sparse.csr_array(X), y, w),
     "groups": lambda X, y, w: one_of(fastreg.fit_groups(X, y, 0 * y, sample_weight=w), 0),
     "streamed groups": streamed_group,
+    "projections": lambda X, y, w: one_of(fastreg.fit_targets(X, y, sample_weight=w), 0),
     "windows": lambda X, y, w: one_of(fastreg.fit_rolling(X, y, sample_weight=w), -1),
 }
 
@@ -199,6 +200,49 @@ def test_effects_and_instruments_equal_explicit_dummies(route, effects, is_instr
             return right.error(model.coef_)
 
     check_each(route, error_of, 1e-8, 12)
+
+
+@pytest.mark.parametrize("effects", [(), ("worker", "firm")])
+def test_models_that_share_their_sums(effects):
+    formula = f"c(y, I(y*y)) ~ a + b + csw0(c) | {' + '.join(effects) or 0}"
+
+    def error_of(seed):
+        frame, right = panel_and_truth(seed, effects, False)
+        if models := unless_flagged(lambda: fastreg.ols_many(formula, frame, weights="w")):
+            return right.error(models["y, + c"].coef_)
+
+    check_each("shared sums", error_of, 1e-8 if effects else 1e-9)
+
+
+def test_effects_with_slopes():
+    def error_of(seed):
+        frame = panel_and_truth(seed, ("worker",), False)[0]
+        trends = dummies(frame, "worker") * frame[["year"]].to_numpy()
+        D = np.c_[dummies(frame, "worker", "firm"), trends]
+        if model := unless_flagged(
+            lambda: fastreg.ols("y ~ a + b + c | worker[year] + firm", frame, weights="w")
+        ):
+            return ExactPanel(frame[["a", "b", "c"]], frame.y, D, frame.w).error(model.coef_)
+
+    check_each("effects with slopes", error_of, 1e-8, 6)
+
+
+def test_the_jackknife():
+    def error_of(seed):
+        X, y, w = sample(seed)
+        cluster = np.arange(18) % 4
+        rows = {"X": X, "y": y, "sample_weight": w, "cluster": cluster}
+        if summary := unless_flagged(lambda: linear(X, y, w).summary(cov="CR3", **rows)):
+            kept = [cluster != g for g in range(4)]
+            moves = [
+                Exact(X[k], y[k], None if w is None else w[k]).slopes - truth(seed).slopes
+                for k in kept
+            ]
+            return abs(
+                summary.std_error[1:] ** 2 / (0.75 * (np.array(moves, float) ** 2).sum(0)) - 1
+            ).max()
+
+    check_each("jackknife", error_of, 1e-7)
 
 
 def test_every_route_is_tested_here_and_listed_in_the_docs():

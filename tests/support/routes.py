@@ -52,6 +52,10 @@ ROUTES = {
     "groups": Route("_groups.by_group.fit_each_group"),
     "streamed groups": Route("_groups.by_group.merge_groups"),
     "windows": Route("_groups.rolling.run_in_range"),
+    "projections": Route("_groups.targets.project"),
+    "shared sums": Route("_models.sharing._own_sums", NOT_SMALL),
+    "effects with slopes": Route("_models.estimate.sloped_effects"),
+    "jackknife": Route("_inference.system.jackknife_errors"),
     "effects": Route("_effects.within.read_totals"),
     "effects with a factor": Route(
         "_effects.absorbing._is_slow",
