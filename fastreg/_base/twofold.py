@@ -10,6 +10,8 @@ from fastreg._base.types import Floats
 
 ROUNDOFF = 2.0**-53
 EPSILON = 2 * ROUNDOFF
+# The least normal number. On Windows, that of np.finfo may be a long double, which would spread.
+TINY = 2.0**-1022
 
 
 def _exact_sum(a: Floats, b: Floats) -> tuple[Floats, Floats]:

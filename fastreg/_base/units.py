@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastreg._base.twofold import TINY
 from fastreg._base.types import Array, Floats
 
 
@@ -55,7 +56,7 @@ class Units:
             return theta
         with np.errstate(over="ignore"):
             converted = np.ldexp(theta, self._theta())
-        lost = (abs(converted) < np.finfo(float).tiny) & (abs(theta) > 1e-9)
+        lost = (abs(converted) < TINY) & (abs(theta) > 1e-9)
         if lost.any() or not np.isfinite(converted).all():
             raise ValueError("a coefficient is beyond the range of float64; rescale X or y")
         return converted

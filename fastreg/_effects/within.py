@@ -15,7 +15,7 @@ import numpy as np
 from fastreg._backends.blocks import Block
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
-from fastreg._base.twofold import EPSILON
+from fastreg._base.twofold import EPSILON, TINY
 from fastreg._base.types import Array, Floats
 from fastreg._effects.absorbing import LOOSE_FLOOR, Absorber
 from fastreg._effects.graph import Cells
@@ -78,7 +78,7 @@ def _size_of_means(totals: list[Floats]) -> Floats:
     sizes = []
     for each in totals:
         means = each[:, 1:] / each[:, :1]
-        largest = abs(means).max(axis=0).clip(np.finfo(float).tiny)
+        largest = abs(means).max(axis=0).clip(TINY)
         sizes.append(largest * np.sqrt(each[:, 0] @ (means / largest) ** 2 / each[:, 0].sum()))
     return np.max(sizes, axis=0)
 

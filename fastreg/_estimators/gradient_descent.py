@@ -9,6 +9,7 @@ import numpy as np
 from fastreg._backends.problems import Outcome
 from fastreg._backends.sums import Sums
 from fastreg._base import options
+from fastreg._base.twofold import TINY
 from fastreg._base.types import Floats
 from fastreg._estimators.base import Estimator, coefficients, require_weight
 from fastreg._estimators.fit_warnings import warn_of_lost_spread
@@ -278,7 +279,7 @@ class GradientDescent(Estimator):
 
 
 def _divergence(descent: Descent, run: Run) -> DivergenceError:
-    stable = 2 / max(descent.curvature(DIAGNOSIS_STEPS)[1], np.finfo(float).tiny)
+    stable = 2 / max(descent.curvature(DIAGNOSIS_STEPS)[1], TINY)
     if len(run.costs) == 1:
         return DivergenceError("the cost at initial_theta overflows float64", run.costs)
     limit = np.format_float_scientific(stable, 1, trim="-", exp_digits=1)

@@ -1,5 +1,6 @@
 """R's orthogonal polynomials, B-splines and natural splines, as plain numbers."""
 
+import sys
 from itertools import pairwise
 from math import factorial
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 from fastreg._base.types import Floats
 
 # JSON has no infinity, so the outer pieces of a spline end here.
-FAR = float(np.finfo(float).max)
+FAR = sys.float_info.max
 
 
 class Transform(NamedTuple):

@@ -4,6 +4,7 @@ Its file has no name, so nothing is left of it however the process ends.
 """
 
 import mmap
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -125,7 +126,7 @@ class Spool:
                 f"pass {self.limit / 1e9:,.1f} GB, which is half of the free temporary disk; free "
                 "some, or set TMPDIR"
             )
-        start = self.size
+        start = self.file.seek(0, os.SEEK_END)  # On Windows, mapping a file rewinds it.
         column = pa.table([cells], ["cells"])
         is_flat = pa.types.is_floating(column.schema[0].type) or pa.types.is_integer(
             column.schema[0].type

@@ -223,6 +223,7 @@ def shell(line):
     return subprocess.run(["bash", "-c", script], capture_output=True, text=True, env=environment)
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs bash")
 def test_pipes_and_streams(command, tmp_path):
     houses(50_000).to_csv("long.csv", index=False)
     done = shell("cat houses.csv | fastreg fit - --target price --cov HC1 --save m.json")
@@ -234,3 +235,17 @@ def test_pipes_and_streams(command, tmp_path):
     assert (tmp_path / "all.csv").read_text() == "earlier\n" + command("predict m.json houses.csv")[
         1
     ]
+
+
+@pytest.mark.unsanitized
+def test_a_closed_pipe_ends_the_command_quietly(command):
+    houses(50_000).to_csv("long.csv", index=False)
+    command("fit houses.csv --target price --save m.json")
+    line = [sys.executable, "-m", "fastreg", "predict", "m.json", "long.csv"]
+    environment = os.environ | {"PYTHONPATH": str(Path(fastreg.__file__).parents[1])}
+    with subprocess.Popen(
+        line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=environment
+    ) as run:
+        assert run.stdout.readline().strip() == b"prediction"
+        run.stdout.close()
+        assert (run.stderr.read(), run.wait()) == (b"", 141)

@@ -27,7 +27,7 @@ from samples import houses, write
 
 pytestmark = pytest.mark.unsanitized
 
-CLEAN = houses().to_csv(index=False)
+CLEAN = houses().to_csv(index=False, lineterminator="\n")
 EXPECTED = ols("price ~ area + rooms + town", houses()).estimator.theta_
 
 
@@ -212,6 +212,7 @@ def test_a_name_with_a_backslash_is_that_file(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", [*PACKERS, ".xlsx", ".xls", ".ods"])
+@pytest.mark.skipif(os.name != "posix", reason="needs a named pipe")
 def test_a_pipe_is_spooled_once(tmp_path, suffix):
     if suffix in PACKERS:
         content = PACKERS[suffix](CLEAN.encode())

@@ -127,7 +127,7 @@ def test_a_header_of_two_rows(tmp_path):
 
 def test_a_stray_cell_far_away_is_refused(tmp_path):
     path = workbook(tmp_path / "t.xlsx", ROWS, lambda sheet: sheet.cell(1048576, 52, "oops"))
-    with pytest.raises(ValueError, match="AZ1048576"):
+    with pytest.raises(ValueError, match=r"AZ1048576|with its empty cells"):
         ols("y ~ x", path)
 
 

@@ -14,7 +14,7 @@ from samples import houses, write
 
 pytestmark = pytest.mark.unsanitized
 
-CLEAN = houses().to_csv(index=False)
+CLEAN = houses().to_csv(index=False, lineterminator="\n")
 HEADER, *ROWS = CLEAN.splitlines(keepends=True)
 EUROPEAN = houses().to_csv(index=False, sep=";", decimal=",")
 GROUPED = houses().to_csv(index=False, float_format="{:,.2f}".format)
