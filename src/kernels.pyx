@@ -52,6 +52,7 @@ include "sweep/sweep.pxi"
 include "sweep/many.pxi"
 include "sweep/gradient.pxi"
 include "sweep/combinations.pxi"
+include "sweep/strips.pxi"
 include "sweep/projections.pxi"
 # From sums or sweeps to coefficients.
 include "solve/steps.pxi"

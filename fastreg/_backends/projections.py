@@ -29,7 +29,7 @@ class Basis(NamedTuple):
 
 
 class Facts(NamedTuple):
-    """Each column's, with c = √w (column − shift). As in src/sweep/projections.pxi."""
+    """Each column's, with c = √w (column − shift). As in src/sweep/strips.pxi."""
 
     shift: Floats
     squares: Floats

@@ -197,6 +197,8 @@ def fit_by_group(specified: Specified, formula: str | None) -> FormulaFits:
             "fits by group take at most one effect, which must have intercepts, and no "
             "instruments; ols_many(..., split=) takes the others"
         )
+    if not set(spec.labels.unit or ()) <= set(spec.by):
+        raise ValueError("with cov='HAC' each group must be one series; add the unit to by")
     # The effect is absorbed within each group, so its singletons are not those of the table.
     sample = take_sample(
         spec._replace(

@@ -157,3 +157,8 @@ def test_groups_have_the_same_bits_on_any_count_of_threads(native):
     data = panel(3000, 30, 9)
     first, second = (ols_groups("y ~ x | firm", data, "year", cov="HAC", n_jobs=n) for n in (1, 3))
     assert_array_equal(first.t, second.t)
+
+
+def test_newey_west_errors_refuse_a_group_of_several_units():
+    with pytest.raises(ValueError, match="each group must be one series"):
+        ols_groups("y ~ x", DATA, "side", cov="HAC", time="period", unit="worker")
