@@ -61,12 +61,16 @@ def column_keys(design: Design) -> tuple[str, ...]:
     )
 
 
+def _unspaced(factors: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(name.replace(" ", "") if "(" in name else name for name in factors)
+
+
 def find_term(terms: Sequence[TermColumns], text: str) -> TermColumns | None:
     """Return the term with this name, or that a formula would write so."""
     for term in terms:
         if term.name == text.strip():
             return term
     with suppress(ValueError):
-        written = {frozenset(_factor_names(each)) for each in outline(f"`~` ~ {text}")[1].terms}
-        return next((term for term in terms if {frozenset(term.factors)} == written), None)
+        written = {_unspaced(_factor_names(each)) for each in outline(f"`~` ~ {text}")[1].terms}
+        return next((term for term in terms if {_unspaced(term.factors)} == written), None)
     return None

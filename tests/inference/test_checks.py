@@ -67,7 +67,7 @@ def test_a_whole_term_or_a_pattern_is_tested():
     summary = ols("y ~ poly(z, 2) + x*g", DATA).summary()
     assert summary.test("g") == summary.test("C(g)") == summary.test("g=b = 0, g=c = 0")
     assert summary.test("g:x") == summary.test(like="x:g=[bc]") == summary.test("x:g=b, x:g=c")
-    assert summary.test("poly(z, 2)") == summary.test("poly(z, 2)[1], poly(z, 2)[2]")
+    assert summary.test("poly(z,2)") == summary.test("poly(z, 2)[1], poly(z, 2)[2]")
     with pytest.raises(ValueError, match="no name has 'q'"):
         summary.test(like="q")
 
