@@ -42,7 +42,7 @@ class Comparison:
     Examples
     --------
     >>> data = {"y": [1, 3, 2, 6, 7, 7], "x": [1, 2, 2, 4, 4, 6]}
-    >>> "1.352***" in str(fastreg.compare(fastreg.ols("y ~ x", data)))
+    >>> "1.347***" in str(fastreg.compare(fastreg.ols("y ~ x", data)))
     True
     """
 

@@ -86,7 +86,9 @@ def _output(path: str | None) -> Iterator[IO[bytes]]:
         yield spool
         spool.seek(0)
         while lines := spool.readlines(1 << 20):
-            sys.stdout.buffer.write(_CONTROL.sub(_escaped, b"".join(lines)))
+            unwritten = _CONTROL.sub(_escaped, b"".join(lines))
+            while unwritten:  # Unbuffered output may take a part, and raise only at the next write.
+                unwritten = unwritten[sys.stdout.buffer.write(unwritten) :]
 
 
 def _print(summary: Summary, as_json: bool) -> None:

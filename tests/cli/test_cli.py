@@ -238,11 +238,13 @@ def test_pipes_and_streams(command, tmp_path):
 
 
 @pytest.mark.unsanitized
-def test_a_closed_pipe_ends_the_command_quietly(command):
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_closed_pipe_ends_the_command_quietly(command, unbuffered):
     houses(50_000).to_csv("long.csv", index=False)
     command("fit houses.csv --target price --save m.json")
     line = [sys.executable, "-m", "fastreg", "predict", "m.json", "long.csv"]
     environment = os.environ | {"PYTHONPATH": str(Path(fastreg.__file__).parents[1])}
+    environment["PYTHONUNBUFFERED"] = unbuffered
     with subprocess.Popen(
         line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=environment
     ) as run:
