@@ -185,7 +185,8 @@ cdef void sum_cluster_grams(void* context, int64_t task, int worker, int slot) n
 
 cdef void multiply_by_cluster(const Projection* job, Strip* strip, int64_t start,
                               int64_t count) noexcept nogil:
-    cdef int64_t cluster = lower_bound(job.starts, job.starts + job.clusters, start + 1) - job.starts
+    cdef const int64_t* starts = job.starts
+    cdef int64_t cluster = lower_bound(starts, starts + job.clusters, start + 1) - starts
     cdef int64_t high, low = start, k = job.k
     while low < start + count:
         high = min(job.starts[cluster], start + count)
