@@ -36,6 +36,8 @@ def is_stream(source: Any) -> bool:
         return is_stream(source.to_native())
     kind = type(source)
     if library_of(source):
+        if hasattr(kind, "__len__"):  # An Arrow table can make a reader too.
+            return False
         return any(
             hasattr(kind, name) for name in ("collect", "scanner", "to_reader", "read_next_batch")
         )

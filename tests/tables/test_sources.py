@@ -113,6 +113,17 @@ def test_a_spool_is_refused_before_the_disk_fills(monkeypatch):
     assert ols("y ~ x", TABLE.to_reader(50)).summary().n_obs == FRAME.x.count()
 
 
+@pytest.mark.parametrize("held", [TABLE, TABLE.combine_chunks().to_batches()[0]])
+def test_an_arrow_table_is_read_where_it_lies(held, monkeypatch):
+    in_small_parts(monkeypatch)
+    monkeypatch.setattr("fastreg._io.spool.spool_limit", lambda: 0)
+    assert_same_model(ols(FORMULA, held, cluster="firm"), ols(FORMULA, FRAME, cluster="firm"))
+    chosen = {"features": ["x", "firm"], "categorical": "firm", "cov": "HC1"}
+    assert_same_model(
+        fastreg.fit_table(held, "y", **chosen), fastreg.fit_table(FRAME, "y", **chosen)
+    )
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no SIGTERM")
 def test_nothing_is_left_after_sigterm(tmp_path):
     code = """
