@@ -76,7 +76,9 @@ class NativeGroups(KernelModules):
             return keys[starts[:-1]], None, starts
         least = int(extents[:, 0].min())
         codes = np.empty(count, np.int32)
-        if (span := int(extents[:, 1].max()) - least + 1) <= min(count + KEY_TASK, 2**31 - 1):
+        span = int(extents[:, 1].max()) - least + 1
+        # A table that is a quarter full is still quicker than hashing and sorting the keys.
+        if span <= min(4 * count + KEY_TASK, 2**31 - 1):
             seen = np.zeros(span, np.int32)
             common.offset_keys(keys, least, self.threads, seen, codes)
             distinct = np.flatnonzero(seen) + least

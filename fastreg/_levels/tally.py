@@ -11,6 +11,9 @@ from fastreg._levels.levels import Levels, combinations
 from fastreg._levels.lookup import stacked
 from fastreg._levels.values import Values
 
+# The kernel gives each level a whole vector of sums, which so few columns would mostly waste.
+NARROW_COLUMNS = 2
+
 
 class LevelTotals(NamedTuple):
     levels: list[Levels]  # Each has a code for each combination.
@@ -33,7 +36,11 @@ def settled(tally: Tally, backend: Backend) -> LevelTotals:
         return tally[0]
     columns = zip(*(totals.levels for totals in tally), strict=True)
     distinct, rows = combinations([stacked(list(parts), backend) for parts in columns], backend)
-    block = Block.of_matrix(np.concatenate([totals.sums for totals in tally]))
+    unmatched = np.concatenate([totals.sums for totals in tally])
+    if 0 < unmatched.shape[1] <= NARROW_COLUMNS:
+        added = [np.bincount(rows.codes, column, rows.size) for column in unmatched.T]
+        return LevelTotals(distinct, np.column_stack(added))
+    block = Block.of_matrix(unmatched)
     sums = backend.level_sums(block, rows.codes, rows.size, np.zeros(block.features), None)
     return LevelTotals(distinct, sums[:, 1:])
 
