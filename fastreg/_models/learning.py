@@ -81,11 +81,11 @@ def _polynomials(values: Source, degree: int, label: str, backend: Backend) -> l
     return programs[1:]
 
 
-def _splines(values: Source, basis: Transform, label: str) -> list[Program]:
+def _splines(values: Source, basis: Transform, label: str, threads: int) -> list[Program]:
     count = 0
     if basis.knots is None:
         count = basis.width - (basis.degree if basis.kind == "bs" else 1)
-    low, *inner, high = quantiles(values, np.linspace(0, 1, count + 2)).tolist()
+    low, *inner, high = quantiles(values, np.linspace(0, 1, count + 2), threads).tolist()
     knots = np.array(basis.knots or inner)
     if low == high:
         raise ValueError(f"{label} has only one value in the fitted rows")
@@ -105,7 +105,7 @@ def _steps(values: Source, transform: Transform, label: str, backend: Backend) -
     if transform.kind == "poly":
         return _polynomials(values, transform.width, label, backend)
     if transform.kind in ("bs", "ns"):
-        return _splines(values, transform, label)
+        return _splines(values, transform, label, backend.threads)
     count, mean, spread = _mean_and_spread(values, backend)
     centring: Program = ((CONSTANT, mean), (APPLY, "-"))
     if transform.kind == "center":

@@ -1,15 +1,19 @@
 """Exact quantiles, as R's default takes them, of values that may come a part at a time."""
 
 import operator
+import sys
 from functools import partial
 
 import numpy as np
 
+from fastreg._backends.side_by_side import in_slices
 from fastreg._base.types import Array, Floats
 from fastreg._inputs.source import Source
 
 # One read counts the values in about 2 to this power of bins.
 BIN_BITS = 20
+# Values in memory are counted in so many bins of equal width.
+HELD_BINS = 4096
 _SIGN = np.uint64(1 << 63)
 
 
@@ -45,7 +49,33 @@ def _order_statistics(values: Source, ranks: Array) -> Floats:
     return np.where(found >= _SIGN, found ^ _SIGN, ~found).view(np.float64)
 
 
-def quantiles(values: Source, shares: Floats) -> Floats:
+def _held_order_statistics(x: Floats, ranks: Array, threads: int) -> Floats:
+    """Return the values of these ranks. Only the bins that hold them are sorted."""
+    low = float(x.min())
+    width = (float(x.max()) - low) / HELD_BINS
+    if not sys.float_info.min < width < np.inf:
+        return np.sort(x)[ranks]
+
+    def bins_of(rows: slice) -> Array:
+        return ((x[rows] - low) / width).astype(np.intp)
+
+    def count(rows: slice) -> Array:
+        return np.bincount(bins_of(rows), minlength=HELD_BINS + 1)
+
+    counts = np.sum(in_slices(count, len(x), threads), axis=0)
+    bins = np.searchsorted(np.cumsum(counts), ranks, "right")
+    is_sought = np.zeros(len(counts), bool)
+    is_sought[bins] = True
+
+    def sought_values(rows: slice) -> Floats:
+        return x[rows][is_sought[bins_of(rows)]]
+
+    sought = np.concatenate(in_slices(sought_values, len(x), threads))
+    left_out_below = np.cumsum(np.where(is_sought, 0, counts))
+    return np.sort(sought)[ranks - left_out_below[bins]]
+
+
+def quantiles(values: Source, shares: Floats, threads: int) -> Floats:
     """Return quantiles of a source whose parts are arrays of float64."""
     last = values.reduce(len, operator.add) - 1
     below = (shares * last).astype(np.int64)
@@ -53,6 +83,6 @@ def quantiles(values: Source, shares: Floats) -> Floats:
     if values.only_part is None:
         found = _order_statistics(values, ranks)
     else:
-        found = np.sort(values.only_part)[ranks]
+        found = _held_order_statistics(values.only_part, ranks, threads)
     low, high = found.reshape(2, -1)
     return low + (shares * last - below) * (high - low)

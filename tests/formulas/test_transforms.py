@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 
 import fastreg
 from fastreg import RankWarning, ols
-from fastreg._inputs.source import Streamed
+from fastreg._inputs.source import Held, Streamed
 from fastreg._moments.quantiles import quantiles
 from panels import assert_same_model, panel
 from sources import KINDS, in_small_parts, source_of
@@ -120,7 +120,27 @@ def test_polynomials_are_orthonormal_whatever_the_offset():
 def test_streamed_quantiles_are_exact(values):
     shares = np.linspace(0, 1, 7)
     parts = Streamed(lambda: iter(np.array_split(np.array(values), 3)))
-    assert_allclose(quantiles(parts, shares), np.quantile(values, shares), 1e-13, 1e-6)
+    assert_allclose(quantiles(parts, shares, 1), np.quantile(values, shares), 1e-13, 1e-6)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(
+    "shaped",
+    [
+        np.abs,
+        np.round,
+        np.sign,
+        np.zeros_like,
+        lambda x: x + 1e15,
+        lambda x: x**-51,
+        lambda x: x * 1e-320,
+        lambda x: np.tanh(x) * 1.7e308,
+    ],
+)
+def test_quantiles_in_memory_are_the_sorted_values(rng, shaped, threads):
+    values = shaped(rng.normal(size=2**17 + 1))
+    found = quantiles(Held(values), np.linspace(0, 1, 65), threads)
+    assert (found == np.sort(values)[:: 2**11]).all()
 
 
 @pytest.mark.unsanitized
