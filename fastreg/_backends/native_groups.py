@@ -77,14 +77,17 @@ class NativeGroups(KernelModules):
         least = int(extents[:, 0].min())
         codes = np.empty(count, np.int32)
         span = int(extents[:, 1].max()) - least + 1
-        # A table that is a quarter full is still quicker than hashing and sorting the keys.
-        if span <= min(4 * count + KEY_TASK, 2**31 - 1):
+        if span <= min(count + KEY_TASK, 2**31 - 1):
             seen = np.zeros(span, np.int32)
             common.offset_keys(keys, least, self.threads, seen, codes)
             distinct = np.flatnonzero(seen) + least
             table = np.cumsum(seen, dtype=np.int32) - 1
             if len(distinct) == span:
                 return distinct, codes, None
+        elif span <= 64 * count:  # A bit for each takes no more room than the keys do.
+            distinct = np.empty(count, np.int64)
+            found = common.rank_keys(keys, least, span, self.threads, codes, distinct)
+            return distinct[:found].copy(), codes, None
         else:
             firsts = np.empty(count, np.int64)
             distinct = keys[firsts[: common.hash_keys(keys, codes, firsts)]]

@@ -92,6 +92,55 @@ def recode(int32_t[::1] codes, const int32_t[::1] table, int threads):
     Call().share(&job, look_up, ceil_div(job.count, KEY_TASK), KEY_EFFORT * KEY_TASK, threads)
 
 
+cdef struct KeyBits:
+    const int64_t* keys
+    int64_t count, least
+    uint64_t* words  # pairs of a bit for each of 64 keys, and the count of set bits before them
+    int32_t* codes
+
+
+cdef inline uint64_t set_bits(uint64_t word) noexcept nogil:
+    word -= (word >> 1) & 0x5555555555555555ULL
+    word = (word & 0x3333333333333333ULL) + ((word >> 2) & 0x3333333333333333ULL)
+    word = (word + (word >> 4)) & 0x0F0F0F0F0F0F0F0FULL
+    return (word * 0x0101010101010101ULL) >> 56
+
+
+cdef void count_lower_keys(void* context, int64_t task, int worker, int slot) noexcept nogil:
+    cdef const KeyBits* job = <KeyBits*>context
+    cdef const uint64_t* pair
+    cdef int64_t i, offset
+    for i in range(task * KEY_TASK, min((task + 1) * KEY_TASK, job.count)):
+        offset = job.keys[i] - job.least
+        pair = job.words + 2 * (offset >> 6)
+        job.codes[i] = <int32_t>(pair[1] + set_bits(pair[0] & ((1ULL << (offset & 63)) - 1)))
+
+
+def rank_keys(const int64_t[::1] keys, int64_t least, int64_t span, int threads,
+              int32_t[::1] codes_out, int64_t[::1] distinct_out):
+    """Write codes in sorted order, from a bit for each key in the span. Return their count."""
+    cdef Call call = Call()
+    cdef int64_t i, offset, count = 0, n_words = ceil_div(span, 64)
+    cdef uint64_t word
+    cdef KeyBits job = KeyBits(&keys[0], keys.shape[0], least, NULL, &codes_out[0])
+    job.words = <uint64_t*>call.scratch(2 * n_words, True)
+    with nogil:
+        for i in range(job.count):
+            offset = keys[i] - least
+            job.words[2 * (offset >> 6)] |= 1ULL << (offset & 63)
+        for i in range(n_words):
+            word = job.words[2 * i]
+            job.words[2 * i + 1] = count
+            while word:
+                offset = 64 * i + <int64_t>set_bits(~word & (word - 1))  # its lowest set bit
+                distinct_out[count] = least + offset
+                count += 1
+                word &= word - 1
+    call.share(&job, count_lower_keys, ceil_div(job.count, KEY_TASK), KEY_EFFORT * KEY_TASK,
+               threads)
+    return count
+
+
 cdef inline uint64_t hashed(int64_t key, int bits) noexcept nogil:
     cdef uint64_t mixed = (<uint64_t>key ^ (<uint64_t>key >> 32)) * 0x9E3779B97F4A7C15ULL
     return ((mixed ^ (mixed >> 29)) * 0xBF58476D1CE4E5B9ULL) >> (64 - bits)

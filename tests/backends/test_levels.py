@@ -137,3 +137,14 @@ def test_precise_sums_and_subtraction_are_exact(backend, rng, rows):
     kernels(backend).subtract_levels_precisely(block, [codes, codes], tables, within)
     expected = exact(X) - exact(tables[0][codes]) - exact(tables[1][codes])
     assert abs(exact(within["hi"]) + exact(within["lo"]) - expected).max() < 1e-28
+
+
+@pytest.mark.parametrize("span", [9, 140_000, 300_001, 8_960_000, 9_000_000, 2**61])
+@pytest.mark.parametrize("least", [-(2**63), -70, 2**62])
+def test_keys_of_any_density_are_coded_in_order(backend, rng, span, least):
+    keys = least + np.r_[span - 1, 0, rng.integers(0, span, 139_998)]
+    expected, places = np.unique(keys, return_inverse=True)
+    for threads in (1, 3):
+        distinct, codes, _ = kernels(backend, threads).group_integers(keys)
+        assert_array_equal(distinct, expected)
+        assert_array_equal(codes, places)
