@@ -74,7 +74,7 @@ def _remark(entry: Entry) -> str:
     if entry.get("errors_differ", 0) > 1e-6:
         return f"errors {entry['errors_differ']:.0e} apart"
     if entry.get("shows_memory"):
-        return f"{entry['extra_mb']:.0f} MB"
+        return f"{entry['peak_mb']:.0f} MB"
     return ""
 
 

@@ -1,20 +1,17 @@
 """Ten regressors and two effects, clustered, from tables that are not in memory."""
 
 import shutil
+import subprocess
+import sys
 from functools import partial
 
-import duckdb
 import numpy as np
-import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-import fastreg
-
-NAMES = [f"x{j}" for j in range(10)]
-FORMULA = f"y ~ {' + '.join(NAMES)} | worker + year"
-TRUTH = np.arange(1, 11) / 10
+import panel_sources
+from panel_sources import NAMES, TRUTH
 
 
 def part_of(rows, workers, is_text, seed):
@@ -44,34 +41,24 @@ def written(tmp_path_factory):
     shutil.rmtree(folder)
 
 
-def race_source(race, benchmark, contest, entrant, source):
-    """The estimates must lie within five standard errors of the truth, which the noise allows."""
-
-    def fit():
-        summary = fastreg.ols(FORMULA, source(), cluster="worker").summary()
-        assert (abs(summary.coef - TRUTH) < 5 * summary.std_error).all()
-        return summary.coef
-
-    benchmark.extra_info["shows_memory"] = True
-    return race(contest, entrant, lambda: fit, TRUTH, 5e-3)
+def race_source(race, benchmark, contest, entrant, opener, path):
+    """Memory is a new process's, since the readers keep what they free and would hide its reuse."""
+    peak = subprocess.check_output([sys.executable, panel_sources.__file__, opener, path])
+    benchmark.extra_info.update(shows_memory=True, peak_mb=float(peak))
+    race(contest, entrant, lambda: partial(panel_sources.fit, opener, path), TRUTH, 5e-3)
 
 
 @pytest.mark.parametrize("entrant", ["fastreg", "collected, then fitted"])
 @pytest.mark.parametrize("kind", ["LazyFrame", "DuckDB query"])
 def test_lazy(race, benchmark, written, kind, entrant):
-    path = str(written(20_000_000))
-    lazy = partial(pl.scan_parquet if kind == "LazyFrame" else duckdb.read_parquet, path)
-    collect = pl.LazyFrame.collect if kind == "LazyFrame" else pa.table
-    source = lazy if entrant == "fastreg" else lambda: collect(lazy())
-    race_source(race, benchmark, f"a {kind}, 20M rows", entrant, source)
+    opener = kind if entrant == "fastreg" else f"collected {kind}"
+    race_source(race, benchmark, f"a {kind}, 20M rows", entrant, opener, written(20_000_000))
 
 
 @pytest.mark.parametrize("rows", [2_000_000, 20_000_000])
 def test_ten_times_the_rows(race, benchmark, written, rows):
     entrant = "fastreg" if rows == 2_000_000 else "fastreg, 20M rows"
-    race_source(
-        race, benchmark, "a LazyFrame, 2M rows", entrant, partial(pl.scan_parquet, written(rows))
-    )
+    race_source(race, benchmark, "a LazyFrame, 2M rows", entrant, "LazyFrame", written(rows))
 
 
 @pytest.mark.parametrize("entrant", ["fastreg", "read whole, then fitted"])
@@ -79,9 +66,9 @@ def test_ten_times_the_rows(race, benchmark, written, rows):
 @pytest.mark.parametrize("workers", [50_000, 1_000_000])
 def test_parquet(race, benchmark, written, workers, is_text, entrant):
     path = written(5_000_000, workers, is_text)
-    source = (lambda: path) if entrant == "fastreg" else partial(pq.read_table, path)
+    opener = "path" if entrant == "fastreg" else "whole file"
     contest = f"Parquet, 5M rows, {workers:,} {'text' if is_text else 'integer'} ids"
-    race_source(race, benchmark, contest, entrant, source)
+    race_source(race, benchmark, contest, entrant, opener, path)
 
 
 @pytest.mark.parametrize("entrant", ["fastreg", "fastreg, one file"])
@@ -96,4 +83,4 @@ def test_hive(race, benchmark, written, entrant):
                 table[k * 10_000 :][:10_000], path / f"part={k}/0.parquet", use_dictionary=["year"]
             )
         del table
-    race_source(race, benchmark, "a hive folder of 500 files, 5M rows", entrant, lambda: path)
+    race_source(race, benchmark, "a hive folder of 500 files, 5M rows", entrant, "path", path)
