@@ -26,6 +26,7 @@ from fastreg._inference.totals import (
 )
 from fastreg._inputs.arrays import from_array
 from fastreg._inputs.checks import to_argument
+from fastreg._inputs.coded_matrix import coded_part
 from fastreg._inputs.labels import weighted_rows_and_labels
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.source import Source
@@ -41,6 +42,8 @@ MAX_WAYS = 3
 WINDOW_VALUES = 1 << 20
 # The totals of sparse rows stay sparse if they would be more values than this.
 MOST_TOTALS = 1 << 23
+# Codes must first become a sparse matrix, each of whose values costs as much as so many totals.
+TOTALS_PER_VALUE = 3
 
 _NOTHING = Scored([], 0, 0.0)
 
@@ -113,17 +116,23 @@ def _sparse_way(rows: Rows, levels: Levels, scoring: Scoring) -> _Way:
     return _Way(products[np.ix_(model.regressors, model.regressors)], levels.size, scored)
 
 
+def _is_vast(rows: Rows, levels: Levels) -> bool:
+    """Return whether a dense table of the totals would cost more than a sparse one."""
+    most = MOST_TOTALS
+    if part := coded_part(rows):
+        stored = rows.count * (len(part.places) + len(part.blocks))
+        most = max(most, TOTALS_PER_VALUE * stored)
+    return levels.size * rows.features > most
+
+
 def _whole_way(rows: Rows, grouping: list[Levels], scoring: Scoring) -> _Way:
     """Sum one way for rows in memory, without holding a vast table of totals."""
     backend = scoring.backend
     levels = combinations_of(grouping, backend)[1] if len(grouping) > 1 else grouping[0]
-    is_vast = levels.size * rows.features > MOST_TOTALS
-    if (
-        is_vast
-        and not scoring.model.precise
-        and is_whole_sparse(prepared := scoring.prepared(rows))
-    ):
-        return _sparse_way(prepared, levels, scoring)
+    if _is_vast(rows, levels) and not scoring.model.precise:
+        prepared = scoring.prepared(rows)
+        if is_whole_sparse(prepared):
+            return _sparse_way(prepared, levels, scoring)
     return _ways_of(total_scores(rows, [[levels]], scoring), backend)[0]
 
 

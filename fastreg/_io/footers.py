@@ -1,6 +1,5 @@
 """A last row that holds the table's totals is no observation."""
 
-import math
 import re
 from contextlib import suppress
 from typing import Any
@@ -53,7 +52,9 @@ def stands_out(table: Table, row: list[str]) -> bool:
     outlying = 0
     for j in places:
         cells = table.sample(j)[:-1][:200]
-        outlying += _rough_size(row[j]) > max(map(_rough_size, cells), default=math.inf)
+        size = _rough_size(row[j])
+        if cells and not any(_rough_size(cell) >= size for cell in cells):
+            outlying += 1
     return bool(places) and 2 * outlying >= len(places)
 
 

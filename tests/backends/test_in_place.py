@@ -112,6 +112,17 @@ def test_robust_errors_of_sparse_rows(backend, rng, cov, monkeypatch):
     assert_matches(summary, book.coef, book.hc1() if cov == "HC1" else book.clustered(labels))
 
 
+@pytest.mark.parametrize("totals_per_value", [0, 99], ids=["sparse", "dense"])
+def test_clustered_errors_of_a_wide_category(backend, rng, totals_per_value, monkeypatch):
+    monkeypatch.setattr("fastreg._inference.correlated.MOST_TOTALS", 0)
+    monkeypatch.setattr("fastreg._inference.correlated.TOTALS_PER_VALUE", totals_per_value)
+    x, y = rng.normal(size=(2, 300))
+    data = {"x": x, "y": y, "g": np.arange(300) % 30, "c": rng.integers(0, 40, 300)}
+    book = textbook(np.c_[np.ones(300), x, np.eye(30)[data["g"], 1:]], y)
+    summary = ols("y ~ x + C(g)", data, cluster="c", backend=backend).summary()
+    assert_matches(summary, book.coef, book.clustered(data["c"]))
+
+
 @pytest.mark.unsanitized
 def test_one_effect_writes_no_column_out(rng):
     data = pd.DataFrame(rng.normal(size=(400_000, 10)), columns=[*"abcdefghi", "y"])
