@@ -19,6 +19,13 @@ LEVEL_ERROR = 4 * FAST_ERROR
 def _level_totals(codes: Array, size: int, factors: Floats | None, backend: Backend) -> Floats:
     if factors is None:
         return backend.count_codes(codes, size).astype(np.float64)
+    if size > len(codes) > 0:  # The kernel would give each empty level a whole vector.
+        occupied, places, _ = backend.group_integers(codes.astype(np.int64))
+        if places is None:  # The codes are sorted.
+            places = np.searchsorted(occupied, codes).astype(np.int32)
+        totals = np.zeros(size)
+        totals[occupied] = _level_totals(places, len(occupied), factors, backend)
+        return totals
     nothing = Rows.featureless(len(codes)).whole()
     assert nothing is not None
     return backend.level_sums(nothing, codes, size, np.zeros(0), factors)[:, 0]
