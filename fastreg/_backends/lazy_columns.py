@@ -27,8 +27,12 @@ class LazyColumn:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, rows: Any) -> Array:
+    def _values_at(self, rows: Any) -> Array:
         raise NotImplementedError
+
+    def __getitem__(self, index: Any) -> Array:
+        rows, columns = index if isinstance(index, tuple) else (index, slice(None))
+        return self._values_at(rows)[:, columns]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(self[:], dtype)
@@ -53,7 +57,7 @@ class Taken(LazyColumn):
         self.rows = rows
         self.dtype = stored.dtype
 
-    def __getitem__(self, rows: Any) -> Array:
+    def _values_at(self, rows: Any) -> Array:
         return self.stored[:, 0][self.rows[rows], None]
 
 
@@ -68,7 +72,7 @@ class Indicator(LazyColumn):
         self.codes = codes
         self.level = level
 
-    def __getitem__(self, rows: Any) -> Array:
+    def _values_at(self, rows: Any) -> Array:
         return self.codes[rows, None] == self.level
 
 
@@ -80,7 +84,7 @@ class Product(LazyColumn):
         self.inputs = inputs
 
     @np.errstate(over="ignore", invalid="ignore")
-    def __getitem__(self, rows: Any) -> Array:
+    def _values_at(self, rows: Any) -> Array:
         return reduce(np.multiply, (_floats(column, rows) for column in self.inputs))
 
 
@@ -101,7 +105,7 @@ class LessLevels(LazyColumn):
         self.tables = tables
         self.place = place
 
-    def __getitem__(self, rows: Any) -> Array:
+    def _values_at(self, rows: Any) -> Array:
         left = _floats(self.inputs[0], rows)
         for codes, values, factor in self.tables:
             own = values[codes[rows], self.place, None]

@@ -7,10 +7,9 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any, TypeVar
 
-T = TypeVar("T")
+from fastreg._base import thresholds
 
-# Rows in a slice: few enough for NumPy's temporaries to stay in the cache.
-SLICE_ROWS = 1 << 16
+T = TypeVar("T")
 
 
 def side_by_side(calls: Sequence[Callable[[], T]], threads: int) -> list[T]:
@@ -50,5 +49,7 @@ def side_by_side(calls: Sequence[Callable[[], T]], threads: int) -> list[T]:
 
 def in_slices(call: Callable[[slice], T], count: int, threads: int) -> list[T]:
     """Make a call for each slice of so many rows. The slices do not depend on the threads."""
-    starts = range(0, count, SLICE_ROWS)
-    return side_by_side([partial(call, slice(k, k + SLICE_ROWS)) for k in starts], threads)
+    starts = range(0, count, thresholds.SLICE_ROWS)
+    return side_by_side(
+        [partial(call, slice(k, k + thresholds.SLICE_ROWS)) for k in starts], threads
+    )

@@ -15,6 +15,7 @@ import numpy as np
 from fastreg._backends.groupings import SortedCells
 from fastreg._backends.protocol import Backend
 from fastreg._backends.side_by_side import in_slices
+from fastreg._base import thresholds
 from fastreg._base.twofold import EPSILON
 from fastreg._base.types import Array, Floats
 from fastreg._levels.levels import Levels, first_rows, gathered, levels_of, recoded, sorted_by_level
@@ -33,8 +34,6 @@ STEPS_WORTH_A_FACTOR = 30
 TRIAL_STEPS = 4
 # Groups that repeat are joined if no more than this share of them is then left.
 LEAST_SAVING = 0.8
-# So few levels converge in as few steps.
-FEW_LEVELS = 32
 # A few steps may not show the least eigenvalue, so it is never taken to be above this.
 ASSUMED_EIGENVALUE = 1e-2
 
@@ -139,7 +138,7 @@ class Absorber:
         self.solvers = [
             (slice(low, high), self.backend.graph_solver(cells, effect))
             for effect, (low, high) in enumerate(pairwise(cells.bounds))
-            if high - low > FEW_LEVELS
+            if high - low > thresholds.FEW_LEVELS
         ]
 
     def _precondition(self, residual: Floats, diagonal: Floats, scaled_out: Floats) -> None:

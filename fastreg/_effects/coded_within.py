@@ -4,6 +4,7 @@ import numpy as np
 
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import PROMISE
+from fastreg._base import thresholds
 from fastreg._base.twofold import EPSILON
 from fastreg._base.types import Floats
 from fastreg._effects.subtraction import less_means
@@ -14,9 +15,6 @@ from fastreg._levels.levels import Levels
 from fastreg._moments.coded_sums import LEVEL_ERROR, cell_totals, sum_coded
 from fastreg._moments.summing import if_precise_enough
 from fastreg._solvers.predictions import far_mean
-
-# The effect's levels times the design's columns, beyond which this has no advantage.
-MOST_MEANS = 1 << 23
 
 
 def _totals_by_level(
@@ -42,7 +40,7 @@ def absorb_from_sums(coded: Rows, written_out: Rows, backend: Backend) -> Within
     (levels,) = coded.labels.effects
     n = coded.features
     part = coded_part(coded)
-    if not part or levels.size * n > MOST_MEANS:
+    if not part or levels.size * n > thresholds.MOST_MEANS:
         return None
     before = sum_coded(coded, part, backend)
     if before is None or far_mean(before) is not None:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg._backends.protocol import Backend
-from fastreg._backends.side_by_side import SLICE_ROWS, side_by_side
+from fastreg._backends.side_by_side import side_by_side
+from fastreg._base import thresholds
 from fastreg._base.types import Array, Floats
 from fastreg._inputs.batch import Batch, Grouped
 from fastreg._levels.levels import Levels, gathered
@@ -77,7 +78,9 @@ def components_of(cells: Cells, backend: Backend) -> list[Components]:
         return Components((a, b), *backend.components([codes[a], codes[b]], [sizes[a], sizes[b]]))
 
     calls = [partial(of_pair, *pair) for pair in combinations(range(len(codes)), 2)]
-    return side_by_side(calls, backend.threads if calls and len(codes[0]) > SLICE_ROWS else 1)
+    return side_by_side(
+        calls, backend.threads if calls and len(codes[0]) > thresholds.SLICE_ROWS else 1
+    )
 
 
 def rank_of(effects: list[int], sizes: list[int], components: list[Components]) -> int:

@@ -12,6 +12,7 @@ from fastreg._backends.blocks import SPLIT
 from fastreg._backends.lazy_columns import LessLevels, LevelTable, Part, single_columns
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
+from fastreg._base import thresholds
 from fastreg._base.twofold import EPSILON, Twofold
 from fastreg._base.types import Floats
 from fastreg._effects.slopes import EffectPart
@@ -24,10 +25,6 @@ from fastreg._levels.values import Values
 from fastreg._moments.algebra import merge_any
 from fastreg._moments.passes import sums_of_moments
 from fastreg._moments.summing import sum_columns
-
-# Double-double rows are written out in slices of this many values, and kept if those are few.
-SLICE_VALUES = 1 << 23
-HELD_SLICES = 8
 
 
 class Subtraction(NamedTuple):
@@ -57,8 +54,8 @@ class Subtraction(NamedTuple):
     def left_of(self, source: Source) -> Source:
         """Return what is left of the rows. Only in double-double is that written out."""
         if self.precise:
-            step = max(SLICE_VALUES // self.rounds[0][0].shape[1], 1)
-            if source.only_part is None or source.only_part.count > HELD_SLICES * step:
+            step = max(thresholds.WITHIN_SLICE_VALUES // self.rounds[0][0].shape[1], 1)
+            if source.only_part is None or source.only_part.count > thresholds.HELD_SLICES * step:
                 source = source.split(partial(Rows.slices, step=step))
         return source.map(self.applied)
 

@@ -10,6 +10,7 @@ from fastreg._backends.problems import Solution
 from fastreg._backends.protocol import Backend
 from fastreg._backends.selection import select_backend
 from fastreg._backends.sums import PROMISE, Sums
+from fastreg._base import thresholds
 from fastreg._base.text import correct_digits
 from fastreg._base.types import Floats
 from fastreg._estimators.base import require_weight
@@ -29,12 +30,6 @@ from fastreg._moments.summing import MAX_FEATURES, Need, sum_columns, sum_rows
 from fastreg._solvers.direct.normal import solve, solve_ridge
 from fastreg._solvers.iterative.operator import Operator
 from fastreg._solvers.penalised.elastic import PathSolution, Penalty, solve_elastic
-
-# Up to this many features, an n × n matrix is cheap however few the rows are.
-CHEAP_FEATURES = 100
-# With more sparse rows than this, their m × m products cost more than conjugate gradients do.
-MAX_SPARSE_DUAL = 2000
-
 
 Report = Callable[[int], None] | None
 
@@ -100,7 +95,7 @@ def _from_paths(found: list[PathSolution], penalty: Penalty, rank: int | None = 
 
 def needs_iterating(rows: Rows) -> bool:
     is_huge = rows.sparse and rows.features > MAX_FEATURES
-    return rows.count > (MAX_SPARSE_DUAL if is_huge else MAX_FEATURES)
+    return rows.count > (thresholds.MAX_SPARSE_DUAL if is_huge else MAX_FEATURES)
 
 
 class SumsProblem:
@@ -234,7 +229,7 @@ def _operator_for(source: Source, fit_intercept: bool, backend: Backend) -> Oper
     """Return an operator for rows whose n × n sums would be too large, or larger than the rows."""
     if not isinstance(source, Rows):
         return None
-    if source.features <= min(max(source.count, CHEAP_FEATURES), MAX_FEATURES):
+    if source.features <= min(max(source.count, thresholds.CHEAP_FEATURES), MAX_FEATURES):
         return None
     sums = require_weight(sum_columns(source, backend))
     if sums.units.are_plain:

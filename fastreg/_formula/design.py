@@ -12,6 +12,7 @@ import numpy as np
 from fastreg._backends.lazy_columns import Indicator, Part, Product
 from fastreg._backends.protocol import Backend
 from fastreg._backends.side_by_side import in_slices
+from fastreg._base import thresholds
 from fastreg._base.text import list_names
 from fastreg._base.types import Array, Floats
 from fastreg._formula.arithmetic import columns_in, evaluator, is_column
@@ -27,7 +28,7 @@ from fastreg._formula.terms import (
 from fastreg._formula.variables import Variable, restore_variable, variable_state
 from fastreg._inputs.argument import Argument
 from fastreg._inputs.arrays import from_column
-from fastreg._inputs.batch import LAZY_ROWS, Batch
+from fastreg._inputs.batch import Batch
 from fastreg._inputs.columns import CATEGORY
 from fastreg._inputs.conversion import fits_float64
 from fastreg._levels.levels import recoded
@@ -36,11 +37,6 @@ from fastreg._levels.lookup import UNSEEN, ColumnLookup, place_of_level
 from fastreg._levels.values import Values, objects
 from fastreg._moments.summing import MAX_FEATURES
 from fastreg._storage.state import State, listed, typed
-
-# Up to this many columns of levels, writing them out costs less than summing by level.
-MAX_WRITTEN_OUT = 24
-# A term with no more columns than this is always written out.
-MAX_SMALL_TERM = 3
 
 
 def _evaluated(factors: list[Factor], batch: Batch) -> Floats:
@@ -66,7 +62,7 @@ def column_of(factors: list[Factor], batch: Batch) -> Part:
         columns = [batch.column(*columns_in(factor.program)) for factor in factors]
         if len(columns) == 1:
             return columns[0]
-        if batch.n_rows >= LAZY_ROWS:
+        if batch.n_rows >= thresholds.LAZY_ROWS:
             return Product(columns)
     return _evaluated(factors, batch)[:, None]
 
@@ -114,7 +110,7 @@ def _with_codes(terms: list[TermValues], count: int) -> Argument:
     for start, term in zip(
         accumulate((term.width for term in terms), initial=0), terms, strict=False
     ):
-        if term.width <= MAX_SMALL_TERM:
+        if term.width <= thresholds.MAX_SMALL_TERM:
             places += range(start, start + term.width)
             columns += term.written_out()
         else:
@@ -219,7 +215,10 @@ class Design:
 
     @property
     def has_many_levels(self) -> bool:
-        return sum(width for width in self.widths if width > MAX_SMALL_TERM) > MAX_WRITTEN_OUT
+        return (
+            sum(width for width in self.widths if width > thresholds.MAX_SMALL_TERM)
+            > thresholds.MAX_WRITTEN_OUT
+        )
 
     def _level_codes(self, name: str, batch: Batch) -> Array:
         levels = batch.levels[name,]

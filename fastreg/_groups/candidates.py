@@ -11,13 +11,13 @@ import numpy as np
 
 from fastreg._backends.groupings import INACCURATE, UNDETERMINED, GroupResults
 from fastreg._backends.projections import Basis, Facts, Projections
+from fastreg._base import thresholds
 from fastreg._base.types import Array, Floats
 from fastreg._groups.fits import Fits
 from fastreg._groups.making_fits import fits_of
 from fastreg._groups.running import checked_settings
 from fastreg._groups.saved_fits import CANDIDATES
 from fastreg._groups.shared_design import (
-    COPIED_VALUES,
     LEAST_SHARE,
     SharedDesign,
     epsilon_of,
@@ -57,7 +57,7 @@ def _project_sparse(matrix: Any, basis: Basis, on_done: Callable[[int], None]) -
     factors = np.zeros((count, basis.q.shape[1] + 1))
     factors[basis.rows] = np.column_stack([basis.q, basis.roots]) * basis.roots[:, None]
     products = np.zeros((columns, factors.shape[1]))
-    step = max(COPIED_VALUES * columns // max(matrix.nnz, 1), 1)
+    step = max(thresholds.COPIED_COLUMN_VALUES * columns // max(matrix.nnz, 1), 1)
     for start in range(0, columns, step):
         block = matrix[:, start : start + step].astype(np.float64)
         products[start : start + step, :-1] = block.T @ factors[:, :-1]

@@ -11,6 +11,7 @@ from fastreg._backends.groupings import GroupResults
 from fastreg._backends.lazy_columns import single_columns
 from fastreg._backends.projections import PROJECTED_TYPES, Basis, Facts, Projections
 from fastreg._backends.protocol import Backend
+from fastreg._base import thresholds
 from fastreg._base.twofold import EPSILON
 from fastreg._base.types import Array, Floats
 from fastreg._groups.by_group import solve_held_groups
@@ -23,9 +24,6 @@ from fastreg._levels.levels import Levels
 from fastreg._levels.values import Values, objects
 from fastreg._moments.summing import Need, sum_rows
 
-# Values that are copied at a time, and that are read in place between reports of progress.
-COPIED_VALUES = 1 << 22
-READ_VALUES = 1 << 28
 # Up to this variance inflation, a basis that is made in float64 is orthonormal to 1e-12.
 FLOAT_INFLATION = 1e2
 # Beyond this one, the way back from the basis to the coefficients would cost the promise.
@@ -95,7 +93,7 @@ def exact_columns(columns: Argument, chosen: Array) -> Array:
 
 def _blocks_of_columns(columns: Argument) -> Iterator[Array]:
     count = columns.parts[0].shape[0]
-    step = max(COPIED_VALUES // count, 16)
+    step = max(thresholds.COPIED_COLUMN_VALUES // count, 16)
     waiting: list[Array] = []
     for part in columns.parts:
         array = np.asarray(part)
@@ -109,7 +107,7 @@ def _blocks_of_columns(columns: Argument) -> Iterator[Array]:
             waiting = []
         if array.shape[1] == 1:
             continue
-        width = max(READ_VALUES // count, 1024) if is_in_place else step
+        width = max(thresholds.READ_COLUMN_VALUES // count, 1024) if is_in_place else step
         for start in range(0, array.shape[1], width):
             block = array[:, start : start + width]
             yield block if is_in_place else np.require(as_floats(to_readable(block)), None, "A")
@@ -178,7 +176,9 @@ def hard_runs(
     if not is_hard.any():
         return
     epsilon = np.array(columns.epsilon)
-    step = max(COPIED_VALUES // (design.rows.count * (design.rows.features + 2)), 1)
+    step = max(
+        thresholds.COPIED_COLUMN_VALUES // (design.rows.count * (design.rows.features + 2)), 1
+    )
     for own in np.unique(epsilon[is_hard]):
         hard = np.flatnonzero(is_hard & (epsilon == own))
         for start in range(0, len(hard), step):

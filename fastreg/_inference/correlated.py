@@ -11,6 +11,7 @@ import numpy as np
 
 from fastreg._backends.problems import ScoreModel
 from fastreg._backends.protocol import Backend
+from fastreg._base import thresholds
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
 from fastreg._base.units import Units
@@ -38,12 +39,6 @@ from fastreg._moments.algebra import about_origin, in_units
 from fastreg._moments.passes import read_in_range
 
 MAX_WAYS = 3
-# Values of a series whose windows are summed at a time.
-WINDOW_VALUES = 1 << 20
-# The totals of sparse rows stay sparse if they would be more values than this.
-MOST_TOTALS = 1 << 23
-# Codes must first become a sparse matrix, each of whose values costs as much as so many totals.
-TOTALS_PER_VALUE = 3
 
 _NOTHING = Scored([], 0, 0.0)
 
@@ -118,10 +113,10 @@ def _sparse_way(rows: Rows, levels: Levels, scoring: Scoring) -> _Way:
 
 def _is_vast(rows: Rows, levels: Levels) -> bool:
     """Return whether a dense table of the totals would cost more than a sparse one."""
-    most = MOST_TOTALS
+    most = thresholds.MOST_TOTALS
     if part := coded_part(rows):
         stored = rows.count * (len(part.places) + len(part.blocks))
-        most = max(most, TOTALS_PER_VALUE * stored)
+        most = max(most, thresholds.TOTALS_PER_VALUE * stored)
     return levels.size * rows.features > most
 
 
@@ -205,7 +200,7 @@ def bartlett_products(scores: Floats, places: Array, lags: int, backend: Backend
     highs = np.searchsorted(places, edges, "right")
     lows = np.searchsorted(places, edges - width, "right")
     total = Twofold.zeros(size, size)
-    step = max(WINDOW_VALUES // size, size)
+    step = max(thresholds.WINDOW_VALUES // size, size)
     for start in range(0, len(edges), step):
         here = slice(start, start + step)
         windows = running.take(highs[here], 0) - running.take(lows[here], 0)

@@ -16,6 +16,7 @@ from fastreg._backends.blocks import Block
 from fastreg._backends.lazy_columns import Part, Taken
 from fastreg._backends.protocol import Backend
 from fastreg._backends.side_by_side import side_by_side
+from fastreg._base import thresholds
 from fastreg._base.types import Array, Floats
 from fastreg._base.units import Units
 from fastreg._inputs.columns import Column
@@ -29,12 +30,6 @@ from fastreg._levels.values import Values
 Grouped = tuple[str, ...]
 # It says what is wrong with the value of a column, by its name, in a row.
 Describe = Callable[[str, int], str]
-
-
-# With fewer rows, copying a column or checking it costs less than arranging not to.
-LAZY_ROWS = 1 << 14
-# Reading a smaller share of the stored rows several times costs more than copying them.
-LEAST_DENSITY = 0.8
 
 
 class Batch(NamedTuple):
@@ -77,14 +72,14 @@ class Batch(NamedTuple):
         taken = self._replace(levels=levels, kept=kept)
         if self.picked is not None:
             rows = kept if self.picked is self.kept else self.picked[rows]
-        if isinstance(rows, slice) or len(rows) < LAZY_ROWS or self.n_read >= 2**31:
+        if isinstance(rows, slice) or len(rows) < thresholds.LAZY_ROWS or self.n_read >= 2**31:
             numbers = {name: values[rows] for name, values in self.numbers.items()}
             return taken._replace(numbers=numbers, picked=None)
         return taken._replace(picked=rows.astype(np.int32, copy=False))
 
     def compacted(self) -> Batch:
         """Return the same rows, copied together if many others lie between them."""
-        if self.picked is None or len(self.picked) > LEAST_DENSITY * self.picked[-1]:
+        if self.picked is None or len(self.picked) > thresholds.LEAST_DENSITY * self.picked[-1]:
             return self
         rows = self.picked.astype(np.intp)
         copies = [partial(values.take, rows) for values in self.numbers.values()]

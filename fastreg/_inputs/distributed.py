@@ -11,6 +11,7 @@ import dask.array as da
 import numpy as np
 
 from fastreg._backends.protocol import Backend
+from fastreg._base import thresholds
 from fastreg._inputs.checks import to_features, to_rows
 from fastreg._inputs.dask_pairing import (
     Pairing,
@@ -23,9 +24,6 @@ from fastreg._inputs.dask_pairing import (
 )
 from fastreg._inputs.rows import Labels, NumberedSource, Rows
 from fastreg._inputs.source import Source, T
-
-# Results merged by one task. A task costs the scheduler far more than a merge costs.
-FAN_IN = 16
 
 
 class _CutDifferently(Exception):
@@ -60,7 +58,10 @@ def _merge_all(merge: Callable[[T, T], T], *parts: T) -> T:
 def _tree(merge: Callable[[T, T], T], parts: Sequence[Any]) -> Any:
     task = dask.delayed(partial(_merge_all, merge))
     while len(parts) > 1:
-        parts = [task(*parts[i : i + FAN_IN]) for i in range(0, len(parts), FAN_IN)]
+        parts = [
+            task(*parts[i : i + thresholds.DASK_FAN_IN])
+            for i in range(0, len(parts), thresholds.DASK_FAN_IN)
+        ]
     return parts[0]
 
 

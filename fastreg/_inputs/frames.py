@@ -7,6 +7,7 @@ import numpy as np
 
 from fastreg._backends.blocks import SPLIT
 from fastreg._backends.selection import select_backend
+from fastreg._base import thresholds
 from fastreg._base.text import list_names
 from fastreg._base.types import Array
 from fastreg._inputs.argument import Argument, Pieces
@@ -14,9 +15,6 @@ from fastreg._inputs.arrays import CATEGORIES, TEXT, column_epsilon, from_array
 from fastreg._inputs.columns import Column, ColumnRequest, Numbers
 from fastreg._inputs.conversion import to_split, with_nans
 from fastreg._inputs.decoding import decode, library_of, open_frame
-
-# Up to this many values, a copy costs less than finding out whether there is one.
-COPIED_VALUES = 1 << 14
 
 
 def _is_numeric(dtype: Any) -> bool:
@@ -28,7 +26,7 @@ def _is_one_block(frame: Any) -> bool:
     dtypes = set(frame.dtypes.to_numpy())
     if len(dtypes) != 1 or not _is_numeric(dtypes.pop()):
         return False
-    if len(frame) * len(frame.columns) <= COPIED_VALUES:
+    if len(frame) * len(frame.columns) <= thresholds.COPIED_FRAME_VALUES:
         return True
     # Converting the first row shows, cheaply, whether converting them all would copy.
     return np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:, 0].to_numpy())

@@ -12,6 +12,7 @@ import numpy as np
 
 from fastreg._backends.blocks import Block, SparseBlock, is_readable
 from fastreg._backends.lazy_columns import LazyColumn
+from fastreg._base import thresholds
 from fastreg._base.types import Array, Floats
 from fastreg._base.units import Units, exponent_of
 from fastreg._inputs.argument import Argument, Compressed, Pieces
@@ -20,11 +21,6 @@ from fastreg._inputs.source import Source, T
 
 if TYPE_CHECKING:
     from fastreg._inputs.sparse_matrix import SparsePart
-
-# Values in a block that has to be converted or gathered.
-BLOCK_VALUES = 1 << 19
-# Pieces shorter than this are cheaper to copy together than to read one by one.
-MIN_PIECE_ROWS = 2048
 
 
 def _side_by_side(arrays: list[Array], columns: Array | None) -> Array:
@@ -280,7 +276,11 @@ class Rows(NumberedSource):
     def _block_rows(self) -> int:
         # Each block costs a merge of n² moments, so wide blocks must not be too short.
         width = max(self.features + self.targets, 1)
-        return max(BLOCK_VALUES // width, min(MIN_PIECE_ROWS, 16 * BLOCK_VALUES // width), 1)
+        return max(
+            thresholds.BLOCK_VALUES // width,
+            min(thresholds.MIN_PIECE_ROWS, 16 * thresholds.BLOCK_VALUES // width),
+            1,
+        )
 
     def _cuts(self, bounded: bool) -> list[int]:
         step = self._block_rows()
@@ -290,7 +290,7 @@ class Rows(NumberedSource):
         edges = np.unique(np.clip(np.concatenate(starts) - self.selection[0], 0, self.count))
         cuts = [0]
         for start, stop in pairwise(edges.tolist()):
-            long = stop - start >= MIN_PIECE_ROWS
+            long = stop - start >= thresholds.MIN_PIECE_ROWS
             if start > cuts[-1] and (long or stop - cuts[-1] > step):
                 cuts.append(start)
             if long or stop == self.count:

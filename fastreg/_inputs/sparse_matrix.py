@@ -12,12 +12,11 @@ from scipy import sparse
 
 from fastreg._backends.blocks import MOST_BANDS, Block, SparseBlock
 from fastreg._backends.selection import select_backend
+from fastreg._base import thresholds
 from fastreg._base.types import Array, Floats
 from fastreg._inputs.argument import Argument, Compressed
 from fastreg._inputs.arrays import column_epsilon
 
-# A band of rows is worth its own scan of a CSC matrix once it has this many entries.
-BAND_ENTRIES = 1 << 18
 # Rows to look at before counting whether a column is in all of them.
 SAMPLED_ROWS = 16
 
@@ -124,7 +123,7 @@ class SparsePart(Compressed):
         sampled = [indices[starts[row] : starts[row + 1]] for row in rows]
         if not m or np.bincount(np.concatenate(sampled)).max(initial=0) < len(rows):
             return np.arange(0)
-        steps = range(0, len(indices), 8 * BAND_ENTRIES)
+        steps = range(0, len(indices), 8 * thresholds.SPARSE_BAND_ENTRIES)
         counts = sum(np.bincount(indices[k : k + steps.step], minlength=n) for k in steps)
         return np.flatnonzero(counts == m)
 
@@ -155,7 +154,7 @@ class SparsePart(Compressed):
         if self.by_rows and isinstance(rows, range):
             yield slice(None), self, rows
             return
-        count = min(1 + self.matrix.nnz // BAND_ENTRIES, MOST_BANDS, len(rows))
+        count = min(1 + self.matrix.nnz // thresholds.SPARSE_BAND_ENTRIES, MOST_BANDS, len(rows))
         for start, stop in pairwise(len(rows) * k // count for k in range(count + 1)):
             band = SparsePart(self.take(rows[start:stop]).matrix.tocsr())
             yield slice(start, stop), band, range(stop - start)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from fastreg._backends.protocol import Backend
+from fastreg._base import thresholds
 from fastreg._base.text import list_names
 from fastreg._base.types import Array
 from fastreg._formula.variables import (
@@ -52,11 +53,6 @@ from fastreg._levels.lookalikes import lookalikes
 from fastreg._levels.spelling import read_value
 from fastreg._levels.values import Values
 from fastreg._progress import counting_bar
-
-# Batches are joined until they have this many values, which outweighs the cost of merging sums.
-JOINED_VALUES = 1 << 17
-# Tables with no more than this in all are read once, however many reads the fit takes.
-HELD_VALUES = 1 << 21
 
 
 def _no_rows(variables: list[Variable], backend: Backend) -> Batch:
@@ -188,7 +184,7 @@ class FileData:
                 waiting = []
                 size = 0
             waiting.append(batch)
-            if (size := size + batch.n_read * len(variables)) >= JOINED_VALUES:
+            if (size := size + batch.n_read * len(variables)) >= thresholds.JOINED_VALUES:
                 yield joined_batches(waiting, self.backend)
                 waiting = []
                 size = 0
@@ -199,7 +195,7 @@ class FileData:
         """Return whether this is one large Parquet table, with ample room for a copy."""
         if len(self.tables) > 1 or not (isinstance(self.first, ArrowTable) and self.first.n_rows):
             return False
-        return HELD_VALUES < self.first.n_rows * width < spool_limit() // 32
+        return thresholds.HELD_VALUES < self.first.n_rows * width < spool_limit() // 32
 
     def _spooled(self, variables: list[Variable]) -> Source:
         """Decode the rows and their labels once, and read them again from a copy."""
@@ -239,7 +235,7 @@ class FileData:
         for batch in stream:
             begun.append(batch)
             size += batch.n_read * len(variables)
-            if size > HELD_VALUES or _types(batch) != _types(begun[0]):
+            if size > thresholds.HELD_VALUES or _types(batch) != _types(begun[0]):
                 break
         else:
             return Held(joined_batches(begun or [_no_rows(variables, self.backend)], self.backend))

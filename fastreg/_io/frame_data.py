@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastreg._backends.protocol import Backend
+from fastreg._base import thresholds
 from fastreg._base.types import Array
 from fastreg._formula.variables import (
     AS_CATEGORY,
@@ -19,7 +20,7 @@ from fastreg._formula.variables import (
     named,
     no_such_column,
 )
-from fastreg._inputs.batch import LAZY_ROWS, Batch, complete_rows
+from fastreg._inputs.batch import Batch, complete_rows
 from fastreg._inputs.checks import are_equal
 from fastreg._inputs.columns import (
     CATEGORY,
@@ -190,7 +191,9 @@ class FrameData:
         columns = [
             (name, each if len(each) == count else repeated(each, count)) for name, each in columns
         ]
-        if count < LAZY_ROWS or not all(_seems_complete(column) for _, column in columns):
+        if count < thresholds.LAZY_ROWS or not all(
+            _seems_complete(column) for _, column in columns
+        ):
             unchecked = frozenset()
         place = f"{LABEL}, row {{}}".format
         return complete_rows(columns, count, place, self.backend, unchecked=unchecked)

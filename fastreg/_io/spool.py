@@ -16,14 +16,13 @@ import numpy as np
 import pyarrow as pa
 
 from fastreg._backends.protocol import Backend
+from fastreg._base import thresholds
 from fastreg._base.types import Array
 from fastreg._inputs.arrow_columns import distinct_cells, is_text
 from fastreg._io.scratch import Scratch
 from fastreg._levels.levels import Levels, recoded
 
 ALIGNMENT = 64
-# Rows are kept, and read again, in parts of about this many values.
-PART_VALUES = 1 << 22
 
 # It decodes the distinct cells of a column of labels.
 LevelDecoder = Callable[[Any], Levels]
@@ -44,7 +43,7 @@ def in_parts(
         start = 0
         while start < len(columns[0]):
             if not waiting:
-                step = max(PART_VALUES // len(columns), least_rows(), 1)
+                step = max(thresholds.PART_VALUES // len(columns), least_rows(), 1)
             waiting.append([cells[start : start + step - count] for cells in columns])
             start += len(waiting[-1][0])
             count += len(waiting[-1][0])

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
+from fastreg._base import thresholds
 from fastreg._inputs.decoding import library_of
-
-BATCH_ROWS = 1 << 17
 
 
 class ArrowStream:
@@ -50,7 +49,7 @@ def _of_lazy_frame(frame: Any) -> ArrowStream:
     def run(names: list[str]) -> Iterator[Any]:
         # By position, since polars takes some names for patterns.
         chosen = frame.select(pl.nth([schema.names().index(name) for name in names]))
-        for batch in chosen.collect_batches(chunk_size=BATCH_ROWS):
+        for batch in chosen.collect_batches(chunk_size=thresholds.BATCH_ROWS):
             yield from batch.to_arrow().to_batches()
 
     schema = frame.collect_schema()
@@ -62,7 +61,7 @@ def _of_relation(relation: Any) -> ArrowStream:
 
     def run(names: list[str]) -> Any:
         quoted = ('"' + name.replace('"', '""') + '"' for name in names)
-        return relation.project(", ".join(quoted)).to_arrow_reader(BATCH_ROWS)
+        return relation.project(", ".join(quoted)).to_arrow_reader(thresholds.BATCH_ROWS)
 
     return ArrowStream("the query", pa.table(relation.limit(0)).schema, run)
 
@@ -78,7 +77,10 @@ def open_stream(source: Any) -> ArrowStream:
         return _of_relation(source)
     if hasattr(type(source), "scanner"):
         scan = partial(
-            source.to_batches, batch_size=BATCH_ROWS, batch_readahead=2, fragment_readahead=1
+            source.to_batches,
+            batch_size=thresholds.BATCH_ROWS,
+            batch_readahead=2,
+            fragment_readahead=1,
         )
         return ArrowStream("the dataset", source.schema, lambda names: scan(columns=names))
     for method in ("to_reader", "to_arrow_reader", "fetch_record_batch"):

@@ -6,13 +6,11 @@ import numpy as np
 
 from fastreg._backends.blocks import Block
 from fastreg._backends.protocol import Backend
+from fastreg._base import thresholds
 from fastreg._base.types import Array, Floats
 from fastreg._levels.levels import Levels, combinations
 from fastreg._levels.lookup import stacked
 from fastreg._levels.values import Values
-
-# The kernel gives each level a whole vector of sums, which so few columns would mostly waste.
-NARROW_COLUMNS = 2
 
 
 class LevelTotals(NamedTuple):
@@ -37,7 +35,7 @@ def settled(tally: Tally, backend: Backend) -> LevelTotals:
     columns = zip(*(totals.levels for totals in tally), strict=True)
     distinct, rows = combinations([stacked(list(parts), backend) for parts in columns], backend)
     unmatched = np.concatenate([totals.sums for totals in tally])
-    if 0 < unmatched.shape[1] <= NARROW_COLUMNS:
+    if 0 < unmatched.shape[1] <= thresholds.NARROW_COLUMNS:
         added = [np.bincount(rows.codes, column, rows.size) for column in unmatched.T]
         return LevelTotals(distinct, np.column_stack(added))
     block = Block.of_matrix(unmatched)

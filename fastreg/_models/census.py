@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg._backends.protocol import Backend
-from fastreg._backends.side_by_side import SLICE_ROWS, in_slices
+from fastreg._backends.side_by_side import in_slices
+from fastreg._base import thresholds
 from fastreg._base.types import Array
 from fastreg._effects.graph import Cells
 from fastreg._inputs.batch import Batch
@@ -78,7 +79,7 @@ def _nest(effect: Levels, cluster: Levels, backend: Backend) -> Tally | None:
         owners[own[rows]] = clusters[rows]
 
     # Most effects that are not nested in a cluster show it in the first slice.
-    for count in (min(SLICE_ROWS, len(own)), len(own)):
+    for count in (min(thresholds.SLICE_ROWS, len(own)), len(own)):
         in_slices(note_owners, count, backend.threads)
         if not all(in_slices(partial(_is_owned, owners, own, clusters), count, backend.threads)):
             return None

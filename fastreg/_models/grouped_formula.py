@@ -12,7 +12,7 @@ from fastreg._backends.blocks import Block
 from fastreg._backends.groupings import UNDETERMINED, GroupResults
 from fastreg._backends.protocol import Backend
 from fastreg._backends.side_by_side import in_slices
-from fastreg._base import options
+from fastreg._base import options, thresholds
 from fastreg._base.types import Array, Floats
 from fastreg._effects.cell_means import less_cell_means, less_cell_slopes
 from fastreg._formula.design import Design
@@ -35,8 +35,6 @@ from fastreg._models.specification import Specification
 from fastreg._models.specifying import Request, Specified, from_formula
 from fastreg._models.table_design import report, table_design
 
-# Values of a batch that are written out at a time.
-SLICE_VALUES = 1 << 23
 GROUP_COVARIANCES = ("classical", "HC1", "HAC")
 
 
@@ -213,7 +211,9 @@ def fit_by_group(specified: Specified, formula: str | None) -> FormulaFits:
     notes = [*data.notes(), *notes, *sample.notes]
     is_plain = spec.errors.cov == "classical" and not spec.formula.effects
     if is_plain and sample.batches.only_part is None:
-        slices = sample.batches.split(partial(Batch.slices, step=SLICE_VALUES // (width + 1)))
+        slices = sample.batches.split(
+            partial(Batch.slices, step=thresholds.GROUP_SLICE_VALUES // (width + 1))
+        )
         found, results = solve_streamed_groups(
             slices.map(partial(spec.rows, design, True)),
             spec.formula.intercept,

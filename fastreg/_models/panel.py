@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg._backends.side_by_side import in_slices
-from fastreg._base import options
+from fastreg._base import options, thresholds
 from fastreg._base.types import Array
 from fastreg._formula.expressions import Shift
 from fastreg._formula.variables import Variable, restore_variable, variable_state
@@ -21,9 +21,6 @@ from fastreg._levels.lookup import Lookup
 from fastreg._levels.periods import Calendar, calendar_of, places_in_time
 from fastreg._levels.saved_values import restore_values, values_state
 from fastreg._storage.state import State, listed, typed
-
-# A grid with a slot for each unit and period may have this many for each row.
-MOST_SLOTS = 4
 
 
 class Panel(NamedTuple):
@@ -101,7 +98,7 @@ class _Grid:
         self.span = int(self.places.max()) + 1
         self.size = self.lookups[0].size * self.span
         self.taken: Array | None = None
-        if self.size > MOST_SLOTS * rows.n_rows:
+        if self.size > thresholds.MOST_SLOTS * rows.n_rows:
             self.taken = np.unique(self.slots(rows, [0])[0])
             self.size = len(self.taken)
 

@@ -11,6 +11,7 @@ import numpy as np
 from fastreg._backends.lazy_columns import single_columns
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import FAST_ERROR, Sums
+from fastreg._base import thresholds
 from fastreg._effects.within import Within
 from fastreg._estimators.moments import moments_of
 from fastreg._formula.design import Design
@@ -24,9 +25,6 @@ from fastreg._models.specification import Specification
 from fastreg._moments.algebra import of_columns
 from fastreg._moments.summing import MAX_FEATURES, if_precise_enough, sum_source
 
-# Models are summed together up to this many columns, or twice those of the widest model.
-SHARED_COLUMNS = 128
-
 
 def _keys(sample: Sample) -> list[Any]:
     """Return a key for each term, and then the response's. Equal keys have equal columns."""
@@ -38,7 +36,7 @@ def _keys(sample: Sample) -> list[Any]:
 
 def in_unions(samples: list[Sample]) -> Iterator[list[int]]:
     """Yield the places of runs of models whose columns are few enough to be summed together."""
-    limit = max(SHARED_COLUMNS, *(2 * len(each.coded.design.names) for each in samples))
+    limit = max(thresholds.SHARED_COLUMNS, *(2 * len(each.coded.design.names) for each in samples))
     run: list[int] = []
     keys: set[Any] = set()
     for k, sample in enumerate(samples):

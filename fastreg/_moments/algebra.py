@@ -7,12 +7,10 @@ import numpy as np
 
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
+from fastreg._base import thresholds
 from fastreg._base.twofold import ROUNDOFF, Twofold
 from fastreg._base.types import Array
 from fastreg._base.units import Units
-
-# Entries of a double-double matrix to update at a time, which bounds the temporaries.
-BAND_VALUES = 1 << 15
 
 
 def in_units(sums: Sums, units: Units) -> Sums:
@@ -74,7 +72,7 @@ def about_origin(sums: Sums) -> Sums:
     mean = Twofold(sums.mean)
     cross = Twofold(sums.cross).copy()
     totals = mean * Twofold(sums.weight)
-    band = max(BAND_VALUES // max(sums.features, 1), 1)
+    band = max(thresholds.BAND_VALUES // max(sums.features, 1), 1)
     for start in range(0, len(cross.hi), band):
         rows = slice(start, start + band)
         cross[rows] += totals[rows, None] * mean[None, : sums.features]

@@ -6,6 +6,7 @@ from functools import partial
 from fastreg._backends.problems import Solution, WeakColumns
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import FAST_ERROR, PROMISE, Sums
+from fastreg._base import thresholds
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.source import Source
 from fastreg._moments.algebra import about_origin, merge_any
@@ -13,8 +14,6 @@ from fastreg._moments.cancellation import restore_residuals, restore_weak_column
 from fastreg._moments.passes import read_in_range, read_sums
 
 MAX_FEATURES = 10_000
-# Below about this many operations, double-double costs no more than checking whether it is needed.
-FREE_PRECISION = 1_000_000
 # With fewer, a precise read is cheap, and is worth it where it would add several digits.
 FEW_FEATURES = 16
 # Restoring a weak column costs about what a precise read of this many rows does.
@@ -39,7 +38,7 @@ def require_room(features: int) -> None:
 
 
 def is_small(count: int, width: int) -> bool:
-    return count * width * (width + 20) <= FREE_PRECISION
+    return count * width * (width + 20) <= thresholds.FREE_PRECISION
 
 
 def has_rough_residuals(sums: Sums, found: Solution) -> bool:

@@ -101,7 +101,7 @@ def test_a_slope_for_each_level_beside_its_effect(backend):
 
 @pytest.mark.parametrize("cov", ["HC1", "cluster"])
 def test_robust_errors_of_sparse_rows(backend, rng, cov, monkeypatch):
-    monkeypatch.setattr("fastreg._inference.correlated.MOST_TOTALS", 0)
+    monkeypatch.setattr("fastreg._base.thresholds.MOST_TOTALS", 0)
     X = rng.normal(size=(300, 6)) * (rng.random((300, 6)) < 0.3)
     y = rng.normal(size=300)
     labels = rng.integers(0, 40, 300)
@@ -115,8 +115,8 @@ def test_robust_errors_of_sparse_rows(backend, rng, cov, monkeypatch):
 @pytest.mark.parametrize("totals_per_value", [0, 99], ids=["sparse", "dense"])
 @pytest.mark.parametrize("clusters", [np.arange(300) // 6, np.arange(300) * 7 % 41])
 def test_clustered_errors_of_a_wide_category(backend, rng, totals_per_value, clusters, monkeypatch):
-    monkeypatch.setattr("fastreg._inference.correlated.MOST_TOTALS", 0)
-    monkeypatch.setattr("fastreg._inference.correlated.TOTALS_PER_VALUE", totals_per_value)
+    monkeypatch.setattr("fastreg._base.thresholds.MOST_TOTALS", 0)
+    monkeypatch.setattr("fastreg._base.thresholds.TOTALS_PER_VALUE", totals_per_value)
     x, y = rng.normal(size=(2, 300))
     data = {"x": x, "y": y, "g": np.arange(300) % 30, "c": clusters}
     book = textbook(np.c_[np.ones(300), x, np.eye(30)[data["g"], 1:]], y)

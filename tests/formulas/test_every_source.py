@@ -14,7 +14,6 @@ from numpy.testing import assert_allclose
 
 import fastreg
 from fastreg import fit_groups, ols
-from fastreg._io import file_data
 from level_types import TYPES
 
 pytestmark = pytest.mark.unsanitized
@@ -77,8 +76,8 @@ def is_ordered_in(kind, source):
 
 @pytest.fixture(autouse=True)
 def in_parts(monkeypatch):
-    monkeypatch.setattr(file_data, "JOINED_VALUES", 1)
-    monkeypatch.setattr(file_data, "HELD_VALUES", 1)
+    monkeypatch.setattr("fastreg._base.thresholds.JOINED_VALUES", 1)
+    monkeypatch.setattr("fastreg._base.thresholds.HELD_VALUES", 1)
     with dask.config.set(scheduler="synchronous"):
         yield
 

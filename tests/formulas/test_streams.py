@@ -14,7 +14,6 @@ from numpy.testing import assert_allclose
 
 from fastreg import ols
 from fastreg._effects import absorbing, within
-from fastreg._io import file_data as files
 from fastreg._io.formats import text_file
 from panels import panel, ring
 from samples import python_peak
@@ -51,9 +50,9 @@ def assert_same(source, formula, options):
 @pytest.fixture
 def small_batches(monkeypatch):
     monkeypatch.setattr(text_file, "HEAD_BYTES", 5000)
-    monkeypatch.setattr(text_file, "CHUNK_BYTES", 9000)
-    monkeypatch.setattr(files, "JOINED_VALUES", 1)
-    monkeypatch.setattr(files, "HELD_VALUES", 1)
+    monkeypatch.setattr("fastreg._base.thresholds.TEXT_CHUNK_BYTES", 9000)
+    monkeypatch.setattr("fastreg._base.thresholds.JOINED_VALUES", 1)
+    monkeypatch.setattr("fastreg._base.thresholds.HELD_VALUES", 1)
 
 
 @pytest.mark.parametrize(("formula", "options"), MODELS)
@@ -66,7 +65,7 @@ def test_files(tmp_path, small_batches, formula, options):
 def test_many_precise_rows_are_written_out_in_slices(monkeypatch):
     expected = ols(MODELS[3][0], FRAME, **MODELS[3][1]).summary()
     monkeypatch.setattr(within, "_has_extreme_weights", lambda _: True)
-    monkeypatch.setattr("fastreg._effects.subtraction.SLICE_VALUES", 99)
+    monkeypatch.setattr("fastreg._base.thresholds.WITHIN_SLICE_VALUES", 99)
     assert_allclose(ols(MODELS[3][0], FRAME, **MODELS[3][1]).summary().t, expected.t, 1e-8)
 
 
@@ -100,8 +99,8 @@ def test_the_count_of_reads(tmp_path, small_batches, monkeypatch, formula, optio
 
 
 def test_memory_follows_the_levels_and_not_the_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "HELD_VALUES", 1)
-    monkeypatch.setattr("fastreg._io.spool.PART_VALUES", 200_000)
+    monkeypatch.setattr("fastreg._base.thresholds.HELD_VALUES", 1)
+    monkeypatch.setattr("fastreg._base.thresholds.PART_VALUES", 200_000)
     frame, peaks = panel(10_000, 4, 30).assign(worker=lambda f: f.worker % 50), []
     for k in range(24):
         frame.to_parquet(tmp_path / f"{k}.parquet")

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import fastreg
-from fastreg._estimators import solving
 from oracle import Exact, ExactElastic
 from samples import fit_chunks, problem, python_peak
 
@@ -17,7 +16,7 @@ from samples import fit_chunks, problem, python_peak
 @pytest.fixture(autouse=True)
 def _wide_from_the_start(monkeypatch):
     """So that the exact solver can keep up."""
-    monkeypatch.setattr(solving, "CHEAP_FEATURES", 0)
+    monkeypatch.setattr("fastreg._base.thresholds.CHEAP_FEATURES", 0)
 
 
 def messages(call):

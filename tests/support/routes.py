@@ -17,9 +17,9 @@ class Route(NamedTuple):
     thresholds: dict = {}  # noqa: RUF012
 
 
-NOT_SMALL = {"_moments.summing.FREE_PRECISION": 0}
+NOT_SMALL = {"_base.thresholds.FREE_PRECISION": 0}
 WIDE = {"_estimators.solving.MAX_FEATURES": 0}
-NO_MATRIX = {**WIDE, "_estimators.solving.MAX_SPARSE_DUAL": 0}
+NO_MATRIX = {**WIDE, "_base.thresholds.MAX_SPARSE_DUAL": 0}
 
 ROUTES = {
     "small": Route("_estimators.linear.PackedFit"),
@@ -35,18 +35,18 @@ ROUTES = {
         },
     ),
     "sparse sums": Route("_moments.passes.sum_sparse"),
-    "sums by level": Route("_models.plain.sum_coded", {"_formula.design.MAX_WRITTEN_OUT": 0}),
-    "wide": Route("_solvers.direct.wide.solve_wide", {"_estimators.solving.CHEAP_FEATURES": 0}),
+    "sums by level": Route("_models.plain.sum_coded", {"_base.thresholds.MAX_WRITTEN_OUT": 0}),
+    "wide": Route("_solvers.direct.wide.solve_wide", {"_base.thresholds.CHEAP_FEATURES": 0}),
     "precise wide": Route(
         "_solvers.direct.wide_precise.solve_wide_precisely",
-        {"_estimators.solving.CHEAP_FEATURES": 0},
+        {"_base.thresholds.CHEAP_FEATURES": 0},
     ),
     "conjugate gradients": Route("_solvers.iterative.conjugate.conjugate_gradients", NO_MATRIX),
     "active set": Route("_estimators.solving.solve_elastic"),
     "working set": Route("_solvers.penalised.working_set.solve_elastic", WIDE),
     "proximal steps": Route(
         "_solvers.penalised.working_set.solve_proximally",
-        {**WIDE, "_solvers.penalised.working_set.MAX_ACTIVE": -1},
+        {**WIDE, "_base.thresholds.MAX_ACTIVE": -1},
     ),
     "descent": Route("_estimators.gradient_descent.Descent"),
     "groups": Route("_groups.by_group.fit_each_group"),
@@ -60,7 +60,7 @@ ROUTES = {
     "effects with a factor": Route(
         "_effects.absorbing._is_slow",
         {
-            "_effects.absorbing.FEW_LEVELS": 0,
+            "_base.thresholds.FEW_LEVELS": 0,
             "_effects.absorbing._is_slow": lambda *_: True,
         },
     ),

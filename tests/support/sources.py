@@ -8,9 +8,9 @@ KINDS = ["frame", "csv", "parquet", "stream", "dask"]
 
 def in_small_parts(monkeypatch):
     """Make even a small table stream in several parts."""
-    monkeypatch.setattr("fastreg._io.spool.PART_VALUES", 500)
-    monkeypatch.setattr("fastreg._io.file_data.HELD_VALUES", 100)
-    monkeypatch.setattr("fastreg._io.file_data.JOINED_VALUES", 100)
+    monkeypatch.setattr("fastreg._base.thresholds.PART_VALUES", 500)
+    monkeypatch.setattr("fastreg._base.thresholds.HELD_VALUES", 100)
+    monkeypatch.setattr("fastreg._base.thresholds.JOINED_VALUES", 100)
 
 
 def source_of(kind, frame, folder):

@@ -263,7 +263,7 @@ def test_a_table_is_read_back_however_it_is_written(
         "sep": sep if sep == "¦" else None,
     }
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text_file, "CHUNK_BYTES", size)
+        patch.setattr("fastreg._base.thresholds.TEXT_CHUNK_BYTES", size)
         patch.setattr(text_file, "HEAD_BYTES", 600)
         model = fit_table(path, "price", **options)
     assert model.summary().n_obs == 60

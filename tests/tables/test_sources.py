@@ -128,7 +128,7 @@ def test_an_arrow_table_is_read_where_it_lies(held, monkeypatch):
 def test_nothing_is_left_after_sigterm(tmp_path):
     code = """
 import os, signal, pyarrow as pa, fastreg, fastreg._io.spool
-fastreg._io.spool.PART_VALUES = 30
+fastreg._base.thresholds.PART_VALUES = 30
 batch = pa.record_batch({"y": [1.0] * 10, "g": list(range(10))})
 def batches():
     yield from [batch] * 9

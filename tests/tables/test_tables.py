@@ -14,7 +14,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastreg
 from fastreg import fit_table
-from fastreg._io.formats import text_file
 from samples import houses, write
 
 pytestmark = pytest.mark.unsanitized
@@ -95,7 +94,7 @@ def test_columns_match_by_name_across_files(tmp_path):
 
 
 def test_many_batches_and_late_surprises(tmp_path, monkeypatch):
-    monkeypatch.setattr(text_file, "CHUNK_BYTES", 1 << 16)
+    monkeypatch.setattr("fastreg._base.thresholds.TEXT_CHUNK_BYTES", 1 << 16)
     frame = houses(40_000).astype({"rooms": object})
     frame.loc[39_000, "rooms"], frame.loc[39_500, "town"] = 2.6, "Aldburg"
     model = fit_table(write(tmp_path, frame.to_csv(index=False)), "price")

@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import csv
 
+from fastreg._base import thresholds
 from fastreg._io.cells.patterns import is_number
 from fastreg._io.column_names import Wanted
 from fastreg._io.footers import stands_out
@@ -21,9 +22,6 @@ from fastreg._io.formats.table import Chunk, Table
 from fastreg._io.formats.text_bytes import after_lines, text_blocks, too_long
 from fastreg._io.read_options import ReadOptions, tidy
 
-# Arrow's threads share a chunk in blocks.
-CHUNK_BYTES = 1 << 23
-BLOCK_BYTES = 1 << 20
 HEAD_BYTES = 1 << 18
 # A head is extended to this many lines, so that even a very wide table shows some rows.
 HEAD_LINES = 8
@@ -95,7 +93,9 @@ class TextFile(Table):
         """Yield runs of whole rows, and whether a cell in each spans lines."""
         rest = b""
         is_noted = self.is_sheet
-        for block in after_lines(self._blocks(CHUNK_BYTES), self.lines_above, self.label):
+        for block in after_lines(
+            self._blocks(thresholds.TEXT_CHUNK_BYTES), self.lines_above, self.label
+        ):
             end, spanning = self.dialect.whole_rows(text := rest + block)
             if spanning is not None and not is_noted:
                 start = text[spanning : spanning + 30].decode(errors="replace")
@@ -121,8 +121,10 @@ class TextFile(Table):
         types = {
             str(j): pa.float64() if j in numeric else pa.string() for j in [*places, *spare] or [0]
         }
-        is_large = len(text) > BLOCK_BYTES and self.reading.kernels().threads > 1
-        block_size = max(BLOCK_BYTES, 1024 * self.width) if is_large else len(text) + 1
+        is_large = len(text) > thresholds.TEXT_BLOCK_BYTES and self.reading.kernels().threads > 1
+        block_size = (
+            max(thresholds.TEXT_BLOCK_BYTES, 1024 * self.width) if is_large else len(text) + 1
+        )
         try:
             table = csv.read_csv(
                 pa.BufferReader(text),

@@ -8,17 +8,15 @@ from typing import Any
 
 import pyarrow as pa
 
+from fastreg._base import thresholds
 from fastreg._inputs.arrow_columns import is_bytes, is_scalar_extension, is_text, orders_in
 from fastreg._inputs.columns import CATEGORY, DATE, FLAG, NUMBER, Order
 from fastreg._io.formats.table import OTHER, SAMPLE_ROWS, SCALAR, SPAN, Chunk, Table
 from fastreg._io.read_options import ReadOptions, tidy
 
-# A chunk should stay in cache between its checks and its sums, yet outweigh their fixed costs.
-CHUNK_CELLS = 1 << 20
-
 
 def chunk_rows(width: int) -> int:
-    return min(max(CHUNK_CELLS // max(width, 1), 2048), 1 << 17)
+    return min(max(thresholds.CHUNK_CELLS // max(width, 1), 2048), 1 << 17)
 
 
 def stored_kind_of(kind: Any) -> str | None:

@@ -4,11 +4,9 @@ import math
 
 import numpy as np
 
+from fastreg._base import thresholds
 from fastreg._base.types import Array, Floats
 from fastreg._solvers.iterative.curvature import eigenvalue_range
-
-# Up to this size, NumPy's general routines are the quickest.
-SMALL_SIZE = 100
 
 
 def inverse_root(matrix: Floats) -> Floats:
@@ -18,7 +16,7 @@ def inverse_root(matrix: Floats) -> Floats:
 
 def _invert_lower(lower: Array) -> Floats:
     """Invert by halves. SciPy's triangular inverse would wake the threads of a second BLAS."""
-    if len(lower) <= SMALL_SIZE:
+    if len(lower) <= thresholds.SMALL_MATRIX:
         return np.tril(np.linalg.inv(lower))
     half = len(lower) // 2
     inverse = np.zeros_like(lower)
@@ -32,7 +30,7 @@ def largest_eigenvalue(matrix: Floats) -> float:
     """Return it to about six digits, by Lanczos's method if the matrix is large."""
     if not np.isfinite(matrix).all():
         return math.inf
-    if len(matrix) > 2 * SMALL_SIZE:
+    if len(matrix) > 2 * thresholds.SMALL_MATRIX:
         earlier = 0.0
         for steps in (20, 30, 60, 90):
             largest = eigenvalue_range(matrix.__matmul__, len(matrix), steps)[1]

@@ -10,6 +10,7 @@ import numpy as np
 
 from fastreg._backends.problems import Solution
 from fastreg._backends.sums import PROMISE, Sums
+from fastreg._base import thresholds
 from fastreg._base.twofold import EPSILON, Twofold
 from fastreg._base.types import Array, Floats
 from fastreg._base.units import Units
@@ -17,8 +18,6 @@ from fastreg._inputs.argument import Argument, Pieces
 from fastreg._inputs.rows import Rows
 from fastreg._solvers.iterative.operator import Operator
 
-# Values of Z at a time: enough for BLAS's full rate, and few enough to stay in cache.
-CHUNK_VALUES = 1 << 20
 # A column is unique if the rows fix it alone, and so its leverage among the columns is 1.
 # float64 cannot tell whether one above this is.
 FULL_LEVERAGE = 1 - 1e-6
@@ -51,7 +50,7 @@ def _columns_of(part: Any, chosen: slice) -> Any:
 
 
 def column_chunks(rows: Rows) -> Iterator[tuple[slice, Argument]]:
-    step = max(CHUNK_VALUES // rows.count, 256)
+    step = max(thresholds.WIDE_CHUNK_VALUES // rows.count, 256)
     parts = rows.X.parts
     for start in range(0, rows.features, step):
         chosen = slice(start, min(start + step, rows.features))

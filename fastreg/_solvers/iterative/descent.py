@@ -10,6 +10,7 @@ from fastreg._backends.blocks import Block, Blocks, SparseBlock
 from fastreg._backends.problems import Outcome, Plan, Position
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
+from fastreg._base import thresholds
 from fastreg._base.twofold import EPSILON, Twofold
 from fastreg._base.types import Floats
 from fastreg._inputs.rows import Rows
@@ -18,9 +19,6 @@ from fastreg._solvers.iterative.curvature import eigenvalue_range
 from fastreg._solvers.iterative.minimum import Minimum, allowed_distance
 from fastreg._solvers.iterative.operator import Operator
 
-# Histories are allocated a batch at a time, so that a huge max_iter costs nothing until it is used.
-BATCH_STEPS = 1 << 16
-BATCH_PATH_VALUES = 1 << 22
 # After this many Lanczos steps the largest eigenvalue is known to well within the margin between
 # MAX_RATE and 2, which is where descent turns unstable.
 CURVATURE_STEPS = 16
@@ -189,7 +187,11 @@ class Descent:
             self._rate(),
             self._threshold(position),
         )
-        limit = max(BATCH_PATH_VALUES // (n + 1), 1) if settings.record_path else BATCH_STEPS
+        limit = (
+            max(thresholds.BATCH_PATH_VALUES // (n + 1), 1)
+            if settings.record_path
+            else thresholds.BATCH_STEPS
+        )
         data = self._data()
         done = 0
         units = self.sums.units
@@ -203,7 +205,9 @@ class Descent:
             report(done + latest, float(units.cost_out(costs[latest])))
 
         while True:
-            costs = np.full(min(settings.max_steps - done, limit, BATCH_STEPS) + 1, np.nan)
+            costs = np.full(
+                min(settings.max_steps - done, limit, thresholds.BATCH_STEPS) + 1, np.nan
+            )
             path = np.empty((len(costs), n + 1)) if settings.record_path else None
             steps, outcome = self.backend.descend(
                 data, plan, position, costs, path, poll if report else None

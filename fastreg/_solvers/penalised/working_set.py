@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from fastreg._backends.sums import PROMISE, Sums
+from fastreg._base import thresholds
 from fastreg._base.twofold import ROUNDOFF
 from fastreg._base.types import Array, Floats
 from fastreg._base.units import Units
@@ -21,11 +22,8 @@ from fastreg._solvers.iterative.operator import Operator
 from fastreg._solvers.penalised.elastic import PathSolution, Penalty, solve_elastic
 from fastreg._solvers.penalised.proximal import solve_proximally
 
-BATCH_ALPHAS = 10
 # Beside the active columns, the set takes as many again of the likeliest, and at least this many.
 CANDIDATES = 128
-# With more active slopes than this, a factor costs more than iterating on all the columns.
-MAX_ACTIVE = 3000
 # BLAS's products of standardized columns, which are summed in short runs and err at random.
 PRODUCT_ERROR = 4 * ROUNDOFF
 # A gradient within this share of its terms of the penalty could lie on either side of it.
@@ -94,8 +92,8 @@ def solve_on_working_set(
     scores = strength_of(columns.negative_gradient(np.arange(1), np.zeros((1, 1)))[0])
     while done < len(alphas):
         active = np.flatnonzero(start)
-        batch = alphas[done : done + BATCH_ALPHAS]
-        if len(active) > MAX_ACTIVE or len(extra) > 2 * MAX_ACTIVE:
+        batch = alphas[done : done + thresholds.BATCH_ALPHAS]
+        if len(active) > thresholds.MAX_ACTIVE or len(extra) > 2 * thresholds.MAX_ACTIVE:
             start, steps[done], error = solve_proximally(operator, target, penalty, batch[0], start)
             slopes[done] = start
             done = done + 1
