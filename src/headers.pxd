@@ -33,6 +33,16 @@ cdef extern from "simd/vec.h" nogil:
     void prefetch_soon(const void* address)
 
 
+cdef extern from "simd/singles.h" nogil:
+    ctypedef float singles
+    enum:
+        SINGLE_LANES
+    singles splat_single(float value)
+    singles load_singles(const float* source)
+    singles muladd_singles(singles a, singles b, singles c)
+    void add_widened(double* totals, singles a)
+
+
 cdef extern from "simd/halves.h" nogil:
     float from_float16(uint16_t bits)
     float from_bfloat16(uint16_t bits)

@@ -10,6 +10,7 @@ from fastreg._backends.kernel_modules import view_of
 from fastreg._backends.native_effects import NativeEffects
 from fastreg._backends.native_groups import NativeGroups
 from fastreg._backends.problems import (
+    Cholesky,
     ElasticPath,
     ElasticProblem,
     Outcome,
@@ -18,19 +19,24 @@ from fastreg._backends.problems import (
     ScoreModel,
     ScoreSums,
     Solution,
-    Verdict,
-    WeakColumns,
 )
-from fastreg._backends.sums import FAST_ERROR, PRECISE_ERROR, SmallFit, Sums
+from fastreg._backends.sums import FAST_ERROR, PRECISE_ERROR, PROMISE, SINGLE_ERROR, SmallFit, Sums
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
 
-HALF_EPSILON = 2.0**-10
+CACHE_LINE = 64
 
 
 def _blank_arrays(width: int, crossed: int) -> tuple[Floats, Floats, Floats]:
     """Return zeros for the means, the squares and the cross-products."""
     return np.zeros((2, width)), np.zeros((2, width)), np.zeros((2, width, crossed))
+
+
+def _on_cache_lines(shape: tuple[int, int]) -> Floats:
+    size = shape[0] * shape[1]
+    memory = np.empty(size + CACHE_LINE // 8)
+    start = -memory.ctypes.data % CACHE_LINE // 8
+    return memory[start : start + size].reshape(shape)
 
 
 def _contiguous_rows(matrix: Twofold) -> Floats:
@@ -42,16 +48,30 @@ class Native(NativeGroups, NativeEffects):
     name = "native"
 
     def sums(
-        self, block: Block, crossed: int, shift: Floats | None, precise: bool
+        self,
+        block: Block,
+        crossed: int,
+        shift: Floats | None,
+        precise: bool,
+        lower: Floats | None = None,
     ) -> tuple[Sums, Floats]:
         width = block.features + block.targets
         out = _blank_arrays(width, crossed)
         about_shift = np.zeros(width)
         n_rows, weight = self._kernels.sum_block(
-            self._view(block), shift, precise, self.threads, *out, about_shift
+            self._view(block), shift, precise, lower, self.threads, *out, about_shift
         )
         error = about_shift * (PRECISE_ERROR if precise else FAST_ERROR)
         return Sums(n_rows, weight, *out, error, np.array(block.epsilon), block.units), about_shift
+
+    def single_sums(self, block: Block, n_rows: int, weight: float) -> tuple[Sums, Floats]:
+        width = block.features + block.targets
+        out = _blank_arrays(width, block.features)
+        about_shift = np.zeros(width)
+        self._kernels.sum_singles(self._view(block), self.threads, *out, about_shift)
+        error = about_shift * SINGLE_ERROR
+        epsilon = np.array(block.epsilon)
+        return Sums(n_rows, (weight, 0.0), *out, error, epsilon, block.units), about_shift
 
     def merge(self, first: Sums, second: Sums) -> Sums:
         out = _blank_arrays(*first.cross.shape[1:])
@@ -106,37 +126,39 @@ class Native(NativeGroups, NativeEffects):
     def centre(self, block: Block, mean: Floats, centred_out: Floats) -> None:
         self._kernels.centre_block(self._view(block), mean, self.threads, centred_out)
 
-    def _solve_coarse(self, sums: Sums, max_rank: int) -> Solution | None:
-        """Solve for 16-bit columns, which the kernel takes for weak, if they are far from
-        dependent.
-        """
+    def factor(self, sums: Sums, ridge: Floats | None, least: float) -> Cholesky | None:
         n = sums.features
-        if sums.epsilon[:n].max(initial=0) < HALF_EPSILON or not sums.varies()[:n].all():
-            return None
-        found = self.solve(sums._replace(epsilon=np.zeros_like(sums.epsilon)), None, max_rank, True)
-        coarseness = (sums.rounding()[:n] ** 2 / sums.squares[0, :n]).sum()
-        if isinstance(found, Solution) and found.rank == n and found.smallest >= 4 * coarseness:
-            return found
-        return None
+        lower = _on_cache_lines(self._kernels.factor_shape(n))
+        factor = Cholesky(lower, np.empty(n), np.empty(n), 0.0)
+        smallest = self._kernels.factor_sums(sums, ridge, least, self.threads, factor)
+        return None if smallest is None else factor._replace(smallest=smallest)
+
+    def substitute(self, factor: Cholesky, right: Floats) -> Floats:
+        solved = np.zeros((2, *right.shape))
+        self._kernels.substitute_rows(factor, np.ascontiguousarray(right), self.threads, solved)
+        return solved[0]
 
     def solve(
-        self, sums: Sums, ridge: Floats | None, max_rank: int, stop_at_weak: bool = False
-    ) -> Solution | WeakColumns | None:
-        if ridge is None and (found := self._solve_coarse(sums, max_rank)):
-            return found
+        self,
+        sums: Sums,
+        ridge: Floats | None,
+        max_rank: int,
+        tolerance: float = PROMISE,
+        given: Cholesky | None = None,
+    ) -> Solution | None:
         _, width, n = sums.cross.shape
         theta = np.empty((width - n, n + 1))
         rss = np.empty(width - n)
-        marks = np.empty((2, n), np.uint8)
-        verdict, rank, smallest, error, sensitivity, regressions = self._kernels.solve(
-            sums, ridge, max_rank, stop_at_weak, self.threads, theta, rss, marks
+        marks = np.empty(n, np.uint8)
+        found = self._kernels.solve(
+            sums, ridge, max_rank, tolerance, given, self.threads, theta, rss, marks
         )
-        if verdict == Verdict.SOLVED:
-            non_unique = marks[1].nonzero()[0].tolist() if rank < n else []
-            return Solution(theta, rss, rank, non_unique, error, smallest, sensitivity)
-        if verdict == Verdict.TOO_HARD:
+        if found is None:
             return None
-        return WeakColumns(marks[0].nonzero()[0], np.frombuffer(regressions).reshape(-1, n), error)
+        rank, *estimates = found
+        return Solution(
+            theta, rss, rank, marks.nonzero()[0].tolist() if rank < n else [], *estimates
+        )
 
     def fit_small(self, block: Block) -> SmallFit | None:
         n = block.features
@@ -149,9 +171,15 @@ class Native(NativeGroups, NativeEffects):
         rank, error, non_unique = found
         return SmallFit(theta, rank, error, non_unique, block.n_rows, block.epsilon, packed)
 
-    def combination_sums(self, block: Block, shift: Floats, factors: Floats) -> Floats:
-        sums = np.empty((len(factors), len(shift) + 1 + len(factors)))
-        self._kernels.combination_sums(self._view(block), shift, factors, self.threads, sums)
+    def combination_sums(
+        self, blocks: Iterable[Block], shift: Floats, factors: Floats, norms: Floats, exact: int
+    ) -> Twofold:
+        sums = Twofold.zeros(*factors.shape)
+        for block in blocks:
+            view = self._view(block)
+            self._kernels.combination_sums(
+                view, shift, factors, norms, exact, self.threads, sums.parts
+            )
         return sums
 
     def inner(self, a: Twofold, b: Twofold) -> Twofold:

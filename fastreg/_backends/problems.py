@@ -70,7 +70,7 @@ class ElasticProblem(NamedTuple):
     right_size: float  # the root of the target's squares
     l1: Floats
     l2: Floats
-    rounding: Floats  # Columns that differ by no more than this are dependent.
+    rounding: Floats  # Each column's resolution.
     positive: bool
     max_steps: int  # for each strength
     tol: float  # Coordinate descent may hand over once no standardized slope moves by more.
@@ -83,10 +83,17 @@ class ElasticPath(NamedTuple):
     steps: Array
 
 
-class Verdict(IntEnum):
-    SOLVED = 0
-    HAS_WEAK_COLUMNS = 1
-    TOO_HARD = 2  # Most columns are weak, or a relation among them is in doubt.
+class Cholesky(NamedTuple):
+    """L Lᵀ is the correlation matrix of the strong columns, in float64."""
+
+    lower: Floats  # It may be padded.
+    scale: Floats  # 1 / √diagonal
+    reciprocal: Floats  # of L's diagonal; zero for a weak or a constant column
+    smallest: float  # eigenvalue
+
+    def weak(self, diagonal: Floats) -> Array:
+        """Return the columns that vary, but that the others explain too nearly to be factored."""
+        return np.flatnonzero((self.reciprocal == 0) & (diagonal > 0))
 
 
 class Solution(NamedTuple):
@@ -99,11 +106,3 @@ class Solution(NamedTuple):
     error: float  # estimated, on the scale of the accuracy promise
     smallest: float  # eigenvalue of the correlations of the columns in the fit; 0 if unknown
     sensitivity: float = 0.0  # the weak columns' share of the error, for each √error in the sums
-
-
-class WeakColumns(NamedTuple):
-    """Features that the others explain too nearly for float64 sums."""
-
-    columns: Array
-    regressions: Floats  # on the other features: a row for each of these, and for each target
-    error: float  # that the other features' sums would leave by themselves

@@ -12,6 +12,7 @@ from fastreg._backends.groupings import (
     Windows,
 )
 from fastreg._backends.problems import (
+    Cholesky,
     ElasticPath,
     ElasticProblem,
     Outcome,
@@ -20,10 +21,9 @@ from fastreg._backends.problems import (
     ScoreModel,
     ScoreSums,
     Solution,
-    WeakColumns,
 )
 from fastreg._backends.projections import Basis, Projections
-from fastreg._backends.sums import SmallFit, Sums
+from fastreg._backends.sums import PROMISE, SmallFit, Sums
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
 
@@ -39,10 +39,21 @@ class Backend(Protocol):
     threads: int
 
     def sums(
-        self, block: Block, crossed: int, shift: Floats | None, precise: bool
+        self,
+        block: Block,
+        crossed: int,
+        shift: Floats | None,
+        precise: bool,
+        lower: Floats | None = None,
     ) -> tuple[Sums, Floats]:
         """Sum about `shift`, or one chosen from the data, with cross-products for the first
-        `crossed` columns. The squares about the shift come too."""
+        `crossed` columns. The squares about the shift come too.
+
+        With a unit triangle `lower`, the features are shift + L⁻¹(x − shift), in float64.
+        """
+
+    def single_sums(self, block: Block, n_rows: int, weight: float) -> tuple[Sums, Floats]:
+        """Sum likewise, with products in float32. The count and weight of the rows are known."""
 
     def merge(self, first: Sums, second: Sums) -> Sums: ...
 
@@ -74,19 +85,34 @@ class Backend(Protocol):
     def centre(self, block: Block, mean: Floats, centred_out: Floats) -> None:
         """Write the features less a double-double mean, rounded once."""
 
+    def factor(self, sums: Sums, ridge: Floats | None, least: float) -> Cholesky | None:
+        """Factor the sums with `ridge` on their diagonal, without the columns that would bring an
+        eigenvalue below `least`. Return None if no such columns are found."""
+
+    def substitute(self, factor: Cholesky, right: Floats) -> Floats:
+        """Return each row times the inverse of the strong columns' matrix, in float64."""
+
     def solve(
-        self, sums: Sums, ridge: Floats | None, max_rank: int, stop_at_weak: bool = False
-    ) -> Solution | WeakColumns | None:
-        """Solve the normal equation with `ridge` on its diagonal. Return None if too hard for a
-        float64 factor with a few weak columns."""
+        self,
+        sums: Sums,
+        ridge: Floats | None,
+        max_rank: int,
+        tolerance: float = PROMISE,
+        given: Cholesky | None = None,
+    ) -> Solution | None:
+        """Solve the normal equation, with a factor that is given or whose sums are good to
+        `tolerance`. Return None if that leaves too many weak columns, or a relation in doubt."""
 
     def fit_small(self, block: Block) -> SmallFit | None:
         """Return precise sums and their solution, with an intercept; or None, to leave it to the
         general path."""
 
-    def combination_sums(self, block: Block, shift: Floats, factors: Floats) -> Floats:
-        """Return Σ w E [z, 1, E] for each row of `factors`, where z = columns − shift, and E =
-        factors·z is exact until it is rounded once."""
+    def combination_sums(
+        self, blocks: Iterable[Block], shift: Floats, factors: Floats, norms: Floats, exact: int
+    ) -> Twofold:
+        """Return Σ w E z for each row of `factors`, where z = [columns − shift, 1] and E =
+        factors·z. `norms` are √Σwz², and each shift must subtract exactly. After the first
+        `exact` rows, float64 will do."""
 
     def inner(self, a: Twofold, b: Twofold) -> Twofold:
         """Return A Bᵀ."""

@@ -15,8 +15,39 @@ from fastreg._base.units import Units
 # than about a hundred terms. These cover the worst case found: a few rows, repeated many times.
 FAST_ERROR = 32 * ROUNDOFF
 PRECISE_ERROR = 64 * ROUNDOFF**2
+SINGLE_ERROR = 32 * 2.0**-24
 # The error allowed in a standardized slope, as a share of sd(y) or of the largest such slope.
 PROMISE = 1e-9
+# The same for a classical variance, or a Wald statistic, as a share of itself.
+STATISTICS_PROMISE = 1e-6
+# Columns are computed in at least this precision. Those that were computed together, as shares of
+# a total are, may have one rounding in common, as far as so many standard deviations from zero.
+ARITHMETIC_EPSILON = 2.0**-23
+SHARED_OFFSET = 16
+
+
+class KeptSolution(NamedTuple):
+    """A solve that was made while reading, and the very `cross` that it holds for."""
+
+    cross: Floats
+    alpha: float
+    fit_intercept: bool
+    solution: Solution
+
+
+class Anchor(NamedTuple):
+    """Where rough sums were made exact. A fit of them errs in proportion to its distance from it.
+
+    It is in the caller's units.
+    """
+
+    theta: Floats  # a row for each target
+    sizes: Floats  # They standardize the slopes.
+    gain: float  # the error of a standardized slope, for a move of length 1
+    share: float  # the true error of the sums, as a share of the squares
+    # The gain holds for a ridge of at least this alpha, and with an intercept only if this has one.
+    alpha: float
+    fit_intercept: bool
 
 
 class Sums(NamedTuple):
@@ -33,8 +64,8 @@ class Sums(NamedTuple):
     error: Floats  # (p,): cross[i, j] is off by at most about √(error[i]·error[j])
     epsilon: Floats  # (p,) of each column's stored type
     units: Units
-    # A solve that was made while reading, and the very `cross` that it holds for.
-    solved: tuple[Floats, Solution] | None = None
+    solved: KeptSolution | None = None
+    anchor: Anchor | None = None  # With one, `error` is only what is left at the anchor.
 
     @property
     def features(self) -> int:
@@ -44,6 +75,45 @@ class Sums(NamedTuple):
     def rounding(self) -> Floats:
         """Return ε‖x‖ for each column: how far storing its values may have moved it."""
         return self.epsilon * np.sqrt(abs(self.squares[0]) + self.weight[0] * self.mean[0] ** 2)
+
+    def resolution(self) -> Floats:
+        """Return a t for which rounding may have moved any combination Xv by ‖v∘t‖.
+
+        The roundings of storing add in squares. Those that columns share may add in size.
+        """
+        size = np.sqrt(abs(self.squares[0]) + self.weight[0] * self.mean[0] ** 2)
+        near = np.minimum(size, SHARED_OFFSET * np.sqrt(abs(self.squares[0])))
+        shared = np.minimum(self.epsilon, ARITHMETIC_EPSILON) * near
+        return np.maximum(self.epsilon * size, len(self.units.features) ** 0.5 * shared)
+
+    def as_rough(self) -> Sums:
+        """Return the sums with the error that they had before anything was restored in them."""
+        share = self.anchor.share if self.anchor else FAST_ERROR
+        error = np.maximum(self.error, share * abs(self.squares[0]))
+        return self._replace(error=error, solved=None, anchor=None)
+
+    def unanchored(self) -> Sums:
+        """Return sums for a fit that their anchor, if they have one, says nothing of."""
+        return self.as_rough() if self.anchor else self
+
+    def error_from_anchor(self, theta: Floats, fit_intercept: bool) -> float:
+        """Return what the distance from any anchor adds to the error of some fits.
+
+        `theta` is in the caller's units. It has a row for each target, or for fits of the only one.
+        """
+        if self.anchor is None:
+            return 0.0
+        n = self.features
+        mean = self.mean[0]
+        own = self.spread() if fit_intercept else np.hypot(self.spread(), mean)
+        sizes = np.ldexp(self.anchor.sizes, -self.units.features)
+        moves = self.units.theta_in(theta - self.anchor.theta)
+        levels = moves[:, 0] + (moves[:, 1:] * mean[:n]).sum(axis=1)
+        lengths = np.hypot(levels, np.linalg.norm(moves[:, 1:] * sizes, axis=1))
+        slopes = abs(self.units.theta_in(theta)[:, 1:]) * own[:n]
+        scales = np.maximum(own[n:], slopes.max(axis=1))
+        growth = np.divide(own[:n], sizes, np.ones(n), where=sizes > 0).max()
+        return float(self.anchor.gain * growth * (lengths / np.where(scales > 0, scales, 1)).max())
 
     def differs(self) -> Array:
         """Return whether each column's stored values are not all one."""

@@ -43,6 +43,23 @@ HELD_VALUES = 1 << 21
 
 # Below about this many operations, double-double costs no more than checking whether it is needed.
 FREE_PRECISION = 1_000_000
+# Below this many, a precise read costs less than the fixed cost of refining.
+QUICK_PRECISION = 10_000_000
+# So many targets or weak columns are swept, however few the features are.
+FEW_SWEPT_COLUMNS = 4
+# With fewer features than this to each further weak column, a whitened read is the quicker.
+FEATURES_PER_WEAK_COLUMN = 16
+# From so many features a probe costs little, so every refinement measures the sums' error.
+PROBED_FEATURES = 100
+# Many targets are taken in batches, whose temporaries each have about this many values.
+TARGET_BATCH_VALUES = 1 << 19
+# The slopes of up to so many targets on wide sparse rows take a sweep each.
+SPARSE_SWEPT_TARGETS = 100
+# Up to so many rows to a feature, folds of many targets are scored from the rows' products.
+DUAL_ROWS_PER_FEATURE = 2
+# A ridge is summed in float32 from so many features, and so many of them to each target.
+SINGLE_FEATURES = 192
+SINGLE_FEATURES_PER_TARGET = 96
 # Entries of a double-double matrix to update at a time, which bounds the temporaries.
 BAND_VALUES = 1 << 15
 # Up to this many features, an n × n matrix is cheap however few the rows are.

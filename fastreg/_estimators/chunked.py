@@ -18,6 +18,7 @@ from fastreg._estimators.solving import (
 from fastreg._inputs.opening import to_source
 from fastreg._inputs.rows import NumberedSource
 from fastreg._inputs.schema import Schema
+from fastreg._moments.summing import Need
 
 
 class _Deferred:
@@ -50,6 +51,9 @@ class ChunkedEstimator(Estimator):
     def _objective(self, targets: int) -> Objective:
         raise NotImplementedError
 
+    def _need(self) -> Need:
+        return Need.REFINING
+
     def _attributes(self, solved: Solved, schema: Schema) -> Attributes:
         return coefficients(solved.theta, schema)
 
@@ -59,7 +63,7 @@ class ChunkedEstimator(Estimator):
 
     def _fit_source(self, source: NumberedSource) -> None:
         self._check_options()
-        problem = open_problem(source, self._options(), keeps_rows=True)
+        problem = open_problem(source, self._options(), keeps_rows=True, need=self._need())
         self._commit(problem.fit, self._solve(problem))
 
     def fit_moments(self, moments: Moments) -> Self:

@@ -18,9 +18,10 @@ from fastreg._estimators.paths import alpha_grid, require_one_target
 from fastreg._estimators.solving import Objective, OperatorProblem, Problem, SumsProblem
 from fastreg._exceptions import sklearn_class, warn
 from fastreg._inputs.rows import NumberedSource, Rows
-from fastreg._moments.summing import MAX_FEATURES, sum_columns, sum_rows
+from fastreg._moments.summing import MAX_FEATURES, SCORE_TOLERANCE, sum_columns, sum_rows
 from fastreg._progress import counting_bar
 from fastreg._solvers.iterative.operator import Operator
+from fastreg._solvers.penalised.cross_validation import NO_SPLIT
 from fastreg._solvers.penalised.elastic import Penalty
 from fastreg._solvers.predictions import Predictor, far_mean, predictions
 from fastreg._solvers.r_squared import rss_from_sums
@@ -44,7 +45,7 @@ def _wide_pairs(problem: OperatorProblem, splits: list[RowSplit]) -> Pairs:
 
 def _folded_pairs(fit: Fit, folded: Folded, backend: Backend) -> Pairs:
     for train, test in folded.splits:
-        yield SumsProblem(Fit(fit.options, fit.schema, train), backend), test
+        yield SumsProblem(Fit(fit.options, fit.schema, train), backend, None, SCORE_TOLERANCE), test
 
 
 def _mean_squared_errors(test: Sums | Rows, theta: Floats, backend: Backend) -> Floats:
@@ -147,7 +148,7 @@ class _ElasticCV(CrossValidated):
                 errors.append([_mean_squared_errors(test, path.theta, backend) for path in paths])
                 shortfalls += [path.error for path in paths if np.isnan(path.error)]
         if not errors:
-            raise ValueError("no split in cv has rows with weight on both of its sides")
+            raise ValueError(NO_SPLIT)
         warn_of_shortfall(sum(shortfalls), penalties[0])
         return np.moveaxis(np.array(errors), 0, 2)
 

@@ -64,12 +64,14 @@ def warn_of_shortfall(error: float, penalty: Penalty) -> None:
     warn_of_inaccuracy(error)
 
 
-def warn_of_inaccuracy(error: float) -> None:
+def warn_of_inaccuracy(error: float, rows_came_later: bool = False) -> None:
     if error > PROMISE:
+        remedy = "drop or combine the columns that are alike"
+        if rows_came_later:
+            remedy = "give every chunk to partial_fit, the first one too, or fit them all at once"
         warn(
             "the columns of X are so nearly dependent that the slopes may have only "
-            f"{correct_digits(error)} correct digits; drop or combine the columns "
-            "that are alike",
+            f"{correct_digits(error)} correct digits; {remedy}",
             AccuracyWarning,
         )
 

@@ -18,7 +18,7 @@ from fastreg._inputs.opening import to_source
 from fastreg._inputs.rows import NumberedSource, Rows
 from fastreg._inputs.schema import Schema
 from fastreg._moments.algebra import merge_all
-from fastreg._moments.summing import sum_rows
+from fastreg._moments.summing import Need, is_summed_precisely, sum_rows
 from fastreg._solvers.penalised.cross_validation import (
     contiguous_folds,
     leave_each_out,
@@ -163,8 +163,10 @@ class CrossValidated(Estimator):
         """Return each split's sums. Folds that partition the rows take one read in all."""
         backend = self._backend()
         reader = source.backend(self.backend, self.n_jobs)
+        # The last fit is refined against rows in memory, and is made from these sums otherwise.
+        need = Need.SCORING if isinstance(source, Rows) else Need.MERGING
         if splits is None:
-            read = partial(read_part, backend=reader)
+            read = partial(read_part, backend=reader, need=need)
             merge = partial(join, backend=reader)
             folds = source.reduce_ranges(read, merge, self._cut)
             folds = [fold for fold in folds if fold._sums] or folds
@@ -172,17 +174,15 @@ class CrossValidated(Estimator):
         assert isinstance(source, Rows)
         schema = Schema.of(source)
         tests = [test for _, test in splits]
+
+        def sums_of(chosen: Array) -> Sums:
+            return sum_rows(source.select(chosen), backend, need)
+
         if all(_is_partition(parts, source.count) for parts in (tests, *splits)):
-            return _from_folds(
-                schema, [sum_rows(source.select(test), backend) for test in tests], backend
-            )
-        pairs = (
-            (sum_rows(source.select(a), backend), sum_rows(source.select(b), backend))
-            for a, b in splits
-        )
-        return Folded(
-            schema, require_weight(sum_rows(source, backend)), weighted_splits(pairs), len(splits)
-        )
+            return _from_folds(schema, list(map(sums_of, tests)), backend)
+        pairs = ((sums_of(train), sums_of(test)) for train, test in splits)
+        whole = require_weight(sum_rows(source, backend, Need.REFINING))
+        return Folded(schema, whole, weighted_splits(pairs), len(splits))
 
     def _open_with_folds(
         self, source: NumberedSource, splits: list[RowSplit] | None
@@ -192,7 +192,11 @@ class CrossValidated(Estimator):
 
         def read_sums() -> tuple[Schema, Sums]:
             folded.append(self._fold(source, splits))
-            return folded[0].schema, folded[0].whole
+            whole = folded[0].whole
+            if isinstance(source, Rows) and not is_summed_precisely(source):
+                # Whatever was restored in the folds was good enough only to score them.
+                whole = whole.as_rough()
+            return folded[0].schema, whole
 
         problem = open_problem(source, self._options(), read_sums)
         return problem, folded[0] if folded else None

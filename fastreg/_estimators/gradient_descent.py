@@ -20,7 +20,7 @@ from fastreg._inputs.checks import to_theta
 from fastreg._inputs.opening import to_source
 from fastreg._inputs.rows import NumberedSource, Rows
 from fastreg._inputs.schema import Schema
-from fastreg._moments.summing import sum_columns, sum_rows
+from fastreg._moments.summing import Need, sum_columns, sum_rows
 from fastreg._progress import descent_bar
 from fastreg._solvers.iterative.descent import Descent, Run, Settings, sums_are_cheaper
 
@@ -241,7 +241,11 @@ class GradientDescent(Estimator):
         settings = self._with_start(settings, schema)
         if isinstance(precompute, str):
             precompute = sums_are_cheaper(source, settings.max_steps)
-        sums = require_weight((sum_rows if precompute else sum_columns)(source, backend))
+        if precompute:
+            sums = sum_rows(source, backend, Need.SOLVING if self.fit_intercept else Need.MERGING)
+        else:
+            sums = sum_columns(source, backend)
+        require_weight(sums)
         self._descend(schema, sums, source.in_units(sums.units), settings)
 
     def _descend(self, schema: Schema, sums: Sums, rows: Rows | None, settings: Settings) -> None:

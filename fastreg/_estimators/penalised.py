@@ -9,6 +9,7 @@ from fastreg._estimators.base import Attributes, coefficients
 from fastreg._estimators.chunked import ChunkedEstimator
 from fastreg._estimators.solving import Objective, Solved
 from fastreg._inputs.schema import Schema
+from fastreg._moments.summing import Need
 from fastreg._solvers.penalised.elastic import Penalty
 
 
@@ -82,6 +83,11 @@ class Ridge(ChunkedEstimator):
     def _check_options(self) -> None:
         super()._check_options()
         options.numbers("alpha", self.alpha)
+
+    def _need(self) -> Need:
+        alphas = options.numbers("alpha", self.alpha)
+        is_one_ridge = alphas.min() == alphas.max() > 0 and not self.positive
+        return Need.REFINING_RIDGE if is_one_ridge else Need.REFINING
 
     def _objective(self, targets: int) -> Objective:
         alphas = options.numbers("alpha", self.alpha)

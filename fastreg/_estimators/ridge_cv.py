@@ -5,14 +5,17 @@ from typing import Any
 import numpy as np
 
 from fastreg._backends.sums import Sums
-from fastreg._base import options
+from fastreg._base import options, thresholds
 from fastreg._base.text import correct_digits
 from fastreg._base.types import Floats
-from fastreg._estimators.base import coefficients
-from fastreg._estimators.folds import CrossValidated, RowSplit
+from fastreg._estimators.base import Attributes, coefficients, require_weight
+from fastreg._estimators.fitted import Fit
+from fastreg._estimators.folds import CrossValidated, Folded, RowSplit
 from fastreg._estimators.solving import (
     Objective,
     OperatorProblem,
+    Problem,
+    is_wide,
     needs_iterating,
     open_problem,
     read_precisely,
@@ -20,10 +23,12 @@ from fastreg._estimators.solving import (
 from fastreg._exceptions import AccuracyWarning, warn
 from fastreg._inputs.argument import Argument
 from fastreg._inputs.rows import NumberedSource, Rows
+from fastreg._inputs.schema import Schema
+from fastreg._moments.summing import SCORE_TOLERANCE, Need, sum_columns, sum_rows
 from fastreg._solvers.iterative.operator import Operator
 from fastreg._solvers.penalised.cross_validation import (
-    SCORE_TOLERANCE,
     default_grid,
+    dual_scores,
     iterated_scores,
     ridge_scores,
 )
@@ -108,35 +113,80 @@ class RidgeCV(CrossValidated):
 
     def _fit_splits(self, source: NumberedSource, splits: list[RowSplit] | None) -> None:
         self._check_options()
-        intercept = bool(self.fit_intercept)
-        backend = self._backend()
+        if isinstance(source, Rows) and not is_wide(source) and len(_tall_batches(source)) > 1:
+            self._fit_batches(source, splits)
+            return
+        problem, alphas, scores = self._scored(source, splits)
+        attributes = self._choice(alphas, scores, problem.fit.schema)
+        solved = problem.solve(Objective(np.resize(attributes["alpha_"], scores.shape[1])))
+        attributes |= coefficients(solved.theta, problem.fit.schema)
+        self._commit(problem.fit.without_sums(), attributes)
+
+    def _fit_batches(self, rows: Rows, splits: list[RowSplit] | None) -> None:
+        """Fit so many targets that the sums of them all, in every fold, would dwarf the data."""
+        sums = require_weight(sum_columns(rows, self._backend()))
+        fit = Fit(self._options(), Schema.of(rows), sums)
+        alphas = self._grid(sums)
+        scores = np.full((len(alphas), rows.targets), np.nan)
+        is_nearly_wide = rows.count <= thresholds.DUAL_ROWS_PER_FEATURE * rows.features
+        if is_nearly_wide and self.cv is not None and sums.units.are_plain:
+            operator = Operator(rows, sums, bool(self.fit_intercept), self._backend())
+            scores = dual_scores(operator, self._row_splits(rows, splits), alphas)
+        self._fill_scores(rows, splits, alphas, scores)
+        attributes = self._choice(alphas, scores, fit.schema)
+        best = np.resize(attributes["alpha_"], rows.targets)
+        theta = np.empty((rows.targets, rows.features + 1))
+        for batch in _tall_batches(rows):
+            problem = open_problem(rows.of_targets(batch), self._options())
+            theta[batch] = problem.solve(Objective(best[batch])).theta
+        self._commit(fit.without_sums(), attributes | coefficients(theta, fit.schema))
+
+    def _fill_scores(
+        self, rows: Rows, splits: list[RowSplit] | None, alphas: Floats, scores_out: Floats
+    ) -> None:
+        """Find each score that is NaN from sums, for a batch of targets at a time."""
+        for batch in _tall_batches(rows):
+            unknown = np.flatnonzero(np.isnan(scores_out[:, batch]).any(axis=1))
+            some = rows.of_targets(batch)
+            if len(unknown) and self.cv is None:
+                sums = sum_rows(some, self._backend(), Need.REFINING)
+                scores_out[unknown, batch] = -self._leave_one_out(some, sums, alphas[unknown])
+            elif len(unknown):
+                folded = self._fold(some, splits)
+                scores_out[unknown, batch] = self._fold_scores(folded, alphas[unknown])
+
+    def _scored(
+        self, source: NumberedSource, splits: list[RowSplit] | None
+    ) -> tuple[Problem, Floats, Floats]:
+        """Return the problem of all the rows, the grid, and each alpha's score for each target."""
         if self.cv is None:
             problem = open_problem(source, self._options())
             folded = None
         else:
             problem, folded = self._open_with_folds(source, splits)
-        fit = problem.fit
         alphas = self._grid(problem.sums)
         if isinstance(problem, OperatorProblem):
-            scores = self._wide_scores(problem.operator, splits, alphas)
-        elif folded is None:
-            scores = -self._leave_one_out(source, problem.sums, alphas)
-        else:
-            scores = np.mean(
-                [ridge_scores(*pair, alphas, intercept, backend) for pair in folded.splits], 0
-            )
-        is_plural = self.alpha_per_target and not fit.schema.flat_target
+            return problem, alphas, self._wide_scores(problem.operator, splits, alphas)
+        if folded is None:
+            return problem, alphas, -self._leave_one_out(source, problem.sums, alphas)
+        return problem, alphas, self._fold_scores(folded, alphas)
+
+    def _choice(self, alphas: Floats, scores: Floats, schema: Schema) -> Attributes:
+        is_plural = self.alpha_per_target and not schema.flat_target
         scores = scores if is_plural else scores.mean(axis=1)
         best = alphas[scores.argmax(axis=0)]
         _warn_at_the_edge(alphas, np.ravel(best).tolist())
-        solved = problem.solve(Objective(np.resize(best, fit.schema.targets)))
-        attributes = coefficients(solved.theta, fit.schema) | {
-            "alphas_": alphas,
-            "cv_scores_": scores,
-        }
+        attributes: Attributes = {"alphas_": alphas, "cv_scores_": scores}
         for name, value in (("alpha_", best), ("best_score_", scores.max(axis=0))):
             attributes[name] = value if is_plural else float(value)
-        self._commit(fit.without_sums(), attributes)
+        return attributes
+
+    def _fold_scores(self, folded: Folded, alphas: Floats) -> Floats:
+        intercept = bool(self.fit_intercept)
+        backend = self._backend()
+        return np.mean(
+            [ridge_scores(*pair, alphas, intercept, backend) for pair in folded.splits], 0
+        )
 
     def _leave_one_out(self, source: NumberedSource, sums: Sums, alphas: Floats) -> Floats:
         """Return the mean squared errors, in double-double where float64 does not reach."""
@@ -167,12 +217,17 @@ class RidgeCV(CrossValidated):
             return iterated_scores(operator, self._row_splits(rows, splits), alphas)
         if self.cv is None:
             return -_wide_leave_one_out(operator, alphas)
-        features = equivalent_features(operator)
-        rows = Rows(Argument("X", [features], [0.0] * features.shape[1], 2), rows.y, rows.weights)
-        pairs = self._fold(rows, splits).splits
-        return np.mean(
-            [ridge_scores(*p, alphas, operator.centred, operator.backend) for p in pairs], 0
-        )
+        scores = dual_scores(operator, self._row_splits(rows, splits), alphas)
+        if np.isnan(scores).any():
+            features = equivalent_features(operator)
+            X = Argument("X", [features], [0.0] * features.shape[1], 2)
+            self._fill_scores(Rows(X, rows.y, rows.weights), splits, alphas, scores)
+        return scores
+
+
+def _tall_batches(rows: Rows) -> list[slice]:
+    """Each batch sums and factors the features again, so it has at least as many targets."""
+    return rows.target_batches(4 * rows.features, rows.features)
 
 
 def _warn_at_the_edge(alphas: Floats, chosen: list[float]) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastreg._backends.sums import Sums
+from fastreg._backends.sums import Anchor, Sums
 from fastreg._base.units import Units
 from fastreg._inputs.schema import Schema
 from fastreg._storage.state import State, listed, shaped, typed
@@ -48,7 +48,23 @@ def sums_state(sums: Sums) -> State:
         "noise": sums.error,
         "epsilon": sums.epsilon,
         "exponents": None if sums.units.are_plain else np.r_[sums.units.columns, sums.units.weight],
+        "anchor": sums.anchor and sums.anchor._asdict(),
     }
+
+
+def _restore_anchor(state: State, schema: Schema) -> Anchor:
+    n = schema.features
+    gain, share, alpha = (
+        float(shaped("anchor", state[key], ())) for key in ("gain", "share", "alpha")
+    )
+    return Anchor(
+        shaped("anchor", state["theta"], (schema.targets, n + 1)),
+        shaped("anchor", state["sizes"], (n,)),
+        gain,
+        share,
+        alpha,
+        typed("anchor", state["fit_intercept"], bool),
+    )
 
 
 def restore_sums(state: State, schema: Schema) -> Sums:
@@ -72,6 +88,7 @@ def restore_sums(state: State, schema: Schema) -> Sums:
         error=shaped("noise", state["noise"], (p,)),
         epsilon=shaped("epsilon", state["epsilon"], (p,)),
         units=units,
+        anchor=_restore_anchor(anchor, schema) if (anchor := state.get("anchor")) else None,
     )
 
     if min(sums.error.min(), sums.epsilon.min()) < 0 or not _are_consistent(sums):

@@ -1,8 +1,7 @@
 """From what an estimator minimises to the solver that suits its rows, and to their warnings."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -26,11 +25,17 @@ from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
 from fastreg._inputs.source import Source
 from fastreg._moments.algebra import about_origin, of_targets
-from fastreg._moments.summing import MAX_FEATURES, Need, sum_columns, sum_rows
-from fastreg._solvers.direct.normal import solve, solve_ridge
+from fastreg._moments.refining import Goal
+from fastreg._moments.restoring import anchored_at
+from fastreg._moments.summing import MAX_FEATURES, Need, good_for, sum_columns, sum_rows
+from fastreg._solvers.direct.normal import solve, solve_ridge, with_valid_anchor
 from fastreg._solvers.iterative.operator import Operator
 from fastreg._solvers.penalised.elastic import PathSolution, Penalty, solve_elastic
 
+# Sums are anchored at a fit so many times, before they are given up for precise ones.
+MAX_ANCHORS = 3
+
+Found = TypeVar("Found", Solution, PathSolution)
 Report = Callable[[int], None] | None
 
 
@@ -87,10 +92,14 @@ def _from_solution(solution: Solution, fit: Fit, sums: Sums) -> Solved:
     )
 
 
-def _from_paths(found: list[PathSolution], penalty: Penalty, rank: int | None = None) -> Solved:
-    warn_of_shortfall(np.max([path.error for path in found]), penalty)
-    theta = np.vstack([path.theta for path in found])
-    return Solved(theta, rank, [int(path.steps[0]) for path in found])
+def _stacked(paths: list[PathSolution]) -> PathSolution:
+    theta, steps, errors = zip(*paths, strict=True)
+    return PathSolution(np.vstack(theta), np.concatenate(steps), float(np.max(errors)))
+
+
+def _from_paths(found: PathSolution, penalty: Penalty, rank: int | None = None) -> Solved:
+    warn_of_shortfall(found.error, penalty)
+    return Solved(found.theta, rank, found.steps.tolist())
 
 
 def needs_iterating(rows: Rows) -> bool:
@@ -99,28 +108,56 @@ def needs_iterating(rows: Rows) -> bool:
 
 
 class SumsProblem:
-    """Rows that have been reduced to their sums. `again` reads them anew, in double-double."""
+    """Rows that have been reduced to their sums.
 
-    def __init__(self, fit: Fit, backend: Backend, again: Callable[[], Sums] | None = None) -> None:
+    If their `source` is given, it is read again until a fit is within `tolerance`. Rows in memory
+    are refined against, so their sums may start rough.
+    """
+
+    def __init__(
+        self, fit: Fit, backend: Backend, source: Source | None = None, tolerance: float = PROMISE
+    ) -> None:
         self.fit = fit
         self.backend = backend
-        self.again = again
+        self.source = source
+        self.tolerance = tolerance
+        self.rows = source if isinstance(source, Rows) else None
+        self.is_rough = self.rows is not None
         self.fit_intercept = bool(fit.options["fit_intercept"])
 
     @property
     def sums(self) -> Sums:
         return self.fit.required_sums()
 
-    def _inside(self) -> Sums:
-        return self.sums if self.fit_intercept else about_origin(self.sums)
-
-    def _read_again_for(self, error: float) -> bool:
-        """Return whether the sums fell short of the promise, and are now more precise."""
-        if not (error > PROMISE and self.again):
+    def _refine(self, alpha: float) -> bool:
+        """Make rough sums good for a ridge of at least alpha. Return whether they were rough."""
+        if not (self.is_rough and self.rows):
             return False
-        self.fit.sums = self.again()
-        self.again = None
+        goal = Goal(alpha, self.fit_intercept or not alpha)
+        self.fit.sums = good_for(goal, self.rows, self.sums, self.backend)
+        self.is_rough = False
         return True
+
+    def _accurately(self, solver: Callable[[], Found], is_path: bool = False) -> Found:
+        """Solve, and solve again from better sums for as long as that falls short."""
+        found = solver()
+        if not found.error <= self.tolerance and self._refine(0.0):
+            found = solver()
+        for _ in range(MAX_ANCHORS):
+            anchor = self.sums.anchor
+            if is_path or not (anchor and self.rows and self.tolerance < found.error < 1):
+                break
+            self.fit.sums = anchored_at(
+                self.rows, self.sums, anchor, found.theta, self.fit_intercept, self.backend
+            )
+            found = solver()
+        if found.error > self.tolerance and self.source:
+            options = self.fit.options
+            reader = self.source.backend(options["backend"], options["n_jobs"])
+            self.fit.sums = read_precisely(self.source, reader)
+            self.source = self.rows = None
+            found = solver()
+        return found
 
     def covariances(self) -> Floats:
         """Return that of each feature with the first target, in the caller's units."""
@@ -131,12 +168,26 @@ class SumsProblem:
             values = values + sums.mean[0, :n] * sums.mean[0, n]
         return sums.units.features_out(values) * sums.units.targets_out(1.0)
 
+    def _paths(self, penalty: Penalty, alphas: dict[int, Floats]) -> PathSolution:
+        """Return the path of each of some targets, along its own alphas."""
+        sums = with_valid_anchor(self.sums, 0.0, self.fit_intercept)
+        inside = sums if self.fit_intercept else about_origin(sums)
+        # Refining costs less than a closer look at the error of rough sums.
+        tolerance = np.inf if self.is_rough else self.tolerance
+        found = _stacked(
+            [
+                solve_elastic(inside, target, penalty, own, self.backend, tolerance=tolerance)
+                for target, own in alphas.items()
+            ]
+        )
+        return found._replace(
+            error=found.error + sums.error_from_anchor(found.theta, self.fit_intercept)
+        )
+
     def path(
         self, target: int, penalty: Penalty, alphas: Floats, report: Report = None
     ) -> PathSolution:
-        found = solve_elastic(self._inside(), target, penalty, alphas, self.backend)
-        if self._read_again_for(found.error):
-            found = solve_elastic(self._inside(), target, penalty, alphas, self.backend)
+        found = self._accurately(lambda: self._paths(penalty, {target: alphas}), is_path=True)
         if report:
             report(len(alphas))
         return found
@@ -144,16 +195,20 @@ class SumsProblem:
     def solve(self, objective: Objective) -> Solved:
         if (ridges := objective.ridges(self.sums)) is None:
             return self._solve_elastic(objective)
-        solution = _ridge_solution(self.sums, ridges, self.fit_intercept, self.backend)
-        if self._read_again_for(solution.error):
-            solution = _ridge_solution(self.sums, ridges, self.fit_intercept, self.backend)
+        self._refine(float(ridges.min()))
+        solution = self._accurately(
+            lambda: _ridge_solution(self.sums, ridges, self.fit_intercept, self.backend)
+        )
         solved = _from_solution(solution, self.fit, self.sums)
-        warn_of_inaccuracy(solution.error)
+        warn_of_inaccuracy(solution.error, self.sums.anchor is not None)
         return solved
 
     def _solve_elastic(self, objective: Objective) -> Solved:
         alphas = objective.alphas(self.sums)
-        found = [self.path(k, objective.penalty, alphas[k : k + 1]) for k in range(len(alphas))]
+        if not alphas.all():
+            self._refine(0.0)
+        by_target = dict(enumerate(alphas[:, None]))
+        found = self._accurately(lambda: self._paths(objective.penalty, by_target))
         rank = None
         if not alphas.all():
             rank = _from_solution(
@@ -207,7 +262,7 @@ class OperatorProblem:
         if not alphas.all() and n > self.sums.n_rows - self.operator.centred:
             warn_of_dependence(-1, list(range(n)), self.fit, self.sums)
         found = [self.path(k, objective.penalty, alphas[k : k + 1]) for k in range(len(alphas))]
-        return _from_paths(found, objective.penalty)
+        return _from_paths(_stacked(found), objective.penalty)
 
     def _solve_iteratively(self, ridges: Floats) -> Solved:
         from fastreg._solvers.iterative.conjugate import solve_iteratively
@@ -225,11 +280,13 @@ class OperatorProblem:
 Problem = SumsProblem | OperatorProblem
 
 
+def is_wide(rows: Rows) -> bool:
+    return rows.features > min(max(rows.count, thresholds.CHEAP_FEATURES), MAX_FEATURES)
+
+
 def _operator_for(source: Source, fit_intercept: bool, backend: Backend) -> Operator | None:
     """Return an operator for rows whose n × n sums would be too large, or larger than the rows."""
-    if not isinstance(source, Rows):
-        return None
-    if source.features <= min(max(source.count, thresholds.CHEAP_FEATURES), MAX_FEATURES):
+    if not (isinstance(source, Rows) and is_wide(source)):
         return None
     sums = require_weight(sum_columns(source, backend))
     if sums.units.are_plain:
@@ -247,19 +304,20 @@ def open_problem(
     options: dict[str, Any],
     read_sums: Callable[[], tuple[Schema, Sums]] | None = None,
     keeps_rows: bool = False,
+    need: Need = Need.REFINING,
 ) -> Problem:
     """Return the form in which these rows are best solved, for an estimator with these options.
 
     `read_sums` takes the place of the usual read. If a fit `keeps_rows`, it can go on from wide
-    ones.
+    ones. `need` is that of rows in memory.
     """
     reader = source.backend(options["backend"], options["n_jobs"])
     if operator := _operator_for(source, bool(options["fit_intercept"]), reader):
         return OperatorProblem(RowsFit(options, operator, keeps_rows), operator)
-    schema, sums = read_sums() if read_sums else unpack(read_moments(source, reader, Need.SOLVING))
-    solver = (
-        reader
-        if isinstance(source, Rows)
-        else select_backend(options["backend"], options["n_jobs"])
-    )
-    return SumsProblem(Fit(options, schema, sums), solver, partial(read_precisely, source, reader))
+    is_held = isinstance(source, Rows)
+    if read_sums:
+        schema, sums = read_sums()
+    else:
+        schema, sums = unpack(read_moments(source, reader, need if is_held else Need.MERGING))
+    solver = reader if is_held else select_backend(options["backend"], options["n_jobs"])
+    return SumsProblem(Fit(options, schema, sums), solver, source)

@@ -7,8 +7,8 @@ import numpy as np
 
 from fastreg._backends.problems import ScoreModel
 from fastreg._backends.protocol import Backend
-from fastreg._backends.sums import Sums
-from fastreg._base.twofold import Twofold
+from fastreg._backends.sums import STATISTICS_PROMISE, Sums
+from fastreg._base.twofold import EPSILON, Twofold
 from fastreg._base.types import Array, Floats
 from fastreg._moments.algebra import about_origin
 from fastreg._solvers.direct.dependence import analyse
@@ -17,6 +17,8 @@ from fastreg._solvers.direct.symmetric import inverse_root, largest_eigenvalue
 
 # Above this eigenvalue of the correlation matrix, its float64 inverse has twelve digits.
 FLOAT_INVERSE_EIGENVALUE = 1e-4
+# Above this one it has eight, which is about all that refined sums have.
+REFINED_INVERSE_EIGENVALUE = 1e-8
 # Each doubles the digits of a whitener, which starts with at least four.
 WHITENER_REFINEMENTS = 3
 
@@ -50,7 +52,11 @@ class Bread:
         self.dependent: Array = np.arange(0)
         self.relations = np.zeros((0, n))
         self.slack = np.zeros(0)
-        if self.solution.smallest >= FLOAT_INVERSE_EIGENVALUE and self.solution.rank == n:
+        # What refined sums may be off by in a variance or a leverage, as a share of it.
+        self.error = min(sums.anchor.gain, STATISTICS_PROMISE) if sums.anchor else 0.0
+        least = REFINED_INVERSE_EIGENVALUE if sums.anchor else FLOAT_INVERSE_EIGENVALUE
+        if self.solution.smallest >= least and self.solution.rank == n:
+            self.error += 4 * EPSILON / self.solution.smallest
             scale = 1 / np.sqrt(sums.squares[0, :n])
             self.whitener = inverse_root(sums.cross[0, :n] * scale * scale[:, None]) * scale
             self.white_mean = self.whitener @ self.mean.hi[:n]

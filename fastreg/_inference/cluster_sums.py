@@ -26,7 +26,7 @@ from fastreg._inputs.source import Source
 from fastreg._levels.levels import Levels
 from fastreg._levels.lookup import Lookup
 from fastreg._levels.tally import LevelTotals, Tally, add_tallies, settled
-from fastreg._moments.summing import LOST_RESIDUALS
+from fastreg._moments.refining import LOST_RESIDUALS
 
 MAX_CLUSTERS = 100_000
 MAX_CLUSTER_COLUMNS = 500
@@ -190,7 +190,7 @@ def _require_fitted_rows(bread: Bread, target: int, total: Floats) -> None:
     rss = bread.rss[target]
     slack = AGREEMENT * rss + LOST_RESIDUALS * bread.sums.squares[0, bread.sums.features + target]
     is_same = (
-        abs(total[:size, :size] - expected).max() < 10 * AGREEMENT
+        abs(total[:size, :size] - expected).max() < 10 * (AGREEMENT + bread.error)
         and abs(total[-1, -1] - rss) <= slack
         and (total[-1, :size] ** 2).sum() <= slack
     )

@@ -16,7 +16,7 @@ from fastreg._inference.covariance import OTHER_ROWS
 from fastreg._inference.system import System
 from fastreg._inference.totals import Scoring
 from fastreg._inputs.rows import Rows
-from fastreg._moments.summing import LOST_RESIDUALS
+from fastreg._moments.refining import LOST_RESIDUALS
 from fastreg._solvers.direct.normal import term_squares
 
 # Up to this variance inflation, and down to this share of residuals, float64 keeps ten digits.
@@ -131,7 +131,7 @@ def _checked_squares(system: System, scores: RowScores, threads: int) -> float:
     terms = term_squares(bread.sums, bread.solution)[system.target]
     is_same = (
         count == bread.sums.n_rows
-        and abs(rank - (count - bread.df_residual)) <= SAME_SUMS * max(rank, 1)
+        and abs(rank - (count - bread.df_residual)) <= (SAME_SUMS + bread.error) * max(rank, 1)
         and abs(rss - bread.rss[system.target]) <= SAME_SUMS * rss + LOST_RESIDUALS * terms
     )
     if not is_same:

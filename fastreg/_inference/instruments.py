@@ -14,7 +14,7 @@ import numpy as np
 
 from fastreg._backends.lazy_columns import Part, single_columns
 from fastreg._backends.protocol import Backend
-from fastreg._backends.sums import FAST_ERROR, PROMISE, Sums
+from fastreg._backends.sums import PROMISE, Sums
 from fastreg._base.twofold import EPSILON, Twofold
 from fastreg._inference.bread import Bread
 from fastreg._inference.covariance import Origin
@@ -32,7 +32,8 @@ from fastreg._inputs.schema import Schema
 from fastreg._inputs.source import Source
 from fastreg._moments.algebra import about_origin, of_columns, of_features
 from fastreg._moments.combining import Combinations, combined_columns, with_combinations
-from fastreg._moments.summing import Need, has_rough_residuals, sum_source
+from fastreg._moments.refining import has_rough_residuals
+from fastreg._moments.summing import Need, sum_source
 from fastreg._solvers.direct.normal import solve
 
 # Staiger and Stock's rule of thumb.
@@ -199,7 +200,7 @@ def two_stage(
     """Return the second stage. `names` are those of every column, the response last."""
     # Whatever was restored in the sums was for the fit of y on all the features, and not for these.
     stages = _fit_stages(
-        sums._replace(error=np.maximum(sums.error, FAST_ERROR * sums.squares[0])),
+        sums.as_rough(),
         roles,
         intercept,
         absorbed,

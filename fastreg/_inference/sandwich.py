@@ -95,7 +95,7 @@ def _clipped(white: Twofold, meat: Meat) -> Twofold | None:
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
 def sandwich(bread: Bread, target: int, covariance: Covariance, fitted: FittedRows) -> Errors:
-    is_benign = bread.inflation < MAX_FLOAT_INFLATION
+    is_benign = bread.inflation < MAX_FLOAT_INFLATION and bread.error < TOLERANCE
     if is_benign and (errors := _in_float64(bread, target, covariance, fitted)):
         return errors
     read = partial(_sum_precisely, fitted.schema, fitted.backend)

@@ -17,8 +17,6 @@ from fastreg._solvers.direct.symmetric import inverse_root
 SINGULAR = 1e-13
 # Above this eigenvalue, a float64 inverse keeps eight digits.
 FLOAT_EIGENVALUE = FAST_ERROR / 1e-8
-# The relative error in F beyond which a test is flagged.
-WALD_PROMISE = 1e-6
 
 
 class Correlation(NamedTuple):

@@ -65,6 +65,16 @@ class Argument(NamedTuple):
             part = np.asarray(parts[0])[:, index : index + 1]
         return Argument(self.name, [part], [self.epsilon[index]], 1)
 
+    def columns(self, chosen: slice) -> "Argument":
+        """Return a view of some dense columns."""
+        parts = self.parts[chosen]
+        if len(self.parts) == 1 and isinstance(whole := self.parts[0], Pieces):
+            parts = [Pieces([piece[:, chosen] for piece in whole.pieces])]
+        elif len(self.parts) == 1:
+            parts = [np.asarray(whole)[:, chosen]]
+        labels = self.labels and self.labels[chosen]
+        return self._replace(parts=parts, epsilon=self.epsilon[chosen], labels=labels)
+
     def locate(self, row: int, column: int) -> str:
         if self.ndim < 2:
             return f"row {row}"

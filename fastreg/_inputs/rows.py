@@ -170,6 +170,15 @@ class Rows(NumberedSource):
     def select(self, selection: range | Array) -> Rows:
         return Rows(self.X, self.y, self.weights, selection=selection)
 
+    def of_targets(self, chosen: slice) -> Rows:
+        assert self.y is not None
+        return Rows(self.X, self.y.columns(chosen), self.weights, selection=self.selection)
+
+    def target_batches(self, length: int, least: int = 1) -> list[slice]:
+        """Cut the targets into batches, for work that has so many values for each."""
+        step = max(thresholds.TARGET_BATCH_VALUES // max(length, 1), least, 1)
+        return [slice(start, start + step) for start in range(0, self.targets, step)]
+
     def slices(self, step: int) -> Iterator[Rows]:
         """Yield all the rows, so many at a time, with their labels as levels."""
         if self.count <= step:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._backends.sums import PROMISE
+from fastreg._backends.sums import PROMISE, STATISTICS_PROMISE
 from fastreg._base import options
 from fastreg._base.types import Floats
 from fastreg._exceptions import RankWarning
@@ -30,7 +30,6 @@ from fastreg._inference.restrictions import parse_restrictions
 from fastreg._inference.sandwich import AGREEMENT
 from fastreg._inference.system import System
 from fastreg._inference.totals import Scoring
-from fastreg._inference.wald import WALD_PROMISE
 from fastreg._inputs.batch import Batch
 from fastreg._inputs.rows import Labels
 from fastreg._io.data import Data
@@ -167,6 +166,6 @@ def wild_test(
     # Other labels for the same count of clusters would show only in the errors.
     if summary._covariance.startswith("clustered") and np.isfinite(summary.std_error[used]).all():
         own = summary.test(factors, value).f
-        if abs(own - t**2) > WALD_PROMISE * max(own, 1):
+        if abs(own - t**2) > STATISTICS_PROMISE * max(own, 1):
             raise ValueError(OTHER_ROWS)
     return WildTest(float(t), p, draws)

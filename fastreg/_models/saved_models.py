@@ -122,6 +122,8 @@ def _restore_summary(
 
     title = typed("title", state["title"], str)
     df = typed("df", state["df"], int)
+    if typed("n_obs", state["n_obs"], int) < 1:
+        raise ValueError("its count of rows is damaged")
     return Summary(
         **tests_of(
             names,
@@ -135,7 +137,7 @@ def _restore_summary(
         within_r2=None if state["within_r2"] is None else numbers("within_r2", 1).item(),
         n_clusters=optional("n_clusters", np.int64),
         first_stage_f=optional("first_stage_f", np.float64),
-        n_obs=typed("n_obs", state["n_obs"], int),
+        n_obs=state["n_obs"],
         df_residual=typed("df_residual", state["df_residual"], int),
         _title=title,
         _centred=typed("centred", state["centred"], bool),

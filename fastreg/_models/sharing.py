@@ -10,7 +10,7 @@ import numpy as np
 
 from fastreg._backends.lazy_columns import single_columns
 from fastreg._backends.protocol import Backend
-from fastreg._backends.sums import FAST_ERROR, Sums
+from fastreg._backends.sums import Sums
 from fastreg._base import thresholds
 from fastreg._effects.within import Within
 from fastreg._estimators.moments import moments_of
@@ -97,7 +97,7 @@ def _own_sums(sums: Sums, places: list[int], intercept: bool, backend: Backend) 
     """Return one model's sums, or None if they are too rough for it."""
     own = of_columns(sums, places[:-1], places[-1:])
     # Whatever was restored in the sums was for the fit of the last column on all the others.
-    own = own._replace(error=np.maximum(own.error, FAST_ERROR * own.squares[0]))
+    own = own.as_rough()
     return if_precise_enough(own, intercept, backend)
 
 

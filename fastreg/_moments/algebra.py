@@ -30,6 +30,7 @@ def in_units(sums: Sums, units: Units) -> Sums:
 
 def of_columns(sums: Sums, features: list[int], targets: list[int]) -> Sums:
     """Return the sums of some columns. A column that was a feature may become a target."""
+    sums = sums.unanchored()
     kept = [*features, *targets]
     exponents = sums.units.columns
     crossed = features if sums.features else []
@@ -52,7 +53,10 @@ def of_targets(sums: Sums, targets: Array) -> Sums:
     """Return the sums of these targets alone, with the features."""
     if len(targets) == len(sums.units.targets):
         return sums
-    return of_columns(sums, list(range(sums.features)), (sums.features + targets).tolist())
+    columns = (sums.features + targets).tolist()
+    chosen = of_columns(sums._replace(anchor=None), list(range(sums.features)), columns)
+    anchor = sums.anchor
+    return chosen._replace(anchor=anchor and anchor._replace(theta=anchor.theta[targets]))
 
 
 def with_ridge(sums: Sums, alpha: float) -> Sums:
@@ -101,7 +105,8 @@ def merge(first: Sums, second: Sums, backend: Backend) -> Sums:
         units = _common_units(first, second)
         first = in_units(first, units)
         second = in_units(second, units)
-    return backend.merge(first, second)
+    # Only what has been fitted has an anchor, and later rows are added to that.
+    return backend.merge(first, second.unanchored())._replace(anchor=first.anchor)
 
 
 def merge_all(parts: Iterable[Sums], backend: Backend) -> Sums:

@@ -19,6 +19,7 @@ from fastreg._moments.sparse_sums import sum_sparse
 POOR_SHIFT = 16
 # Sums within this factor of 1 leave room for low parts, products and merges.
 SAFE_RANGE = 2.0**300
+SINGLE_RANGE = 2.0**70
 
 
 class _OutOfRange(Exception):
@@ -43,6 +44,25 @@ def read_sums(
         return _read_block(whole, backend, crossed, precise, check_range)
     parts = (_read_block(b, backend, crossed, precise, check_range) for _, b in rows.blocks())
     return merge_all(parts, backend)
+
+
+def read_singles(rows: Rows, backend: Backend) -> Sums | None:
+    """Return sums with products in float32, or None if that cannot serve these rows."""
+    block = rows.whole()
+    if block is None or any(part.dtype.itemsize > 4 for part in rows.X.parts):
+        return None
+    targets = read_in_range(rows.without_features(), backend, 0, False)
+    if not (targets.n_rows and targets.units.are_plain):
+        return None
+    sums, squares = backend.single_sums(block, targets.n_rows, targets.weight[0])
+    sums.mean[:, rows.features :] = targets.mean  # A large penalty leaves a fit of little else.
+    # A column with no squares is constant, unless its values are so small that they underflowed.
+    is_in_range = (squares > 1 / SINGLE_RANGE) & (squares < SINGLE_RANGE)
+    columns = single_columns(block.arrays)
+    for j in np.flatnonzero(squares == 0):
+        is_in_range[j] = (np.asarray(columns[j]) == columns[j][:1]).all()
+    is_sound = is_in_range.all() and (squares <= POOR_SHIFT * sums.squares[0]).all()
+    return sums if is_sound and 1 / SINGLE_RANGE < targets.weight[0] < SINGLE_RANGE else None
 
 
 def _read_sparse(

@@ -3,29 +3,35 @@
 from enum import Enum, auto
 from functools import partial
 
-from fastreg._backends.problems import Solution, WeakColumns
 from fastreg._backends.protocol import Backend
-from fastreg._backends.sums import FAST_ERROR, PROMISE, Sums
+from fastreg._backends.sums import PROMISE, SINGLE_ERROR, KeptSolution, Sums
 from fastreg._base import thresholds
+from fastreg._base.twofold import ROUNDOFF
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.source import Source
 from fastreg._moments.algebra import about_origin, merge_any
-from fastreg._moments.cancellation import restore_residuals, restore_weak_columns
-from fastreg._moments.passes import read_in_range, read_sums
+from fastreg._moments.passes import read_in_range, read_singles, read_sums
+from fastreg._moments.refining import Goal, has_rough_residuals, refined
 
 MAX_FEATURES = 10_000
-# With fewer, a precise read is cheap, and is worth it where it would add several digits.
-FEW_FEATURES = 16
-# Restoring a weak column costs about what a precise read of this many rows does.
-ROWS_PER_WEAK_COLUMN = 20
-# Residual squares below this share of a target's are the rounding of its values.
-LOST_RESIDUALS = 1e-27
+# Scores only choose among penalties, so they need half the digits of a fit.
+SCORE_TOLERANCE = PROMISE**0.5
 
 
 class Need(Enum):
     MERGING = auto()  # The promise must hold whatever rows these are merged with.
-    SOLVING = auto()  # They will be solved, and can be read again if that falls short.
+    SCORING = auto()  # They will be merged too, but only to compare penalties.
+    SOLVING = auto()  # It must hold for least squares on these rows alone.
+    REFINING = auto()  # They will be refined, once it is known for what.
+    REFINING_RIDGE = auto()  # That will be a ridge, for which float32 may serve.
     PRECISE = auto()
+
+
+_GOALS = {
+    Need.MERGING: Goal(merged_tolerance=PROMISE),
+    Need.SCORING: Goal(merged_tolerance=SCORE_TOLERANCE),
+    Need.SOLVING: Goal(),
+}
 
 
 def require_room(features: int) -> None:
@@ -41,41 +47,42 @@ def is_small(count: int, width: int) -> bool:
     return count * width * (width + 20) <= thresholds.FREE_PRECISION
 
 
-def has_rough_residuals(sums: Sums, found: Solution) -> bool:
-    """Return whether the residual squares may miss the promise. `found` is in the sums' units."""
-    n = sums.features
-    rss_error = sums.error[n:] + found.theta[:, 1:] ** 2 @ sums.error[:n]
-    return bool((rss_error > PROMISE * found.rss + LOST_RESIDUALS * sums.squares[0, n:]).any())
+def is_summed_precisely(rows: Rows) -> bool:
+    """Return whether these rows are summed in double-double, whatever they are needed for."""
+    is_cheap = is_small(rows.count, rows.features + rows.targets) or rows.count <= rows.features
+    return is_cheap or rows.sparse is not None
 
 
-def _are_worth_restoring(weak: WeakColumns, features: int, count: int) -> bool:
-    is_cheaper = features < FEW_FEATURES or ROWS_PER_WEAK_COLUMN * len(weak.columns) <= count
-    return is_cheaper and (features >= FEW_FEATURES or weak.error <= PROMISE / 100)
+def _gains_from_singles(rows: Rows) -> bool:
+    n = rows.features
+    return n >= max(
+        thresholds.SINGLE_FEATURES, thresholds.SINGLE_FEATURES_PER_TARGET * rows.targets
+    )
 
 
 def sum_rows(rows: Rows, backend: Backend, need: Need = Need.MERGING) -> Sums:
     n = rows.features
     require_room(n)
-    precise = need is Need.PRECISE or is_small(rows.count, n + rows.targets) or rows.count <= n
-    precise |= rows.sparse is not None
-    sums = read_in_range(rows, backend, n, precise)
-    if precise or not sums.n_rows:
+    if need is Need.PRECISE or is_summed_precisely(rows):
+        return read_in_range(rows, backend, n, True)
+    may_be_single = need is Need.REFINING_RIDGE and _gains_from_singles(rows)
+    if may_be_single and (single := read_singles(rows, backend)):
+        return single
+    sums = read_in_range(rows, backend, n, False)
+    return good_for(_GOALS[need], rows, sums, backend) if need in _GOALS else sums
+
+
+def good_for(goal: Goal, rows: Rows, sums: Sums, backend: Backend) -> Sums:
+    """Return sums that serve a goal, from any of the same rows."""
+    error = sums.relative_error().max()
+    if not sums.n_rows or error < ROUNDOFF:
         return sums
     rows = rows if sums.units.are_plain else rows.in_units(sums.units)
-    found = backend.solve(sums, None, sums.n_rows - 1, stop_at_weak=True)
-    if isinstance(found, WeakColumns) and _are_worth_restoring(found, n, rows.count):
-        sums = restore_weak_columns(rows, sums, found, backend)
-        found = backend.solve(sums, None, sums.n_rows - 1)
-        # The estimate leans on large slopes, which more rows may shrink.
-        if isinstance(found, Solution) and need is Need.MERGING:
-            found = found if found.sensitivity * FAST_ERROR**0.5 <= PROMISE else None
-    if not isinstance(found, Solution) or found.error > PROMISE:
-        return read_sums(rows, backend, n, True)
-    if has_rough_residuals(sums, found):
-        if found.sensitivity:  # Weak columns' slopes would cancel in a float64 sweep.
-            return read_sums(rows, backend, n, True)
-        return restore_residuals(rows, sums, found.theta, backend)
-    return Sums(*sums[:-1], (sums.cross, found))
+    has_room = not goal.alpha or sums.units.with_room_for_ridge(goal.alpha) is sums.units
+    found = refined(rows, sums, goal, backend) if has_room else None
+    if has_room and not found and error > SINGLE_ERROR / 2:
+        found = refined(rows, read_sums(rows, backend, sums.features, False), goal, backend)
+    return found or read_sums(rows, backend, sums.features, True)
 
 
 def sum_columns(rows: Rows, backend: Backend) -> Sums:
@@ -88,7 +95,8 @@ def _sum_part(backend: Backend, need: Need, rows: Rows) -> Sums | None:
 
 
 def sum_source(source: Source, backend: Backend, need: Need = Need.MERGING) -> Sums | None:
-    """Return the sums of every part from one read, or None if no part has any rows."""
+    """Return the sums of every part, to be solved; or None if no part has any rows."""
+    need = Need.SOLVING if need is Need.MERGING and source.only_part is not None else need
     return source.reduce(partial(_sum_part, backend, need), partial(merge_any, backend))
 
 
@@ -96,11 +104,6 @@ def if_precise_enough(sums: Sums, intercept: bool, backend: Backend) -> Sums | N
     """Return sums that were made in float64, with their solution, or None if they fall short."""
     inside = sums if intercept else about_origin(sums)
     found = backend.solve(inside, None, sums.n_rows - intercept)
-    if (
-        not isinstance(found, Solution)
-        or found.non_unique
-        or found.error > PROMISE
-        or has_rough_residuals(inside, found)
-    ):
+    if not found or found.non_unique or found.error > PROMISE or has_rough_residuals(inside, found):
         return None
-    return sums._replace(solved=(sums.cross, found)) if intercept else sums
+    return sums._replace(solved=KeptSolution(sums.cross, 0.0, intercept, found))

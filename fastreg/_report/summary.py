@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastreg._backends.selection import select_backend
+from fastreg._backends.sums import STATISTICS_PROMISE
 from fastreg._base.text import correct_digits, list_names, matching
 from fastreg._base.twofold import EPSILON, Twofold
 from fastreg._base.types import Array, Floats
@@ -16,7 +17,7 @@ from fastreg._exceptions import AccuracyWarning, RankWarning, warn
 from fastreg._inference.intervals import critical_t
 from fastreg._inference.outcomes import InstrumentTest
 from fastreg._inference.restrictions import parse_combination, parse_restrictions
-from fastreg._inference.wald import WALD_PROMISE, Correlation, correlation_of, wald_test
+from fastreg._inference.wald import Correlation, correlation_of, wald_test
 from fastreg._report.records import Contrast, WaldTest
 from fastreg._report.summary_text import summary_table
 from fastreg._report.term_columns import TermColumns, find_term
@@ -271,7 +272,7 @@ class Summary:
             if count > self.df_test:
                 cause = f"the clusters or periods can test at most {self.df_test:,}"
             warn(f"these {count:,} restrictions have no joint test: {cause}", RankWarning)
-        if error > WALD_PROMISE:
+        if error > STATISTICS_PROMISE:
             warn(
                 f"this test's F may have only {correct_digits(error)} correct digits, "
                 "since its terms nearly cancel; fit a model in which the combination is a term",
@@ -310,7 +311,7 @@ class Summary:
         own = scaled / size @ transform
         variance = own @ middle @ own
         rounding = EPSILON * (abs(own).sum() * (abs(scaled / size) @ abs(transform)).sum())
-        if rounding > WALD_PROMISE * variance:
+        if rounding > STATISTICS_PROMISE * variance:
             warn(
                 "this standard error has few correct digits, since its terms nearly cancel; fit a "
                 "model in which the combination is a term",

@@ -4,7 +4,7 @@
 # each group: its products with the ones and features before it, and then with itself. Products
 # of one target with another are not needed, so many targets cost only their share.
 #
-# Needs: rows/panel, rows/passes, gram/tiles
+# Needs: rows/panel, rows/passes, gram/whitening
 
 cdef enum:
     # Columns that are reused from L2 while every group passes by.
@@ -20,6 +20,7 @@ cdef struct GramJob:
     Pass read
     const double* shift
     bint precise
+    const double* triangle  # It whitens the features, unless it is NULL.
     const double* unit  # PANEL_ROWS ones
     # Panel columns: `ones` follows the blanks, and targets begin at `regressors`.
     int64_t ones, regressors, columns, size
@@ -46,6 +47,7 @@ cdef void plan_gram(GramJob* gram, const Layout* block, int64_t width, int64_t c
     gram.read.block = block
     gram.read.has_low_parts = precise
     gram.precise = precise
+    gram.triangle = NULL
     gram.columns = round_up(width + 1, GROUP)
     gram.ones = gram.columns - width - 1
     gram.regressors = gram.ones + 1 + crossed
@@ -171,10 +173,14 @@ cdef void pack_and_square(const GramJob* gram, int64_t start, int64_t count, con
     cdef Operand operands[GROUP]
     cdef Fetch first, second
     cdef bint packs, whole = count == length
-    if block.packed_together:
-        first = next_fetch(ahead, ceil_div(block.packed_together, 2), TRANSPOSE_EFFORT)
-        pack_first(block, block.packed_together, start, count, gram.shift,
-                   panel + (gram.ones + 1) * PITCH, first)
+    cdef int64_t packed = max(block.packed_together, block.features if gram.triangle else 0)
+    if packed:
+        first = no_fetch(panel)
+        if block.packed_together:
+            first = next_fetch(ahead, ceil_div(block.packed_together, 2), TRANSPOSE_EFFORT)
+        pack_first(block, packed, start, count, gram.shift, panel + (gram.ones + 1) * PITCH, first)
+    if gram.triangle:
+        whiten_panel(gram.triangle, block.features, length, panel + (gram.ones + 1) * PITCH)
     for group from 0 <= group < gram.columns by GROUP:
         packs = roots != NULL
         for i in range(GROUP):
@@ -183,7 +189,7 @@ cdef void pack_and_square(const GramJob* gram, int64_t start, int64_t count, con
             operands[i] = Operand(column, 0)
             if j == -1 and roots:
                 operands[i].values = gram.unit
-            elif j < block.packed_together:
+            elif j < packed:
                 pass
             elif whole and is_plain(block.columns + j):
                 packs = True

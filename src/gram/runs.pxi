@@ -12,7 +12,7 @@ cdef void gram_panel(const void* job, Visit* visit) noexcept nogil:
     cdef double* ones = panel.hi + gram.ones * PITCH
     cdef double* run = visit.run
     cdef const double* weights
-    if gram.columns == GROUP and not gram.precise:
+    if gram.columns == GROUP and not (gram.precise or gram.triangle):
         if block.weights:
             add_narrow_products(True, gram, start, count, &visit.ahead, panel.hi, run)
         else:
@@ -40,11 +40,15 @@ cdef void gram_panel(const void* job, Visit* visit) noexcept nogil:
 
 
 cdef int sum_gram(GramJob* gram, Call call, const Layout* block, int64_t crossed, bint precise,
-                  const double* shift, int threads) except -1:
+                  const double* shift, const double* triangle, int threads) except -1:
     cdef double* unit = call.scratch(PANEL_ROWS)
     fill(unit, PANEL_ROWS, 1)
     plan_gram(gram, block, block.width, crossed, precise)
     gram.read.on_panel = gram_panel
     gram.shift = shift
     gram.unit = unit
+    if triangle:
+        gram.triangle = triangle
+        gram.read.workspace_size += TILE_HEIGHT * PITCH
+        gram.read.products_per_row *= 2
     return run_pass(&gram.read, call, threads)

@@ -102,15 +102,17 @@ cdef int centre(const GramJob* gram, Call call, Sums* sums, int threads,
     return 0
 
 
-def sum_block(BlockView view, const double[::1] shift, bint precise, int threads, mean_out,
-              squares_out, cross_out, double[::1] about_shift_out):
+def sum_block(BlockView view, const double[::1] shift, bint precise, const double[:, :] lower,
+              int threads, mean_out, squares_out, cross_out, double[::1] about_shift_out):
     """Returns the count of rows and the two parts of Σw.
 
     A shift of None is chosen from the data. `about_shift_out` gets the squares about the shift.
+    With a unit triangle `lower`, the sums are those of shift + L⁻¹(x − shift), in float64.
     """
     cdef Call call = Call()
     cdef Sums sums = view_arrays(mean_out, squares_out, cross_out)
     cdef double* used_shift = call.scratch(sums.width)
+    cdef const double* triangle = NULL
     cdef GramJob gram
     cdef ColumnSums wide
     cdef int64_t j, count
@@ -130,7 +132,9 @@ def sum_block(BlockView view, const double[::1] shift, bint precise, int threads
         return count, (sums.weight.hi, sums.weight.lo)
     if shift is None:
         choose_shift(&view.layout, used_shift)
-    sum_gram(&gram, call, &view.layout, sums.features, precise, used_shift, threads)
+    if lower is not None:
+        triangle = pack_triangle(call, lower)
+    sum_gram(&gram, call, &view.layout, sums.features, precise, used_shift, triangle, threads)
     centre(&gram, call, &sums, threads, &about_shift_out[0])
     return <int64_t>gram.read.total.hi[gram.size], (sums.weight.hi, sums.weight.lo)
 

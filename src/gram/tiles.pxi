@@ -7,6 +7,10 @@ cdef enum:
     GROUP = 4
     # GROUP × TILE sums, TILE operands and one more must fit in the registers.
     TILE = 3 * REGISTERS // 16
+    # An outer-product tile has this many sums of two vectors.
+    TILE_HEIGHT = 2 * TILE
+    # Columns whose two vectors stay in L1 while every such tile passes by. It is whole tiles.
+    TILE_DEPTH = 120
     # Repeated rows repeat their rounding errors, which must not pile up in a low part for long.
     FOLD_STEPS = 4
 
@@ -119,6 +123,29 @@ cdef inline void diagonal_tile(bint packs, bint scales, const Operand* operands,
             break
     for j in range(GROUP):
         add_sums(sums + GROUP * j, totals[j][0], totals[j][1], totals[j][2], totals[j][3])
+
+
+cdef inline void outer_tile(const double* factors, const double* values, int64_t depth,
+                            double* out) noexcept nogil:
+    """Add combinations of `depth` columns of a panel to TILE_HEIGHT others, for two vectors."""
+    cdef vec totals[TILE_HEIGHT][2]
+    cdef vec first, second, factor
+    cdef int i
+    for i in range(TILE_HEIGHT):
+        totals[i][0] = load(out + i * PITCH)
+        totals[i][1] = load(out + i * PITCH + LANES)
+    for _ in range(depth):
+        first = load(values)
+        second = load(values + LANES)
+        for i in range(TILE_HEIGHT):
+            factor = in_register(splat(factors[i]))
+            totals[i][0] = muladd(factor, first, totals[i][0])
+            totals[i][1] = muladd(factor, second, totals[i][1])
+        values += PITCH
+        factors += TILE_HEIGHT
+    for i in range(TILE_HEIGHT):
+        store(out + i * PITCH, totals[i][0])
+        store(out + i * PITCH + LANES, totals[i][1])
 
 
 cdef void precise_tile(Pairs group, Pairs other, const double* group_norms,

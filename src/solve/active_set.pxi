@@ -104,7 +104,7 @@ cdef bint try_to_add(ActiveSet* state, int64_t j) noexcept nogil:
     if not (share > FLOAT_PIVOT and pivot.hi > bound * bound):
         solve_upper(&state.factor, state.spare)
         for i in range(size):
-            bound += fabs(state.spare.hi[i]) * state.rounding[state.active[i]]
+            bound = hypot(bound, state.spare.hi[i] * state.rounding[state.active[i]])
         if not (state.factor.precise and share > PRECISE_PIVOT and pivot.hi > bound * bound):
             return False
     state.active[size] = j

@@ -23,16 +23,31 @@ cdef struct Factor:
     Progress* progress  # rows that are finished
 
 
+cdef struct Upcoming:
+    # The stretch of two bands that comes next. Each tile prefetches one of its rows.
+    const double* own
+    const double* other
+    int64_t rows
+
+
+cdef inline Fetch next_row(Upcoming* upcoming, const Factor* factor) noexcept nogil:
+    if not upcoming.rows:
+        return no_fetch(upcoming)
+    upcoming.rows -= 1
+    cdef const double* band = upcoming.own if upcoming.rows % 2 else upcoming.other
+    return Fetch(<const char*>(band + upcoming.rows // 2 * factor.pitch), LANES * sizeof(double))
+
+
 cdef void add_band_products(const Factor* factor, int64_t group, int64_t first, int64_t stop,
-                            int64_t start, int64_t length, double* products) noexcept nogil:
+                            int64_t start, int64_t length, Upcoming* upcoming,
+                            double* products) noexcept nogil:
     """Multiply rows `first` to `stop` against four rows from `group`, over some columns."""
-    cdef Fetch fetch = no_fetch(products)
     cdef const double* columns = factor.lower + start
     cdef int others
     while length and first < stop:
         others = tile_width(stop - first)
         tile(others, columns + group * factor.pitch, columns + first * factor.pitch, factor.pitch,
-             length, fetch, fetch, products)
+             length, next_row(upcoming, factor), no_fetch(products), products)
         first += others
         products += GROUP * others
 
@@ -65,6 +80,9 @@ cdef void factor_band(void* context, int64_t task, int worker, int slot) noexcep
     cdef int64_t top = task * BAND, stop = min(top + BAND, factor.size)
     cdef int64_t left, right, start, group, first, row
     cdef double* sums
+    cdef const double* own = factor.lower + top * factor.pitch
+    cdef const double* other
+    cdef Upcoming upcoming = Upcoming(own, own, 0)
     memset(factor.lower + top * factor.pitch, 0,
            (round_up(stop, GROUP) - top) * factor.pitch * sizeof(double))
     for left from 0 <= left < stop by BAND:
@@ -73,15 +91,21 @@ cdef void factor_band(void* context, int64_t task, int worker, int slot) noexcep
             return
         for group from left <= group < right by GROUP:
             memset(&products[(group - left) * BAND], 0, GROUP * (stop - top) * sizeof(double))
+        other = factor.lower + left * factor.pitch
         for start from 0 <= start < left by PANEL_ROWS:
+            if start + PANEL_ROWS < right:
+                upcoming = Upcoming(own + start + PANEL_ROWS, other + start + PANEL_ROWS, 2 * BAND)
+            else:
+                upcoming = Upcoming(own, other + BAND * factor.pitch, 2 * BAND)
             for group from left <= group < right by GROUP:
                 add_band_products(factor, group, max(top, group), stop, start,
-                                  min(left - start, <int64_t>PANEL_ROWS),
+                                  min(left - start, <int64_t>PANEL_ROWS), &upcoming,
                                   &products[(group - left) * BAND])
         for group from left <= group < right by GROUP:
             first = max(top, group)
             sums = &products[(group - left) * BAND]
-            add_band_products(factor, group, first, stop, left, round_up(group - left, LANES), sums)
+            add_band_products(factor, group, first, stop, left, round_up(group - left, LANES),
+                              &upcoming, sums)
             for row in range(first, stop):
                 finish_group(factor, row, group, sums + GROUP * (row - first))
         if factor.watch.stopped(worker, BAND * left):
@@ -153,3 +177,24 @@ cdef double smallest_eigenvalue(const Factor* factor, double* vector) noexcept n
         if factor.reciprocal[i]:
             estimate = min(estimate, 1 / (factor.reciprocal[i] * factor.reciprocal[i]))
     return estimate
+
+
+cdef inline int64_t pitch_of_factor(int64_t size) noexcept nogil:
+    return round_up(size, 2 * LINE) + LINE
+
+
+def factor_shape(int64_t size):
+    """Return that of the array which a factor needs."""
+    return round_up(size, GROUP), pitch_of_factor(size)
+
+
+cdef Factor view_factor(given) except *:
+    cdef const double[:, :] lower = given.lower
+    cdef const double[::1] scale = given.scale, reciprocal = given.reciprocal
+    cdef Factor factor
+    factor.size = scale.shape[0]
+    factor.pitch = lower.strides[0] // sizeof(double)
+    factor.lower = <double*>&lower[0, 0]
+    factor.scale = <double*>&scale[0]
+    factor.reciprocal = <double*>&reciprocal[0]
+    return factor

@@ -4,10 +4,6 @@
 #
 # Needs: solve/weak
 
-cdef enum Verdict:
-    # As Verdict in fastreg/_backends/problems.py.
-    SOLVED, HAS_WEAK_COLUMNS, TOO_HARD
-
 cdef enum:
     # Beyond this many targets, slopes are refined only if the sums are good enough to gain by it.
     FEW_TARGETS = 4
@@ -16,8 +12,11 @@ cdef enum:
 cdef double PROMISE = 1e-9, PRECISE_ERROR = 16 * DBL_EPSILON * DBL_EPSILON
 # Below this eigenvalue of the correlation matrix, a float64 factor refines too slowly.
 cdef double QUICK_EIGENVALUE = 1e-9
-# Columns whose squared rounding adds up to less than this share of their squares are not in doubt.
-cdef double COARSE_ROUNDING = 1e-6
+# A column is weak if its squared rounding is over this share of its squares, unless most are as
+# coarse; and in any case beyond the second share.
+cdef double COARSE_ROUNDING = 1e-6, COARSEST_ROUNDING = 1e-2
+# As in fastreg/_backends/sums.py.
+cdef double ARITHMETIC_EPSILON = 2.0 ** -23, SHARED_OFFSET = 16
 cdef double HIGHEST_FLOOR = 0.25
 # What refinement aims at: for slopes, and for relations, which decide the rank.
 cdef double SLOPE_PRECISION = 1e-26, RELATION_PRECISION = 1e-32
@@ -28,52 +27,66 @@ cdef struct Normal:
     const double* epsilon
     const double* ridge
     int64_t max_rank
-    bint stops_at_weak, has_plain_units
-    # Results. `theta` has a row for each target; `weak` marks the weak columns.
+    bint has_plain_units
+    # What `size_columns` finds.
+    double* roots  # of each column's squares
+    double* resolutions  # how far rounding may have moved each feature
+    double disturbance
+    # Results. `theta` has a row for each target.
     double* theta
     double* rss
-    uint8_t* weak
     uint8_t* non_unique
-    Pairs regressions  # on the strong columns: a row for each weak one, and then for each target
     int64_t rank
     double smallest, error, sensitivity
 
 
-cdef double relative_error(const Normal* job, const double* roots, int64_t j) noexcept nogil:
-    return job.errors[j] / (roots[j] * roots[j]) if roots[j] else 0
+cdef double relative_error(const Normal* job, int64_t j) noexcept nogil:
+    return job.errors[j] / (job.roots[j] * job.roots[j]) if job.roots[j] else 0
 
 
-cdef double size_columns(Normal* job, Factor* factor, double* roots, double* tolerances,
-                         double* disturbance_out) noexcept nogil:
-    """Returns the eigenvalue that the strong columns must have."""
+cdef int size_columns(Normal* job, Call call) except -1:
     cdef const Sums* sums = &job.sums
     cdef int64_t j, n = sums.features
-    cdef double rounding, share, coarseness = 0, features = 0, columns = 0
+    cdef double size, shared, features = 0, columns = 0
+    job.roots = call.scratch(sums.width + n)
+    job.resolutions = job.roots + sums.width
     for j in range(sums.width):
-        roots[j] = sqrt(max(sums.squares.hi[j], 0.0) + (job.ridge[j] if j < n else 0))
-        columns = max(columns, relative_error(job, roots, j))
-        if j >= n:
-            continue
-        features = columns
-        rounding = job.epsilon[j] * sqrt(roots[j] ** 2 + sums.weight.hi * sums.mean.hi[j] ** 2)
-        # The elimination adds rounding of its own, like a random walk over the columns.
-        tolerances[j] = rounding + sqrt(
-            job.errors[j] + PRECISE_ERROR / 32 * sqrt(<double>n) * roots[j] * roots[j])
-        share = (rounding / roots[j]) ** 2 if roots[j] else INFINITY
-        factor.scale[j] = 1 / roots[j] if share * n < COARSE_ROUNDING else 0
-        coarseness += share if factor.scale[j] else 0
-    disturbance_out[0] = sqrt(features * columns * (n + 1))
-    return max(QUICK_EIGENVALUE, disturbance_out[0] / PROMISE, 4 * coarseness)
+        job.roots[j] = sqrt(max(sums.squares.hi[j], 0.0) + (job.ridge[j] if j < n else 0))
+        columns = max(columns, relative_error(job, j))
+        if j < n:
+            features = columns
+            size = sqrt(job.roots[j] ** 2 + sums.weight.hi * sums.mean.hi[j] ** 2)
+            shared = min(job.epsilon[j], ARITHMETIC_EPSILON) * min(
+                size, SHARED_OFFSET * job.roots[j])
+            job.resolutions[j] = max(job.epsilon[j] * size, sqrt(<double>n) * shared)
+    job.disturbance = sqrt(features * columns * (n + 1))
+    return 0
 
 
-cdef bint factor_strong_columns(Normal* job, Factor* factor, Call call, double needed,
+cdef double choose_candidates(const Normal* job, Factor* factor) noexcept nogil:
+    """Scale the columns that may be strong. Return the eigenvalue that their rounding calls for."""
+    cdef int64_t j, coarse = 0, n = factor.size
+    cdef double share, largest = 0
+    for j in range(n):
+        coarse += job.resolutions[j] ** 2 > COARSE_ROUNDING * job.roots[j] ** 2
+    cdef double limit = COARSEST_ROUNDING if 2 * coarse > n else COARSE_ROUNDING
+    for j in range(n):
+        share = (job.resolutions[j] / job.roots[j]) ** 2 if job.roots[j] else INFINITY
+        factor.scale[j] = 1 / job.roots[j] if share <= limit else 0
+        largest = max(largest, share if factor.scale[j] else 0)
+    return 4 * largest
+
+
+cdef bint factor_strong_columns(Normal* job, Factor* factor, Call call, double least,
                                 int threads) except -1:
-    """Factor the strong columns.
+    """Factor the columns that leave an eigenvalue of at least `least`, if that can be done.
 
     A pivot can be far above the eigenvalue that it hides, so a second floor is higher.
     """
     cdef double* vector = call.scratch(factor.size)
+    cdef double needed = max(least, choose_candidates(job, factor))
     cdef int attempt
+    factor.sums = &job.sums
     for attempt in range(3):
         factor.floor = HIGHEST_FLOOR if attempt == 2 else min(
             needed * (4 * factor.size if attempt else 1), HIGHEST_FLOOR)
@@ -106,59 +119,48 @@ cdef void write_results(Normal* job, const Weak* weak) noexcept nogil:
             job.error = max(job.error, weak.sensitivity * sqrt(disturbance) / largest)
 
 
-cdef int solve_normal(Normal* job, Call call, int threads) except -1:
-    """Returns a Verdict."""
+cdef bint solve_factored(Normal* job, Factor* factor, Call call, int threads) except -1:
+    """Return False if most columns are weak, or a relation among them is in doubt."""
     cdef const Sums* sums = &job.sums
     cdef int64_t i, j, n = sums.features, targets = sums.width - n, count = 0, constants = 0
-    cdef double* roots = call.scratch(sums.width + 3 * n)
-    cdef double* tolerances = roots + sums.width
+    cdef double* tolerances = call.scratch(n)
     cdef int64_t* columns = <int64_t*>call.scratch(sums.width + n)
-    cdef double disturbance, precision = SLOPE_PRECISION, least_error = 1
-    cdef Factor factor
+    cdef double precision = SLOPE_PRECISION, least_error = 1
     cdef Regressions fits
     cdef Weak weak
     factor.sums = sums
-    factor.size = n
-    factor.pitch = round_up(n, 2 * LINE) + LINE
-    factor.scale = tolerances + n
-    factor.reciprocal = tolerances + 2 * n
-    factor.lower = call.scratch(round_up(n, GROUP) * factor.pitch)
-    cdef double needed = size_columns(job, &factor, roots, tolerances, &disturbance)
-    if not factor_strong_columns(job, &factor, call, needed, threads):
-        return TOO_HARD
     for j in range(n):
-        job.non_unique[j] = not roots[j]
-        job.weak[j] = roots[j] != 0 and not factor.reciprocal[j]
+        # The elimination adds rounding of its own, like a random walk over the columns.
+        tolerances[j] = job.resolutions[j] + sqrt(
+            job.errors[j] + PRECISE_ERROR / 32 * sqrt(<double>n) * job.roots[j] ** 2)
+        job.non_unique[j] = not job.roots[j]
         columns[count] = j
-        count = count + job.weak[j]
+        count = count + (job.roots[j] != 0 and not factor.reciprocal[j])
         constants = constants + job.non_unique[j]
     job.rank = n - count - constants
     if job.rank > job.max_rank or count > max(job.rank, <int64_t>SIDES):
-        return TOO_HARD
+        return False
     for i in range(targets):
         columns[count + i] = n + i
-        least_error = min(least_error, relative_error(job, roots, n + i))
-    if (count and job.stops_at_weak) or (
-            targets > FEW_TARGETS and least_error > DBL_EPSILON
+        least_error = min(least_error, relative_error(job, n + i))
+    if (targets > FEW_TARGETS and least_error > DBL_EPSILON
             and DBL_EPSILON * sqrt(n + 1.0) < PROMISE / 4 * job.smallest):
         precision = 1
-    job.regressions = new_pairs(call, (count + targets) * n)
-    fits.factor = &factor
+    cdef Pairs regressions = new_pairs(call, (count + targets) * n)
+    fits.factor = factor
     fits.ridge = job.ridge
     fits.columns = columns
     fits.count = count
-    fits.slopes = job.regressions
-    regress(&fits, call, 1 if job.stops_at_weak else RELATION_PRECISION, threads)
+    fits.slopes = regressions
+    regress(&fits, call, RELATION_PRECISION, threads)
     fits.columns = columns + count
     fits.count = targets
-    fits.slopes = offset(job.regressions, count * n)
+    fits.slopes = offset(regressions, count * n)
     regress(&fits, call, precision, threads)
-    job.error = disturbance / job.smallest
-    if count and job.stops_at_weak:
-        return HAS_WEAK_COLUMNS
+    job.error = job.disturbance / job.smallest
 
-    weak = Weak(sums, n, count, targets, 0, columns + sums.width, job.regressions, fits.slopes,
-                new_pairs(call, (count + targets) * count), new_pairs(call, targets), roots,
+    weak = Weak(sums, n, count, targets, 0, columns + sums.width, regressions, fits.slopes,
+                new_pairs(call, (count + targets) * count), new_pairs(call, targets), job.roots,
                 tolerances, job.errors, 0, job.smallest, &call.watch)
     with nogil:
         for i in range(targets):
@@ -169,29 +171,34 @@ cdef int solve_normal(Normal* job, Call call, int threads) except -1:
     for i in range(weak.joined, count):
         if not (job.has_plain_units
                 and tidy_relation(&weak, weak.order[i], columns[weak.order[i]], job.non_unique)):
-            return TOO_HARD
+            return False
     with nogil:
         shorten_slopes(&weak)
     call.raise_if_interrupted()
     job.rank = job.rank + weak.joined
     job.smallest = weak.smallest
     write_results(job, &weak)
-    return SOLVED
+    return True
 
 
-def solve(sums, const double[::1] ridge, int64_t max_rank, bint stops_at_weak, int threads,
-          double[:, ::1] theta_out, double[::1] rss_out, uint8_t[:, ::1] marks_out):
-    """Solve the normal equation.
+cdef bint factor_and_solve(Normal* job, Call call, double tolerance, int threads) except -1:
+    """Solve with a factor of the columns whose sums are good to `tolerance` as they are."""
+    cdef int64_t n = job.sums.features
+    cdef Factor factor
+    factor.size = n
+    factor.pitch = pitch_of_factor(n)
+    factor.scale = call.scratch(2 * n)
+    factor.reciprocal = factor.scale + n
+    factor.lower = call.scratch(round_up(n, GROUP) * factor.pitch)
+    size_columns(job, call)
+    cdef double least = max(QUICK_EIGENVALUE, job.disturbance / tolerance)
+    return (factor_strong_columns(job, &factor, call, least, threads)
+            and solve_factored(job, &factor, call, threads))
 
-    `marks_out` is for the weak columns, and then those whose slopes are not unique.
 
-    Returns the verdict, the rank, the least eigenvalue, the error, the sensitivity, and with
-    HAS_WEAK_COLUMNS the regressions as bytes.
-    """
-    cdef Call call = Call()
+cdef Normal view_normal(Call call, sums, const double[::1] ridge) except *:
     cdef const double[::1] errors = sums.error, epsilon = sums.epsilon
     cdef Normal job
-    cdef int64_t j, rows = theta_out.shape[0]
     memset(&job, 0, sizeof(job))
     job.sums = view_sums(sums)
     job.errors = &errors[0]
@@ -200,17 +207,38 @@ def solve(sums, const double[::1] ridge, int64_t max_rank, bint stops_at_weak, i
         job.epsilon = &epsilon[0]
     else:  # A penalty makes the solution unique, whatever the rounding of the stored values.
         job.ridge = &ridge[0]
-    job.max_rank = max_rank
-    job.stops_at_weak = stops_at_weak
     job.has_plain_units = sums.units.are_plain
+    return job
+
+
+def factor_sums(sums, const double[::1] ridge, double least, int threads, factor_out):
+    """Return the strong columns' least eigenvalue, or None if no choice of them reaches `least`."""
+    cdef Call call = Call()
+    cdef Normal job = view_normal(call, sums, ridge)
+    cdef Factor factor = view_factor(factor_out)
+    size_columns(&job, call)
+    return job.smallest if factor_strong_columns(&job, &factor, call, least, threads) else None
+
+
+def solve(sums, const double[::1] ridge, int64_t max_rank, double tolerance, given, int threads,
+          double[:, ::1] theta_out, double[::1] rss_out, uint8_t[::1] non_unique_out):
+    """Solve the normal equation, with a factor if one is `given`.
+
+    Returns the rank, the error, the least eigenvalue and the sensitivity; or None.
+    """
+    cdef Call call = Call()
+    cdef Normal job = view_normal(call, sums, ridge)
+    cdef Factor factor
+    cdef bint is_solved
+    job.max_rank = max_rank
     job.theta = &theta_out[0, 0]
     job.rss = &rss_out[0]
-    job.weak = &marks_out[0, 0]
-    job.non_unique = &marks_out[1, 0]
-    verdict = solve_normal(&job, call, threads)
-    regressions = None
-    if verdict == HAS_WEAK_COLUMNS:
-        for j in range(job.sums.features):
-            rows += job.weak[j]
-        regressions = (<const char*>job.regressions.hi)[:rows * job.sums.features * 8]
-    return verdict, job.rank, job.smallest, job.error, job.sensitivity, regressions
+    job.non_unique = &non_unique_out[0]
+    if given is None:
+        is_solved = factor_and_solve(&job, call, tolerance, threads)
+    else:
+        factor = view_factor(given)
+        size_columns(&job, call)
+        job.smallest = given.smallest
+        is_solved = solve_factored(&job, &factor, call, threads)
+    return (job.rank, job.error, job.smallest, job.sensitivity) if is_solved else None

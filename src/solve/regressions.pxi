@@ -81,3 +81,14 @@ cdef int regress(Regressions* job, Call call, double precision, int threads) exc
             if is_settled:
                 break
     return 0
+
+
+def substitute_rows(given, const double[:, ::1] right, int threads, double[:, :, ::1] solved_out):
+    """Add each row of `right` times the inverse of a factor's matrix."""
+    cdef Call call = Call()
+    cdef Factor factor = view_factor(given)
+    cdef int64_t n = factor.size, count = right.shape[0], tasks = ceil_div(count, SIDES)
+    cdef Regressions job = Regressions(
+        &factor, NULL, NULL, count, matrix_pairs(solved_out), pairs(&right[0, 0], NULL),
+        call.scratch(count), call.scratch(min(threads, tasks) * SIDES * n))
+    call.share(&job, correct_slopes, tasks, min(count, <int64_t>SIDES) * n * n, threads)

@@ -3,7 +3,7 @@
 #
 # Needs: solve/normal
 
-# As in fastreg/_moments/reading.py, where whatever fails these is dealt with.
+# As in fastreg/_moments/passes.py, where whatever fails these is dealt with.
 cdef double POOR_SHIFT = 16, SAFE_RANGE = 2.0 ** 300
 
 
@@ -28,7 +28,7 @@ def fit_small(BlockView view, list epsilons, double[::1] out):
     cdef int64_t j, n = block.features, p = block.width
     cdef double* mean = &out[(p - n) * (n + 1)]
     cdef double* errors = mean + 4 * p
-    cdef double* spare = call.scratch(6 * p, True)
+    cdef double* spare = call.scratch(4 * p, True)
     cdef GramJob gram
     cdef Normal job
     job.sums.features = n
@@ -37,7 +37,7 @@ def fit_small(BlockView view, list epsilons, double[::1] out):
     job.sums.squares = pairs(mean + 2 * p, mean + 3 * p)
     job.sums.cross = pairs(errors + p, errors + p + p * n)
     choose_shift(block, spare)
-    sum_gram(&gram, call, block, n, True, spare, 1)
+    sum_gram(&gram, call, block, n, True, spare, NULL, 1)
     centre(&gram, call, &job.sums, 1, errors)
     if not are_ordinary(&job.sums, errors):
         return None
@@ -48,12 +48,10 @@ def fit_small(BlockView view, list epsilons, double[::1] out):
     job.epsilon = spare
     job.ridge = spare + p
     job.rss = spare + 2 * p
-    job.weak = <uint8_t*>(spare + 3 * p)
-    job.non_unique = <uint8_t*>(spare + 4 * p)
+    job.non_unique = <uint8_t*>(spare + 3 * p)
     job.theta = &out[0]
     job.max_rank = block.rows - 1
-    job.stops_at_weak = False
     job.has_plain_units = True
-    if solve_normal(&job, call, 1) != SOLVED:
+    if not factor_and_solve(&job, call, PROMISE, 1):
         return None
     return job.rank, job.error, [j for j in range(n) if job.non_unique[j]]

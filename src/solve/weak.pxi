@@ -50,8 +50,8 @@ cdef double slack_of(const Weak* weak, int64_t a) noexcept nogil:
     cdef double slack = 0
     cdef int64_t j
     for j in range(weak.n):
-        slack += fabs(combination_of(weak, a).hi[j]) * weak.tolerances[j]
-    return slack
+        slack += (combination_of(weak, a).hi[j] * weak.tolerances[j]) ** 2
+    return sqrt(slack)
 
 
 cdef void join_fit(Weak* weak, int64_t a) noexcept nogil:

@@ -3,11 +3,8 @@
 # Needs: rows/passes, gram/products, sweep/residuals
 
 cdef enum:
-    # A tile is this many targets by two vectors of rows. From here on it beats a sweep for each.
-    TILE_TARGETS = 2 * TILE
+    # From here on, a tile beats a sweep for each target.
     MANY_TARGETS = 5
-    # Features in a tile: their two vectors stay in L1 while every target passes by.
-    TILE_FEATURES = 128
 
 cdef struct ManySweep:
     Pass read
@@ -18,38 +15,16 @@ cdef struct ManySweep:
     int64_t targets, padded, stride
 
 
-cdef inline void add_tile(const double* slopes, const double* values, int64_t features,
-                          double* out) noexcept nogil:
-    cdef vec totals[TILE_TARGETS][2]
-    cdef vec first, second, slope
-    cdef int i
-    for i in range(TILE_TARGETS):
-        totals[i][0] = load(out + i * PITCH)
-        totals[i][1] = load(out + i * PITCH + LANES)
-    for _ in range(features):
-        first = load(values)
-        second = load(values + LANES)
-        for i in range(TILE_TARGETS):
-            slope = in_register(splat(slopes[i]))
-            totals[i][0] = muladd(slope, first, totals[i][0])
-            totals[i][1] = muladd(slope, second, totals[i][1])
-        values += PITCH
-        slopes += TILE_TARGETS
-    for i in range(TILE_TARGETS):
-        store(out + i * PITCH, totals[i][0])
-        store(out + i * PITCH + LANES, totals[i][1])
-
-
 cdef void multiply_panel(const ManySweep* job, const double* panel, Visit* visit,
                          double* out) noexcept nogil:
     """Add a tile. A tile may run a vector past the rows, into the spare line of each column."""
     cdef int64_t start, row, target, n = job.read.block.features
-    for start from 0 <= start < n by TILE_FEATURES:
+    for start from 0 <= start < n by TILE_DEPTH:
         for row from 0 <= row < visit.length by 2 * LANES:
-            for target from 0 <= target < job.padded by TILE_TARGETS:
-                add_tile(job.slopes + target * n + start * TILE_TARGETS,
-                         panel + start * PITCH + row, min(n - start, <int64_t>TILE_FEATURES),
-                         out + target * PITCH + row)
+            for target from 0 <= target < job.padded by TILE_HEIGHT:
+                outer_tile(job.slopes + target * n + start * TILE_HEIGHT,
+                           panel + start * PITCH + row, min(n - start, <int64_t>TILE_DEPTH),
+                           out + target * PITCH + row)
 
 
 cdef void write_predictions(const ManySweep* job, const double* fitted,
@@ -110,14 +85,14 @@ cdef int sweep_many(ManySweep* job, Call call, const Layout* block, const double
     """The totals hold a group of sums for each target, and from `stride` on the gradients."""
     cdef int64_t target, j, n = block.features
     job.targets = theta.shape[0]
-    job.padded = round_up(theta.shape[0], TILE_TARGETS)
+    job.padded = round_up(theta.shape[0], TILE_HEIGHT)
     cdef double* levels = call.scratch(job.padded * (n + 1), True)
     cdef double* slopes = levels + job.padded
     for target in range(job.targets):
         levels[target] = theta[target, 0]
         for j in range(n):
-            slopes[(target - target % TILE_TARGETS) * n + j * TILE_TARGETS
-                   + target % TILE_TARGETS] = theta[target, j + 1]
+            slopes[(target - target % TILE_HEIGHT) * n + j * TILE_HEIGHT
+                   + target % TILE_HEIGHT] = theta[target, j + 1]
     job.centre = centre
     job.levels = levels
     job.slopes = slopes

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastreg
 from fastreg._backends.blocks import Block
 from fastreg._backends.selection import select_backend
+from fastreg._backends.sums import SINGLE_ERROR
 from fastreg._base.twofold import Twofold
 from fastreg._base.units import Units
 from samples import LAYOUTS, problem
@@ -50,6 +51,29 @@ def check_sums(block, precise):
         assert np.all(abs(gap.hi) <= tolerance * bound), name
 
 
+def check_combinations(block):
+    rng, kernels = np.random.default_rng(0), select_backend("native")
+    values = np.hstack([array.astype(float) for array in block.arrays])
+    weights = values[:, -1] if block.weighted else np.ones(len(values))
+    values = np.c_[values[:, : block.features + block.targets], np.ones(len(values))]
+    norms, shift = np.sqrt(weights @ values**2), np.zeros(values.shape[1] - 1)
+    factors = rng.normal(size=(3, len(norms))) * (rng.random(len(norms)) < 0.8)
+    ours, theirs = (
+        each.combination_sums([block], shift, factors, norms, 2) for each in (kernels, REFERENCE)
+    )
+    sizes = np.outer(abs(factors) @ norms, norms)
+    assert np.all(abs((ours - theirs).hi) <= [[1e-27], [1e-27], [1e-13]] * sizes)
+
+
+def check_float64_sums(block, ours, theirs, tolerance):
+    (ours, squares), (theirs, _) = ours, theirs
+    size = np.sqrt(squares)
+    assert np.all(abs(ours.mean[0] - theirs.mean[0]) <= tolerance * (size + abs(ours.mean[0])))
+    assert np.all(abs(ours.squares[0] - theirs.squares[0]) <= tolerance * squares)
+    bound = tolerance * np.outer(size, size[: block.features])
+    assert np.all(abs(ours.cross[0] - theirs.cross[0]) <= bound)
+
+
 def check_sweeps(block):
     rng, kernels = np.random.default_rng(0), select_backend("native")
     theta = rng.normal(size=(block.targets, block.features + 1))
@@ -58,10 +82,7 @@ def check_sweeps(block):
         true_weight, true_sums = REFERENCE.residual_sums(block, centre, theta)
         assert_allclose(weight, true_weight, rtol=1e-13)
         assert_allclose(sums, true_sums, rtol=0, atol=1e-12 * abs(true_sums).max())
-    shift, factors = centre, rng.normal(size=(2, len(centre))) * (rng.random(len(centre)) < 0.8)
-    true_sums = REFERENCE.combination_sums(block, shift, factors)
-    sums = kernels.combination_sums(block, shift, factors)
-    assert_allclose(sums, true_sums, rtol=0, atol=1e-12 * abs(true_sums).max())
+    check_combinations(block)
     X, mean = block.arrays[0], rng.normal(size=(2, block.features)) * [[1], [1e-17]]
     centred, true_centred = np.full((2, *X.shape), np.nan)
     kernels.centre(block, mean, centred)
@@ -113,6 +134,46 @@ def test_any_shape_and_layout_matches_the_reference(
     check_sweeps(block)
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("dtype", "weighted"), [("f4", False), ("f2", True), ("i1", False)])
+def test_the_float32_tile_matches_the_reference(native, order, dtype, weighted):
+    shapes = [(17, 1), (255, 13), (257, 93), (513, 94), (1030, 95), (600, 200), (11_500, 30)]
+    for rows, features in shapes:
+        X = problem(rows, features)[0].astype(dtype, order=order)
+        block = make_block(X, 2, weighted)
+        precise = REFERENCE.sums(block, features, None, False)
+        known = precise[0].n_rows, precise[0].weight[0]
+        found = [select_backend(native, n_jobs).single_sums(block, *known) for n_jobs in (1, 3)]
+        check_float64_sums(block, found[0], precise, SINGLE_ERROR)
+        check_float64_sums(block, REFERENCE.single_sums(block, *known), precise, SINGLE_ERROR)
+        assert_array_equal(found[0][0].cross, found[1][0].cross)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("weighted", [False, True])
+def test_whitened_sums_match_the_reference(native, rng, order, weighted):
+    for rows, features in [(9, 1), (300, 2), (257, 6), (263, 13), (515, 120), (300, 131)]:
+        block = make_block(np.asarray(problem(rows, features)[0], order=order), 1, weighted)
+        lower = np.tril(rng.normal(size=(features, features)) / features, -1) + np.eye(features)
+        given = block, features, rng.normal(size=features + 1), False, lower
+        check_float64_sums(
+            block, select_backend(native).sums(*given), REFERENCE.sums(*given), 1e-13
+        )
+
+
+def test_long_integers_are_combined_exactly(native, rng):
+    X = rng.integers(-(2**62), 2**62, (300, 5))
+    block = block_of([X], 5, 0, False)
+    norms = np.append(np.linalg.norm(X.astype(float), axis=0), 300**0.5)
+    factors = np.array([[1.0, -1, 2, 0, 3, 5]])
+    sums = select_backend(native).combination_sums([block], np.zeros(5), factors, norms, 1)
+    z = np.c_[X.astype(object), np.ones(300, object)]
+    for j, right in enumerate(z @ [1, -1, 2, 0, 3, 5] @ z):
+        assert (
+            abs(int(sums.hi[0, j]) + int(sums.lo[0, j]) - right) <= 1e-28 * 7 * norms[0] * norms[j]
+        )
+
+
 @pytest.mark.parametrize("features", [1, 3, 4, 5, 16, 47, 48, 49, 53, 101])
 def test_the_solve_matches_the_reference(native, features):
     block = make_block(problem(400, features)[0], 2, True)
@@ -122,6 +183,11 @@ def test_the_solve_matches_the_reference(native, features):
     assert_allclose(theta, true_theta, rtol=1e-14)
     assert_allclose(rss, true_rss, rtol=1e-14)
     assert true_smallest * (1 - 1e-9) <= smallest <= 2 * true_smallest
+    for count in (1, 7):
+        right = np.random.default_rng(0).normal(size=(count, features))
+        for each in (select_backend(native), REFERENCE):
+            solved = each.substitute(each.factor(sums, None, 1e-9), right)
+            assert_allclose(solved @ sums.cross[0, :features], right, atol=1e-11)
 
 
 @pytest.mark.parametrize("shape", [(300_000, 1), (60_000, 9), (30_000, 40), (3000, 300)])

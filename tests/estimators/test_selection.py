@@ -7,7 +7,7 @@ from sklearn import linear_model, model_selection
 
 import fastreg
 from oracle import Exact, ExactElastic
-from samples import problem
+from samples import problem, python_peak
 
 pytestmark = pytest.mark.filterwarnings("ignore:the best alpha")
 SHAPES = [(60, 5), (20, 130)]
@@ -134,3 +134,45 @@ def test_intervals_for_weighted_rows():
     X, y = problem(30, 2)
     heavy = fastreg.fit(X, y, sample_weight=100).predict_interval(X, sample_weight=100)
     assert_allclose(heavy, fastreg.fit(X, y).predict_interval(X))
+
+
+@pytest.mark.filterwarnings("ignore:the best alpha")
+@pytest.mark.parametrize("shape", [(40, 3), (40, 25), (40, 120)])
+@pytest.mark.parametrize("cv", [4, None])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("per_target", [True, False])
+def test_batches_of_targets_equal_a_fit_of_each_fold(
+    backend, rng, monkeypatch, shape, cv, fit_intercept, per_target
+):
+    X = rng.normal(size=shape) + 2
+    X[7] = X[8]  # The smallest alpha is then beyond float64.
+    Y = X @ rng.normal(size=(shape[1], 60)) + rng.normal(size=(40, 60)) * rng.uniform(0, 9, 60)
+    w = rng.uniform(0.5, 2, 40) * (np.arange(40) != 3)
+    alphas = [1e-7, 1, 30, 1e3]
+    options = {"fit_intercept": fit_intercept, "backend": backend}
+    model = fastreg.RidgeCV(alphas, cv=cv, alpha_per_target=per_target, **options)
+    whole = model.fit(X, Y, w).cv_scores_
+    monkeypatch.setattr("fastreg._base.thresholds.TARGET_BATCH_VALUES", 200)
+    np.testing.assert_allclose(model.fit(X, Y, w).cv_scores_, whole, 1e-6)
+    refitted = fastreg.Ridge(model.alpha_, **options).fit(X, Y, w)
+    np.testing.assert_allclose(model.predict(X), refitted.predict(X), atol=1e-7)
+    if cv:
+        scores = []
+        for test in np.arange(40).reshape(4, 10):
+            train = np.setdiff1d(np.arange(40), test)
+            fold = fastreg.Ridge(30, **options).fit(X[train], Y[train], w[train])
+            spread = Y[test] - np.average(Y[test], 0, w[test])
+            scores.append(
+                1 - w[test] @ (fold.predict(X[test]) - Y[test]) ** 2 / (w[test] @ spread**2)
+            )
+        np.testing.assert_allclose(whole[2], np.mean(scores, 0 if per_target else None), 1e-8)
+
+
+@pytest.mark.filterwarnings("ignore:the best alpha")
+@pytest.mark.parametrize("features", [40, 330])
+@pytest.mark.parametrize("cv", [5, None])
+def test_many_targets_take_memory_of_their_own_size(rng, monkeypatch, features, cv):
+    monkeypatch.setattr("fastreg._base.thresholds.TARGET_BATCH_VALUES", 1 << 15)
+    X, Y = rng.normal(size=(300, features)), rng.normal(size=(300, 2000))
+    model = fastreg.RidgeCV([1, 100, 1e4], cv=cv, alpha_per_target=True)
+    assert python_peak(lambda: model.fit(X, Y)) < 4 * Y.nbytes

@@ -61,7 +61,7 @@ def streamed_group(X, y, w):
 
 
 TALL = {
-    **dict.fromkeys(["small", "float64 sums", "weak columns", "restored residuals"], linear),
+    **dict.fromkeys(["small", "float64 sums", "refined", "whitened"], linear),
     **dict.fromkeys(["precise sums", "pivoted", "conjugate gradients"], linear),
     "sparse sums": lambda X, y, w: linear(sparse.csr_array(X), y, w),
     "groups": lambda X, y, w: one_of(fastreg.fit_groups(X, y, 0 * y, sample_weight=w), 0),
@@ -96,6 +96,16 @@ def test_ridge_on_wide_rows(route):
         return model and truth(seed, 5, 7, alpha).error(model)
 
     check_each(route, error_of, least_sure=2)
+
+
+def test_ridge_in_float32():
+    def error_of(seed):
+        X, y, w = sample(seed)
+        X, alpha = X.astype("f4"), 10.0 ** (seed % 5 - 3)
+        model = unless_flagged(lambda: fastreg.Ridge(alpha).fit(X, y, w))
+        return model and Exact(X, y, w, alpha=alpha).error(model)
+
+    check_each("float32 sums", error_of)
 
 
 @pytest.mark.parametrize("route", ["active set", "working set", "proximal steps"])

@@ -19,11 +19,12 @@ from samples import LAYOUTS, fit_chunks, fit_whole, problem
 def no_precise_work(monkeypatch):
     sums = Native.sums
 
-    def only_fast(self, block, crossed, shift, precise):
-        assert not precise
+    def only_fast(self, block, crossed, shift, precise, lower=None):
+        assert not precise and lower is None
         return sums(self, block, crossed, shift, precise)
 
     monkeypatch.setattr(Native, "sums", only_fast)
+    monkeypatch.setattr("fastreg._base.thresholds.QUICK_PRECISION", 0)
     monkeypatch.delattr(normal, "_solve_carefully")
 
 

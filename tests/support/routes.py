@@ -17,16 +17,23 @@ class Route(NamedTuple):
     thresholds: dict = {}  # noqa: RUF012
 
 
-NOT_SMALL = {"_base.thresholds.FREE_PRECISION": 0}
+NOT_SMALL = {"_base.thresholds.FREE_PRECISION": 0, "_base.thresholds.QUICK_PRECISION": 0}
+SINGLE = NOT_SMALL | {
+    "_base.thresholds.SINGLE_FEATURES": 0,
+    "_base.thresholds.SINGLE_FEATURES_PER_TARGET": 0,
+}
 WIDE = {"_estimators.solving.MAX_FEATURES": 0}
 NO_MATRIX = {**WIDE, "_base.thresholds.MAX_SPARSE_DUAL": 0}
 
 ROUTES = {
     "small": Route("_estimators.linear.PackedFit"),
-    "float64 sums": Route("_moments.summing.has_rough_residuals", NOT_SMALL),
-    "weak columns": Route("_moments.summing.restore_weak_columns", NOT_SMALL),
-    "restored residuals": Route("_moments.summing.restore_residuals", NOT_SMALL),
-    "precise sums": Route("_moments.summing.read_sums", NOT_SMALL),
+    "float64 sums": Route("_moments.refining.has_rough_residuals", NOT_SMALL),
+    "refined": Route("_moments.refining.restored", NOT_SMALL),
+    "whitened": Route(
+        "_moments.refining.whitened", {**NOT_SMALL, "_base.thresholds.FEW_SWEPT_COLUMNS": 0}
+    ),
+    "float32 sums": Route("_moments.summing.read_singles", SINGLE),
+    "precise sums": Route("_moments.summing.read_sums", {"_base.thresholds.FREE_PRECISION": 0}),
     "pivoted": Route(
         "_solvers.direct.normal._solve_carefully",
         {

@@ -1,7 +1,7 @@
 # The interface of src/kernels.pyx, which is the same for every ISA.
 from collections.abc import Callable
 
-from fastreg._backends.problems import ElasticProblem, Plan, Position, ScoreModel
+from fastreg._backends.problems import Cholesky, ElasticProblem, Plan, Position, ScoreModel
 from fastreg._backends.sums import Sums
 from fastreg._base.types import Array, Floats
 
@@ -19,12 +19,21 @@ def sum_block(
     view: BlockView,
     shift: Floats | None,
     precise: bool,
+    lower: Floats | None,
     threads: int,
     mean_out: Floats,
     squares_out: Floats,
     cross_out: Floats,
     about_shift_out: Floats,
 ) -> tuple[int, tuple[float, float]]: ...
+def sum_singles(
+    view: BlockView,
+    threads: int,
+    mean_out: Floats,
+    squares_out: Floats,
+    cross_out: Floats,
+    about_shift_out: Floats,
+) -> None: ...
 def merge(
     first: Sums, second: Sums, mean_out: Floats, squares_out: Floats, cross_out: Floats
 ) -> tuple[float, float]: ...
@@ -44,21 +53,33 @@ def descend(
     on_poll: Callable[[], None] | None,
 ) -> tuple[int, int]: ...
 def centre_block(view: BlockView, mean: Floats, threads: int, centred_out: Floats) -> None: ...
+def factor_shape(size: int) -> tuple[int, int]: ...
+def factor_sums(
+    sums: Sums, ridge: Floats | None, least: float, threads: int, factor_out: Cholesky
+) -> float | None: ...
+def substitute_rows(given: Cholesky, right: Floats, threads: int, solved_out: Floats) -> None: ...
 def solve(
     sums: Sums,
     ridge: Floats | None,
     max_rank: int,
-    stops_at_weak: bool,
+    tolerance: float,
+    given: Cholesky | None,
     threads: int,
     theta_out: Floats,
     rss_out: Floats,
-    marks_out: Array,
-) -> tuple[int, int, float, float, float, bytes]: ...
+    non_unique_out: Array,
+) -> tuple[int, float, float, float] | None: ...
 def fit_small(
     view: BlockView, epsilons: list[float], out: Floats
 ) -> tuple[int, float, list[int]] | None: ...
 def combination_sums(
-    view: BlockView, shift: Floats, factors: Floats, threads: int, sums_out: Floats
+    view: BlockView,
+    shift: Floats,
+    factors: Floats,
+    norms: Floats,
+    exact: int,
+    threads: int,
+    sums_out: Floats,
 ) -> None: ...
 def sum_scores(
     view: BlockView, model: ScoreModel, threads: int, meat_out: Floats, full_out: Array | None

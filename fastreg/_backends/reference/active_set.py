@@ -62,9 +62,7 @@ def _minimise(problem: ElasticProblem, strength: float, slopes: Twofold) -> tupl
         direction = -on_active(matrix[j]) * wanted[j]
         direction[j] = wanted[j]
         curvature = (matrix[j] * direction).sum().hi * wanted[j]
-        rounding_bound = max(
-            resolution * roots[j] ** 2, (abs(direction.hi) @ problem.rounding) ** 2
-        )
+        rounding_bound = max(resolution * roots[j] ** 2, direction.hi**2 @ problem.rounding**2)
         if curvature <= rounding_bound and not (l1[j] and (direction.hi * signs < 0).any()):
             barred[j] = True
             continue

@@ -1,6 +1,6 @@
 """The backend's formulas, plainly."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -11,10 +11,10 @@ from fastreg._backends.reference import sparse
 from fastreg._backends.reference.active_set import elastic_path
 from fastreg._backends.reference.effects import ReferenceEffects
 from fastreg._backends.reference.groups import ReferenceGroups
-from fastreg._backends.reference.normal_equation import solve
+from fastreg._backends.reference.normal_equation import factor, solve, substitute
 from fastreg._backends.reference.products import inner, precise_product, sampled_median, slabs
 from fastreg._backends.reference.scores import score_rows, score_sums
-from fastreg._backends.sums import FAST_ERROR, PRECISE_ERROR, SmallFit, Sums
+from fastreg._backends.sums import FAST_ERROR, PRECISE_ERROR, SINGLE_ERROR, SmallFit, Sums
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Floats
 
@@ -26,6 +26,12 @@ def _centred(values: Twofold, centre: Floats | None) -> Floats:
     return values.hi if centre is None else (values.hi - centre) + values.lo
 
 
+def _whitened(z: Floats, lower: Floats) -> Floats:
+    for j in range(len(lower)):
+        z[:, j] -= z[:, :j] @ lower[j, :j]
+    return z
+
+
 class Reference(ReferenceGroups, ReferenceEffects):
     name = "numpy"
     isa: str | None = None
@@ -33,7 +39,12 @@ class Reference(ReferenceGroups, ReferenceEffects):
 
     @_quietly
     def sums(
-        self, block: Block, crossed: int, shift: Floats | None, precise: bool
+        self,
+        block: Block,
+        crossed: int,
+        shift: Floats | None,
+        precise: bool,
+        lower: Floats | None = None,
     ) -> tuple[Sums, Floats]:
         shift = sampled_median(block) if shift is None else shift
         width = len(shift)
@@ -44,6 +55,8 @@ class Reference(ReferenceGroups, ReferenceEffects):
         cross = Twofold.zeros(width, crossed)
         for _, values, w in slabs(block):
             z = values - shift
+            if lower is not None:
+                z = Twofold.of(_whitened(z.hi, lower))
             wz = z * w[:, None]
             n_rows += int(np.count_nonzero(w))
             weight += Twofold.of(w).sum()
@@ -69,6 +82,27 @@ class Reference(ReferenceGroups, ReferenceEffects):
             np.array(block.epsilon),
             block.units,
         ), squares.hi
+
+    @_quietly
+    def single_sums(self, block: Block, n_rows: int, weight: float) -> tuple[Sums, Floats]:
+        shift = sampled_median(block)
+        products = np.zeros((len(shift) + 1, len(shift) + 1))
+        for _, values, w in slabs(block):
+            z = np.column_stack([(values - shift).hi, np.ones(len(w))]) * np.sqrt(w)[:, None]
+            products += z.astype(np.float32).T @ z.astype(np.float32)
+        mean = products[-1, :-1] / products[-1, -1]
+        cross = products[:-1, :-1] - products[-1, -1] * np.outer(mean, mean)
+        about_shift = products.diagonal()[:-1]
+        return Sums(
+            n_rows,
+            (weight, 0.0),
+            (Twofold.of(mean) + shift).parts,
+            Twofold.of(cross.diagonal()).parts,
+            Twofold.of(cross[:, : block.features]).parts,
+            about_shift * SINGLE_ERROR,
+            np.array(block.epsilon),
+            block.units,
+        ), about_shift
 
     def merge(self, first: Sums, second: Sums) -> Sums:
         heavy, light = sorted((first, second), key=lambda sums: -sums.weight[0])
@@ -160,17 +194,23 @@ class Reference(ReferenceGroups, ReferenceEffects):
         """Decline, since the general path is this kernel's reference."""
         return None
 
-    def combination_sums(self, block: Block, shift: Floats, factors: Floats) -> Floats:
-        sums = Twofold.zeros(len(factors), len(shift) + 1 + len(factors))
-        for _, values, w in slabs(block):
-            z = values - shift
-            E = inner(z, Twofold.of(factors)).hi
-            sums += (E.T * w) @ np.column_stack([z.hi, np.ones(len(w)), E])
-        return sums.hi
+    @_quietly
+    def combination_sums(
+        self, blocks: Iterable[Block], shift: Floats, factors: Floats, norms: Floats, exact: int
+    ) -> Twofold:
+        sums = Twofold.zeros(*factors.shape)
+        for block in blocks:
+            for _, values, w in slabs(block):
+                z = Twofold.of(np.ones((np.count_nonzero(w), len(norms))))
+                z[:, :-1] = values[w > 0] - shift
+                sums += inner(inner(Twofold.of(factors), z) * w[w > 0], z.T)
+        return sums
 
     has_repeats = staticmethod(sparse.has_repeats)
     stored_sums = staticmethod(sparse.stored_sums)
     sparse_products = sparse.sparse_products
+    factor = staticmethod(factor)
+    substitute = staticmethod(substitute)
     solve = staticmethod(solve)
     inner = staticmethod(inner)
     score_sums = staticmethod(score_sums)

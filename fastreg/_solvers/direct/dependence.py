@@ -38,7 +38,7 @@ def analyse(sums: Sums, max_rank: int, backend: Backend) -> Analysis:
     cross = Twofold(sums.cross)
     # The factorisation adds rounding of its own, like a random walk over the columns.
     error = np.ldexp(sums.error, -2 * scale) + 2 * ROUNDOFF**2 * np.sqrt(min(n, max_rank))
-    tolerance = (np.ldexp(sums.rounding(), -scale) + np.sqrt(error))[:n]
+    tolerance = (np.ldexp(sums.resolution(), -scale) + np.sqrt(error))[:n]
     factor = factorise(
         lambda j: cross[:, j].scaled(-scale - scale[j]),
         Twofold(sums.squares).scaled(-2 * scale),
@@ -51,7 +51,7 @@ def analyse(sums: Sums, max_rank: int, backend: Backend) -> Analysis:
     regressions = factor.regressions(backend)
     relations = regressions[: len(dependent)]
     fits = regressions[len(dependent) :]
-    slack = tolerance[dependent] + abs(relations.hi) @ tolerance[basis]
+    slack = np.sqrt(tolerance[dependent] ** 2 + relations.hi**2 @ tolerance[basis] ** 2)
     analysis = Analysis(scale, error, factor, basis, dependent, relations, slack, fits)
     if relations.hi.size:
         _drop_rounding_terms(analysis, cross, backend)

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastreg._backends.problems import Solution
 from fastreg._backends.protocol import Backend
-from fastreg._backends.sums import Sums
+from fastreg._backends.sums import PROMISE, Sums
 from fastreg._base.twofold import ROUNDOFF, Twofold
 from fastreg._base.types import Floats
 from fastreg._moments.algebra import about_origin, in_units, with_ridge
@@ -13,33 +13,42 @@ from fastreg._solvers.direct.dependence import analyse, least_norm_slopes
 
 def solve(sums: Sums, fit_intercept: bool, backend: Backend) -> Solution:
     """Solve least squares, with theta in the caller's units."""
-    if not fit_intercept:
-        sums = about_origin(sums)
-    max_rank = sums.n_rows - fit_intercept
-    if sums.solved is not None and sums.solved[0] is sums.cross:
+    return solve_ridge(sums, 0.0, fit_intercept, backend)
+
+
+def solve_ridge(
+    sums: Sums, alpha: float, fit_intercept: bool, backend: Backend, tolerance: float = PROMISE
+) -> Solution:
+    """Minimise Σwr² + alpha·‖β‖², with more care if the sums are not good to `tolerance`."""
+    kept = sums.solved
+    if (
+        kept
+        and kept.cross is sums.cross
+        and (kept.alpha, kept.fit_intercept) == (alpha, fit_intercept)
+    ):
         # A copy, since the caller may hand theta to the user.
-        return _in_callers_units(sums.solved[1], sums.solved[1].theta.copy(), sums)
-    if isinstance(found := backend.solve(sums, None, max_rank), Solution):
-        return _in_callers_units(found, found.theta, sums)
-    return _solve_carefully(sums, max_rank, backend)
+        return kept.solution._replace(theta=sums.units.theta_out(kept.solution.theta.copy()))
+    sums = with_valid_anchor(sums, alpha, fit_intercept)
+    inside = sums if fit_intercept else about_origin(sums)
+    ridge = None
+    max_rank = sums.n_rows - fit_intercept
+    if alpha:
+        inside = in_units(inside, inside.units.with_room_for_ridge(alpha))
+        ridge = inside.units.ridge_in(alpha)
+        max_rank = sums.features
+    if found := backend.solve(inside, ridge, max_rank, tolerance):
+        found = found._replace(theta=inside.units.theta_out(found.theta))
+    else:
+        found = _solve_carefully(with_ridge(inside, alpha) if alpha else inside, max_rank, backend)
+    return found._replace(error=found.error + sums.error_from_anchor(found.theta, fit_intercept))
 
 
-def solve_ridge(sums: Sums, alpha: float, fit_intercept: bool, backend: Backend) -> Solution:
-    """Minimise Σwr² + alpha·‖β‖²."""
-    if alpha == 0:
-        return solve(sums, fit_intercept, backend)
-    if not fit_intercept:
-        sums = about_origin(sums)
-    n = sums.features
-    sums = in_units(sums, sums.units.with_room_for_ridge(alpha))
-    ridge = sums.units.ridge_in(alpha)
-    if isinstance(found := backend.solve(sums, ridge, n), Solution):
-        return _in_callers_units(found, found.theta, sums)
-    return _solve_carefully(with_ridge(sums, alpha), n, backend)
-
-
-def _in_callers_units(solution: Solution, theta: Floats, sums: Sums) -> Solution:
-    return Solution(sums.units.theta_out(theta), *solution[1:])
+def with_valid_anchor(sums: Sums, alpha: float, fit_intercept: bool) -> Sums:
+    """Return the sums without their anchor, if this problem is harder than the one it is for."""
+    anchor = sums.anchor
+    if anchor and (alpha < anchor.alpha or (fit_intercept and not anchor.fit_intercept)):
+        return sums.unanchored()
+    return sums
 
 
 def _solve_carefully(sums: Sums, max_rank: int, backend: Backend) -> Solution:

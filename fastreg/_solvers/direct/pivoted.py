@@ -42,7 +42,7 @@ def factorise(
     """Factor the first len(tolerance) columns. Further rows are targets, to regress on them.
 
     A column stays out of the basis if, with v the combination of it and the basis that comes
-    nearest to zero, ‖Xv‖ ≤ Σ|vⱼ|·toleranceⱼ. The column that stands furthest above its own
+    nearest to zero, ‖Xv‖ ≤ ‖v∘tolerance‖. The column that stands furthest above its own
     tolerance goes next, so the columns' order does not matter.
     """
     rows = len(diagonal.hi)
@@ -66,7 +66,7 @@ def factorise(
             break
         swap(rank, rank + int(clearance.argmax()))
         combination = np.r_[-lower.hi[rank, :rank] @ inverse[:rank, :rank], 1]
-        if left.hi[rank] <= (abs(combination) @ tolerance[order[: rank + 1]]) ** 2:
+        if left.hi[rank] <= ((combination * tolerance[order[: rank + 1]]) ** 2).sum():
             candidates -= 1
             swap(rank, candidates)
             continue

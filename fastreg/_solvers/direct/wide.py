@@ -14,7 +14,7 @@ from fastreg._base import thresholds
 from fastreg._base.twofold import EPSILON, Twofold
 from fastreg._base.types import Array, Floats
 from fastreg._base.units import Units
-from fastreg._inputs.argument import Argument, Pieces
+from fastreg._inputs.argument import Argument
 from fastreg._inputs.rows import Rows
 from fastreg._solvers.iterative.operator import Operator
 
@@ -33,9 +33,10 @@ def _centred(operator: Operator, argument: Argument, mean: Floats) -> Floats:
     return centred
 
 
-def weighted_targets(operator: Operator) -> Floats:
+def weighted_targets(operator: Operator, chosen: slice = slice(None)) -> Floats:
     assert operator.rows.y is not None
-    return _centred(operator, operator.rows.y, operator.mean[:, operator.features :])
+    means = operator.mean[:, operator.features :]
+    return _centred(operator, operator.rows.y.columns(chosen), means[:, chosen])
 
 
 def weighted_copy(operator: Operator) -> tuple[Floats, Floats]:
@@ -43,23 +44,15 @@ def weighted_copy(operator: Operator) -> tuple[Floats, Floats]:
     return Z, weighted_targets(operator)
 
 
-def _columns_of(part: Any, chosen: slice) -> Any:
-    if isinstance(part, Pieces):
-        return Pieces([piece[:, chosen] for piece in part.pieces])
-    return np.asarray(part)[:, chosen]
-
-
 def column_chunks(rows: Rows) -> Iterator[tuple[slice, Argument]]:
     step = max(thresholds.WIDE_CHUNK_VALUES // rows.count, 256)
-    parts = rows.X.parts
     for start in range(0, rows.features, step):
         chosen = slice(start, min(start + step, rows.features))
-        some: list[Any]
         if rows.sparse:
-            some = [rows.sparse.take(range(parts[0].shape[0]), np.arange(rows.features)[chosen])]
+            some = rows.sparse.take(range(rows.sparse.shape[0]), np.arange(rows.features)[chosen])
+            yield chosen, Argument("X", [some], rows.X.epsilon[chosen], 2)
         else:
-            some = parts[chosen] if len(parts) > 1 else [_columns_of(parts[0], chosen)]
-        yield chosen, Argument("X", list(some), rows.X.epsilon[chosen], 2)
+            yield chosen, rows.X.columns(chosen)
 
 
 def _as_it_lies(operator: Operator) -> Any:
@@ -74,10 +67,20 @@ def _as_it_lies(operator: Operator) -> Any:
     return None
 
 
-def _slopes_of(operator: Operator, duals: Floats) -> Floats:
-    if operator.rows.sparse or (X := _as_it_lies(operator)) is None or is_far(operator):
-        return operator.transposed_times(duals)
-    return duals @ X - np.outer(duals.sum(axis=1), operator.mean[0, : operator.features])
+def _write_slopes(operator: Operator, duals: Floats, slopes_out: Floats) -> None:
+    """Write Zᵀa, for each row a of `duals`."""
+    rows = operator.rows
+    # A chunk is written out densely, which pays only if enough targets share it.
+    if len(duals) > (thresholds.SPARSE_SWEPT_TARGETS if rows.sparse else 1):
+        for chosen, chunk in column_chunks(rows):
+            Z = _centred(operator, chunk, operator.mean[:, chosen])
+            np.matmul(duals, Z, out=slopes_out[:, chosen])
+        return
+    weighted = duals * np.sqrt(rows.weight_vector())
+    if rows.sparse or is_far(operator) or (X := _as_it_lies(operator)) is None:
+        slopes_out[:] = operator.transposed_times(weighted)
+    else:
+        slopes_out[:] = weighted @ X - weighted.sum() * operator.mean[0, : operator.features]
 
 
 def row_products(operator: Operator) -> Floats:
@@ -138,38 +141,57 @@ def deflated(operator: Operator, products: Floats) -> tuple[Floats, Array]:
     return products, present
 
 
-def solve_wide(operator: Operator, alphas: Floats) -> Solution | None:
-    """Solve in float64, with an alpha for each target, or return None if that falls short."""
+def _duals(
+    operator: Operator, matrix: Floats, present: Array, alphas: Floats
+) -> tuple[Floats, float] | None:
+    """Return a row a for each target, and the least eigenvalue of any system that was solved."""
     backend = operator.backend
-    n = operator.features
-    rows = operator.rows
-    matrix, present = deflated(operator, row_products(operator))
-    Y = weighted_targets(operator).T[:, present]
     m = len(matrix)
-    duals = np.zeros((len(alphas), rows.count))
+    system = as_sums(Twofold.of(matrix), Twofold.zeros(0, m), np.zeros(m))
+    duals = weighted_targets(operator).T  # They are solved in place.
+    step = max(thresholds.TARGET_BATCH_VALUES // m, 1)
     least = np.inf
     for alpha in np.unique(alphas).tolist():
-        system = as_sums(Twofold.of(matrix), Twofold.of(Y[alphas == alpha]), np.zeros(m))
-        found = backend.solve(system, np.full(m, alpha), m)
-        if not isinstance(found, Solution) or found.rank < m:
+        factor = backend.factor(system, np.full(m, alpha), EPSILON / PROMISE)
+        if factor is None or not factor.reciprocal.all():
             return None
-        least = min(least, found.smallest * (matrix.diagonal().min() + alpha))
-        duals[np.ix_(alphas == alpha, present)] = found.theta[:, 1:]
-    error = EPSILON * (np.linalg.norm(matrix) + least) / least
-    rounding = (operator.sums.rounding()[:n] ** 2).sum()
-    if error > PROMISE or (not alphas.all() and least <= 4 * rounding):
+        least = min(least, factor.smallest * (matrix.diagonal().min() + alpha))
+        targets = np.flatnonzero(alphas == alpha)
+        for start in range(0, len(targets), step):
+            batch = np.ix_(targets[start : start + step], present)
+            duals[batch] = backend.substitute(factor, duals[batch])
+    return duals, least
+
+
+def _has_unique_column(operator: Operator, matrix: Floats, present: Array, least: float) -> bool:
+    """Return whether some column may be fixed by the rows alone."""
+    suspects = np.flatnonzero(operator.squares[: operator.features] > least / 2)
+    if not len(suspects):
+        return False
+    few = Operator(operator.rows.copy(suspects), operator.sums, True, operator.backend)
+    Z = _centred(few, few.rows.X, operator.mean.take(suspects, 1))[present]
+    return bool((Z * (np.linalg.inv(matrix) @ Z)).sum(axis=0).max() > FULL_LEVERAGE)
+
+
+def solve_wide(operator: Operator, alphas: Floats) -> Solution | None:
+    """Solve in float64, with an alpha for each target, or return None if that falls short."""
+    n = operator.features
+    matrix, present = deflated(operator, row_products(operator))
+    if (solved := _duals(operator, matrix, present, alphas)) is None:
         return None
-    slopes = _slopes_of(operator, duals * np.sqrt(rows.weight_vector()))
-    rank = m - operator.centred
+    duals, least = solved
+    error = EPSILON * (np.linalg.norm(matrix) + least) / least
+    if error > PROMISE:
+        return None
     non_unique = []
     if not alphas.all():
-        suspects = np.flatnonzero(operator.squares[:n] > least / 2)
-        if len(suspects):
-            few = Operator(rows.copy(suspects), operator.sums, True, backend)
-            Z = _centred(few, few.rows.X, operator.mean.take(suspects, 1))[present]
-            if (Z * (np.linalg.inv(matrix) @ Z)).sum(axis=0).max() > FULL_LEVERAGE:
-                return None
+        rounding = (operator.sums.rounding()[:n] ** 2).sum()
+        if least <= 4 * rounding or _has_unique_column(operator, matrix, present, least):
+            return None
         non_unique = list(range(n))
-    return Solution(
-        operator.theta(slopes, slice(None)), np.zeros(len(alphas)), rank, non_unique, error, 0.0
-    )
+    theta = np.empty((len(alphas), n + 1))
+    _write_slopes(operator, duals, theta[:, 1:])
+    for batch in operator.rows.target_batches(n):
+        theta[batch] = operator.theta(theta[batch, 1:], batch)
+    rank = len(matrix) - operator.centred
+    return Solution(theta, np.zeros(len(alphas)), rank, non_unique, error, 0.0)

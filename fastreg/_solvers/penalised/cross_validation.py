@@ -1,16 +1,19 @@
-"""Scoring ridge penalties on folds: from the sums of each, or by iterating on wide rows."""
+"""Scoring ridge penalties on folds: from the sums of each, or from wide rows."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 
 import numpy as np
 
 from fastreg._backends.protocol import Backend
-from fastreg._backends.sums import PROMISE, Sums
+from fastreg._backends.sums import Sums
+from fastreg._base import thresholds
 from fastreg._base.types import Array, Floats
 from fastreg._moments.algebra import about_origin, merge_all
-from fastreg._moments.summing import sum_columns
-from fastreg._solvers.direct.normal import solve, solve_ridge
+from fastreg._moments.summing import SCORE_TOLERANCE, sum_columns
+from fastreg._solvers.direct.normal import solve_ridge
+from fastreg._solvers.direct.wide import row_products, weighted_targets
 from fastreg._solvers.iterative.conjugate import solve_iteratively
 from fastreg._solvers.iterative.operator import Operator
 from fastreg._solvers.predictions import Predictor, far_mean
@@ -21,8 +24,9 @@ MAX_GRID_POINTS = 100
 # Eigenvalues are good to a rounding of the largest. These keep six digits in what is unexplained.
 SPECTRAL_CONDITION = 1e-6
 LEAST_UNEXPLAINED = 1e-7
-# Scores only choose among alphas, so they need half the digits of a fit.
-SCORE_TOLERANCE = PROMISE**0.5
+# Held-out squares under this share of a target's may be the rounding of its means.
+LEAST_SPREAD = 1e-16
+NO_SPLIT = "no split in cv has rows with weight on both of its sides"
 
 
 def contiguous_folds(count: int, folds: int, least: int) -> list[range]:
@@ -77,15 +81,20 @@ def _spectral_scores(
     shrunk = values + alphas[:, None]
     is_good = shrunk[:, 0] > SPECTRAL_CONDITION * values[-1]
     shrink = 1 / np.where(is_good[:, None], shrunk, np.inf)
-    # In the eigenvectors' coordinates, with axes of alpha, target and eigenvector.
-    slopes = (inside.cross[0, n:] @ vectors) * shrink[:, None]
     moved = (test.mean[0] - inside.mean[0]) + (test.mean[1] - inside.mean[1])
+    total = test.squares[0, n:]
+    # In the eigenvectors' coordinates, with axes of alpha, target and eigenvector.
+    own = inside.cross[0, n:] @ vectors
     curvature = vectors.T @ test.cross[0, :n] @ vectors
     right = test.cross[0, n:] @ vectors
-    curved = (slopes.reshape(-1, len(values)) @ curvature).reshape(slopes.shape)
-    bias = slopes @ (moved[:n] @ vectors) - moved[n:]
-    total = test.squares[0, n:]
-    rss = total + ((curved - 2 * right) * slopes).sum(axis=2) + test.weight[0] * bias**2
+    rss = np.empty((len(alphas), len(total)))
+    step = max(thresholds.TARGET_BATCH_VALUES // own.size, 1)
+    for start in range(0, len(alphas), step):
+        slopes = own * shrink[start : start + step, None]
+        curved = (slopes.reshape(-1, len(values)) @ curvature).reshape(slopes.shape)
+        bias = slopes @ (moved[:n] @ vectors) - moved[n:]
+        explained = np.einsum("atk,atk->at", curved - 2 * right, slopes)
+        rss[start : start + step] = total + explained + test.weight[0] * bias**2
     is_good &= (rss > LEAST_UNEXPLAINED * total).all(axis=1) & total.all()
     return 1 - rss / np.where(total > 0, total, 1), is_good
 
@@ -101,9 +110,9 @@ def ridge_scores(
     if not is_good.all():
         inside = train if fit_intercept else about_origin(train)
         fits = [
-            solve_ridge(inside, alpha, True, backend)
+            solve_ridge(inside, alpha, True, backend, SCORE_TOLERANCE)
             if alpha
-            else solve(train, fit_intercept, backend)
+            else solve_ridge(train, 0.0, fit_intercept, backend, SCORE_TOLERANCE)
             for alpha in alphas[~is_good]
         ]
         predictor = Predictor.through(far_mean(train), np.array([fit.theta for fit in fits]))
@@ -118,7 +127,56 @@ def weighted_splits(splits: Iterable[tuple[Sums, Sums]]) -> Iterator[tuple[Sums,
             found = True
             yield train, test
     if not found:
-        raise ValueError("no split in cv has rows with weight on both of its sides")
+        raise ValueError(NO_SPLIT)
+
+
+def _less_mean(values: Floats, roots: Floats, rows: Array | slice) -> Floats:
+    """Return weighted rows, whose weights have these roots, less the mean of some of them."""
+    return values - np.outer(roots, roots[rows] @ values[rows] / (roots[rows] @ roots[rows]))
+
+
+def _dual_fold_scores(
+    operator: Operator, products: Floats, train: Array, test: Array, alphas: Floats
+) -> Floats:
+    roots = np.sqrt(operator.rows.weight_vector())
+    largest = products.diagonal().max()
+    if operator.centred:
+        products = _less_mean(_less_mean(products, roots, train).T, roots, train)
+    inside = products[np.ix_(train, train)]
+    if operator.centred:  # The targets have nothing along the direction that centring removed.
+        along = roots[train] / np.linalg.norm(roots[train])
+        inside += inside.trace() / len(train) * np.outer(along, along)
+    values, vectors = np.linalg.eigh(inside)
+    reach = products[np.ix_(test, train)] @ vectors
+    is_good = values[0] + alphas > SPECTRAL_CONDITION * max(values[-1], largest)
+    scores = np.full((len(alphas), operator.rows.targets), np.nan)
+    for batch in operator.rows.target_batches(len(roots)):
+        Y = weighted_targets(operator, batch)
+        size = np.einsum("ij,ij->j", Y, Y)
+        Y = _less_mean(Y, roots, train) if operator.centred else Y
+        held_out = Y[test]
+        total = (_less_mean(held_out, roots[test], slice(None)) ** 2).sum(axis=0)
+        total[total <= LEAST_SPREAD * size] = np.nan
+        right = vectors.T @ Y[train]
+        for k in np.flatnonzero(is_good):
+            missed = reach / (values + alphas[k]) @ right - held_out
+            scores[k, batch] = 1 - np.einsum("ij,ij->j", missed, missed) / total
+    return scores
+
+
+def dual_scores(operator: Operator, splits: list[tuple[Array, Array]], alphas: Floats) -> Floats:
+    """Return mean R² for each alpha and target, from the products of the rows.
+
+    It is NaN where float64 does not reach.
+    """
+    products = row_products(operator)
+    has_weight = operator.rows.weight_vector() > 0
+    weighted = [(train[has_weight[train]], test[has_weight[test]]) for train, test in splits]
+    used = [(train, test) for train, test in weighted if len(train) and len(test)]
+    if not used:
+        raise ValueError(NO_SPLIT)
+    scores = (_dual_fold_scores(operator, products, *split, alphas) for split in used)
+    return reduce(np.add, scores) / len(used)
 
 
 def iterated_scores(whole: Operator, splits: list[tuple[Array, Array]], alphas: Floats) -> Floats:

@@ -44,7 +44,7 @@ def elastic_problem(sums: Sums, target: int, penalty: Penalty) -> ElasticProblem
         right_size=math.sqrt(max(sums.squares[0, n + target], 0)),
         l1=np.where((sums.differs() if is_penalised else sums.varies())[:n], l1, 1e300),
         l2=l2,
-        rounding=np.zeros(n) if is_penalised else sums.rounding()[:n],
+        rounding=np.zeros(n) if is_penalised else sums.resolution()[:n],
         positive=penalty.positive,
         max_steps=penalty.max_steps,
         tol=penalty.tol,
@@ -58,8 +58,12 @@ def solve_elastic(
     alphas: Floats,
     backend: Backend,
     start: Floats | None = None,
+    tolerance: float = PROMISE,
 ) -> PathSolution:
-    """Solve at each of some falling alphas. For no intercept, pass sums about the origin."""
+    """Solve at each of some falling alphas. For no intercept, pass sums about the origin.
+
+    An error whose first estimate is above `tolerance` is looked at more closely.
+    """
     n = sums.features
     largest = float(alphas[0]) or 1.0
     # Strengths of at most 1 cannot make a penalty overflow.
@@ -69,17 +73,22 @@ def solve_elastic(
     mean = Twofold(sums.mean)
     intercept = mean[n + target] - backend.inner(Twofold.of(path.slopes), mean[None, :n])[:, 0]
     theta = sums.units.of_target(target).theta_out(np.column_stack([intercept.hi, path.slopes]))
-    return PathSolution(theta, path.steps, _error(sums, target, path, alphas * penalty.l2, backend))
+    error = _error(
+        sums._replace(anchor=None), target, path, alphas * penalty.l2, tolerance, backend
+    )
+    return PathSolution(theta, path.steps, error)
 
 
-def _error(sums: Sums, target: int, path: ElasticPath, l2: Floats, backend: Backend) -> float:
+def _error(
+    sums: Sums, target: int, path: ElasticPath, l2: Floats, tolerance: float, backend: Backend
+) -> float:
     n = sums.features
     relative = sums.relative_error()
     disturbance = math.sqrt(relative[:n].max() * max(relative[:n].max(), relative[n + target]))
     with np.errstate(divide="ignore", invalid="ignore"):
         errors = disturbance * np.sqrt(np.count_nonzero(path.slopes, axis=1)) / path.smallest
     # That bound lets the worst column's error fall on the weakest direction, as it seldom does.
-    for k in np.flatnonzero((errors > PROMISE) & (path.smallest > 0)):
+    for k in np.flatnonzero((errors > tolerance) & (path.smallest > 0)):
         active = of_features(sums, np.flatnonzero(path.slopes[k]).tolist())
         ridge = float(sums.units.weight_out(l2[k] * sums.weight[0]))
         if not (refitted := solve_ridge(active, ridge, True, backend)).non_unique:

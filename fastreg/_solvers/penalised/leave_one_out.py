@@ -69,10 +69,11 @@ def wide_errors(operator: Operator, alphas: Floats) -> Floats:
     values, vectors = np.linalg.eigh(products)
     along = np.sqrt(operator.rows.weight_vector()[present] / operator.weight) * operator.centred
     vectors -= np.outer(along, along @ vectors)
-    right = vectors.T @ weighted_targets(operator)[present]
-    squares = vectors**2
-    errors = np.full((len(alphas), right.shape[1]), np.nan)
-    for k in np.flatnonzero(values[0] + alphas > SPECTRAL_CONDITION * values[-1]):
-        shrink = 1 / (values + alphas[k])
-        errors[k] = (((vectors * shrink) @ right / (squares @ shrink)[:, None]) ** 2).mean(axis=0)
+    errors = np.full((len(alphas), operator.rows.targets), np.nan)
+    for batch in operator.rows.target_batches(len(values)):
+        right = vectors.T @ weighted_targets(operator, batch)[present]
+        for k in np.flatnonzero(values[0] + alphas > SPECTRAL_CONDITION * values[-1]):
+            shrunk = vectors / (values + alphas[k])
+            left_out = shrunk @ right / np.einsum("ij,ij->i", shrunk, vectors)[:, None]
+            errors[k, batch] = np.einsum("ij,ij->j", left_out, left_out) / len(values)
     return errors
