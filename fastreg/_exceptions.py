@@ -3,9 +3,14 @@
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from fastreg._base.types import Floats
+
+_MUTED: ContextVar[type[Warning] | None] = ContextVar("muted", default=None)
 
 
 class RankWarning(UserWarning):
@@ -96,8 +101,20 @@ def sklearn_class(name: str, otherwise: type[Any]) -> type[Any]:
     return getattr(sys.modules.get("sklearn.exceptions"), name, otherwise)
 
 
+@contextmanager
+def muting(category: type[Warning]) -> Iterator[None]:
+    """Give no such warnings from this thread, and leave Python's own filters alone."""
+    token = _MUTED.set(category)
+    try:
+        yield
+    finally:
+        _MUTED.reset(token)
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the caller's line, however deep in fastreg the cause was found."""
+    if category is _MUTED.get():
+        return
     package = os.path.dirname(__file__) + os.sep
     frame = sys._getframe()
     level = 1

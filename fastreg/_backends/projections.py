@@ -11,6 +11,8 @@ from fastreg._base.types import Array, Floats
 # The types of columns that are read in place.
 PROJECTED_TYPES = tuple(map(np.dtype, ("float64", "float32", "int8", "uint8")))
 NO_SCORES = -1
+# A row whose leverage is this near 1 is fitted exactly, whatever its response.
+FULL_GAP = 1e-13
 
 
 class Basis(NamedTuple):

@@ -111,6 +111,8 @@ WINDOW_VALUES = 1 << 20
 MOST_TOTALS = 1 << 23
 # Codes must first become a sparse matrix, each of whose values costs as much as so many totals.
 TOTALS_PER_VALUE = 3
+# The sums of single clusters are held for so many values at a time.
+CLUSTER_CHUNK_VALUES = 1 << 19
 
 # --- Many fits
 

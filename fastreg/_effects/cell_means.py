@@ -5,7 +5,7 @@ import numpy as np
 from fastreg._backends.blocks import SPLIT, Block
 from fastreg._backends.lazy_columns import LessLevels, LevelTable, Part, single_columns
 from fastreg._backends.protocol import Backend
-from fastreg._base.twofold import EPSILON
+from fastreg._base.twofold import EPSILON, Twofold
 from fastreg._base.types import Array, Floats
 from fastreg._effects.level_bases import LevelBases, level_bases
 from fastreg._inputs.conversion import as_floats, fits_float64
@@ -38,7 +38,7 @@ def _values_in(columns: list[Part], rows: Array) -> Floats:
     return np.ascontiguousarray(np.hstack([as_floats(column[rows]) for column in columns]))
 
 
-def less_cell_means(rows: Rows, cells: Levels, backend: Backend) -> tuple[Rows, Floats, Array]:
+def less_cell_means(rows: Rows, cells: Levels, backend: Backend) -> tuple[Rows, Twofold, Array]:
     """Return the rows less their cell's means, those means, and one row of each cell."""
     assert rows.y is not None
     columns = single_columns([*rows.X.parts, *rows.y.parts])
@@ -56,7 +56,7 @@ def less_cell_means(rows: Rows, cells: Levels, backend: Backend) -> tuple[Rows, 
     before, after = (abs(_values_in(each, sample)).mean(axis=0) for each in (columns, left))
     growth = np.divide(before, after, out=np.ones(len(columns)), where=after > 0)
     epsilon = (4 * EPSILON + stored * growth).clip(max=1)
-    return _with_columns(rows, left, epsilon.tolist()), anchors + rest, firsts
+    return _with_columns(rows, left, epsilon.tolist()), Twofold.of(anchors) + rest, firsts
 
 
 def less_cell_slopes(

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
 from fastreg._formula.bases import Recurrence
 from fastreg._inputs.batch import Batch
+from fastreg._inputs.conversion import as_floats, fits_float64, to_split
 from fastreg._levels.lookup import place_of_level
 from fastreg._storage.state import shaped, typed
 
@@ -98,7 +100,21 @@ def operand_start(program: Program) -> int:
     return start
 
 
-def _applied(name: str, operands: list[Floats]) -> Floats:
+def _exactly(values: Any) -> Twofold:
+    split = to_split(np.asarray(values))
+    return Twofold((split["hi"], split["lo"]))
+
+
+def _floats(values: Any) -> Floats:
+    return as_floats(np.asarray(values))
+
+
+def _applied(name: str, stored: list[Any]) -> Floats:
+    if name in ("+", "-") and not all(fits_float64(np.asarray(each)) for each in stored):
+        # Long integers, such as timestamps, lose nothing before they cancel.
+        first, second = map(_exactly, stored)
+        return (first + second if name == "+" else first - second).hi
+    operands = list(map(_floats, stored))
     if name == "**" and not operands[1].ndim and operands[1] == 2:
         return np.square(operands[0])
     result = _OPERATIONS[name](*operands)
@@ -112,7 +128,7 @@ def _run(program: Program, batch: Batch, codes: dict[Any, int], rows: slice) -> 
     for step in program:
         kind, value = step
         start = len(stack) - _count_operands(step)
-        operands = [np.asarray(each, np.float64) for each in stack[start:]]
+        operands = stack[start:]
         if kind == COLUMN:
             result = batch.values(value, rows)
         elif kind == EQUALS:
@@ -120,9 +136,11 @@ def _run(program: Program, batch: Batch, codes: dict[Any, int], rows: slice) -> 
         elif kind == APPLY:
             result = _applied(value, operands)
         elif kind == PIECES:
-            result = batch.backend.piecewise(np.ascontiguousarray(operands[0]), np.array(value))
+            result = batch.backend.piecewise(
+                np.ascontiguousarray(_floats(operands[0])), np.array(value)
+            )
         elif kind == RECURRENCE:
-            result = Recurrence(*value).at(operands[0])
+            result = Recurrence(*value).at(_floats(operands[0]))
         else:
             result = value
         stack[start:] = [result]

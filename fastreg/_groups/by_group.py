@@ -4,9 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from fastreg._backends.blocks import Block
 from fastreg._backends.groupings import GroupOptions, GroupResults
 from fastreg._backends.protocol import Backend
+from fastreg._base.types import Array
+from fastreg._base.units import exponent_of
 from fastreg._groups.fits import Fits
 from fastreg._groups.grouped_sums import (
     GroupedSums,
@@ -17,6 +21,7 @@ from fastreg._groups.grouped_sums import (
 )
 from fastreg._groups.making_fits import fits_of
 from fastreg._groups.running import (
+    SAFE_EXPONENT,
     checked_alpha,
     checked_settings,
     group_options,
@@ -132,9 +137,38 @@ def solve_held_groups(
     backend: Backend,
 ) -> None:
     """Fit the groups of rows that are in one block."""
-    if levels.size:
-        run = partial(fit_each_group, backend, block, levels, out=results)
-        run_in_range(rows, block, settings, results, run)
+    if not levels.size:
+        return
+    run = partial(fit_each_group, backend, block, levels, out=results)
+    if not run_in_range(rows, block, settings, results, run):
+        return
+    # One scale may not serve every group, so those of each size are fitted again by themselves.
+    kinds = _kinds_of_size(rows, levels)
+    if not kinds.any():
+        return
+    for kind in range(kinds.max() + 1):
+        groups = np.flatnonzero(kinds == kind)
+        chosen = np.flatnonzero(np.isin(levels.codes, groups))
+        own_rows = rows.select(chosen).copy()
+        own_block = one_block(own_rows)
+        codes = np.searchsorted(groups, levels.codes[chosen]).astype(np.int32)
+        own = GroupResults._make(None if each is None else each[groups] for each in results)
+        run = partial(
+            fit_each_group, backend, own_block, Levels.numbered(codes, len(groups)), out=own
+        )
+        run_in_range(own_rows, own_block, settings, own, run)
+        for whole, part in zip(results, own, strict=True):
+            if whole is not None:
+                whole[groups] = part
+
+
+def _kinds_of_size(rows: Rows, levels: Levels) -> Array:
+    """Number the groups, so that those with one number have columns of about the same sizes."""
+    largest = np.zeros((levels.size + 1, rows.features + 1 + bool(rows.weights)))
+    for start, values in rows.matrices():
+        np.fmax.at(largest, levels.codes[start : start + len(values)], abs(values))
+    sizes = np.round(exponent_of(largest[:-1]) / SAFE_EXPONENT)
+    return np.unique(sizes, axis=0, return_inverse=True)[1].ravel()
 
 
 fit_groups.__module__ = "fastreg"

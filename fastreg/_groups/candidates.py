@@ -22,7 +22,8 @@ from fastreg._groups.shared_design import (
     SharedDesign,
     epsilon_of,
     hard_runs,
-    keeps_digits,
+    has_cancelled,
+    is_in_reach,
     keys_of,
     project,
     refit_precisely,
@@ -171,7 +172,8 @@ def fit_candidates(
             found = project(columns, basis, reader, on_done)
         results, is_sure = _results(design, found, epsilon_of(columns))
     refuse_bad_columns(columns, Facts(*found.facts.T), len(basis.rows), False)
-    is_sure &= keeps_digits(found, columns) & design.is_benign & (design.bread.df_residual > 1)
+    is_sure &= is_in_reach(found, columns) & ~has_cancelled(Facts(*found.facts.T))
+    is_sure &= design.bread.sums.units.are_plain and design.bread.df_residual > 1
     assert results.errors is not None
     for chosen, column in hard_runs(columns, ~is_sure, design):
         precise = refit_precisely(design.rows, column, True, intercept, reader)

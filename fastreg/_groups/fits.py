@@ -289,7 +289,11 @@ class Fits:
     def _predict_targets(self, rows: Rows) -> Floats:
         is_known: Any = np.isfinite(self._theta).all(axis=1)
         theta = np.where(is_known[:, None], self._theta, 0)
-        predicted = predictions(rows, Predictor(theta, None), select_backend())
+        centre = None
+        if self._centres is not None:  # The targets share their point.
+            theta[:, 0] = np.where(is_known, self._centres[:, 0], 0)
+            centre = np.append(self._centres[0, 1:], np.zeros(len(theta)))
+        predicted = predictions(rows, Predictor(theta, centre), select_backend())
         predicted[:, ~is_known] = np.nan
         return predicted
 

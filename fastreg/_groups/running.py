@@ -106,14 +106,25 @@ def _at_scales(options: GroupOptions, scales: Floats) -> GroupOptions:
     return options._replace(scales=scales, ridge=ridge.clip(max=1e290))
 
 
+def _flag_underflow(results: GroupResults) -> None:
+    """Flag fits whose target is so small that its squares were lost."""
+    if results.errors is not None:
+        tiny = np.flatnonzero(results.errors[:, -2] < 2.0 ** (-4 * SAFE_EXPONENT))
+        sizes = abs(results.theta[tiny]).max(axis=1)
+        results.status[tiny[(sizes > 0) & (sizes < 2.0 ** (-3 * SAFE_EXPONENT))]] |= INACCURATE
+
+
 def run_in_range(
     rows: Rows,
     block: Block,
     options: GroupOptions,
     results: GroupResults,
     run: Callable[[GroupOptions], bool],
-) -> None:
-    """Run the fits at scales from a sample of the rows, and from all if some fit goes wrong."""
+) -> bool:
+    """Run the fits at scales from a sample of the rows, and from all if some fit goes wrong.
+
+    Return whether the values are so extreme that some fit may need a scale of its own.
+    """
     scales = scales_for(block, block.n_rows // SAMPLED_ROWS + 1)
     has_bad_value = run(_at_scales(options, scales))
     if has_bad_value:
@@ -123,8 +134,10 @@ def run_in_range(
         if (better != scales).any():
             scales = better
             run(_at_scales(options, scales))
+    _flag_underflow(results)
     if (scales != 1).any():
         unscale(results, scales)
+    return bool((scales != 1).any() or results.status.max(initial=0) >= INACCURATE)
 
 
 def require_few_features(features: int) -> None:

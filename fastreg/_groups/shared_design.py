@@ -14,6 +14,7 @@ from fastreg._backends.protocol import Backend
 from fastreg._base import thresholds
 from fastreg._base.twofold import EPSILON
 from fastreg._base.types import Array, Floats
+from fastreg._base.units import exponent_of
 from fastreg._groups.by_group import solve_held_groups
 from fastreg._groups.running import group_options, one_block
 from fastreg._inference.bread import Bread
@@ -26,8 +27,8 @@ from fastreg._moments.summing import Need, sum_rows
 
 # Up to this variance inflation, a basis that is made in float64 is orthonormal to 1e-12.
 FLOAT_INFLATION = 1e2
-# Beyond this one, the way back from the basis to the coefficients would cost the promise.
-MOST_INFLATION = 1e8
+# Bits of a value and of a coefficient whose products add up exactly.
+SPLIT_BITS = 21
 # Residual squares under this share of a column's have lost digits to cancellation.
 LEAST_SHARE = 1e-5
 MOST_INFLATION_BY_GAPS = 1e3
@@ -38,10 +39,6 @@ class SharedDesign(NamedTuple):
     bread: Bread
     basis: Basis
     places: Array  # Where each of the basis's coefficients stands in θ.
-
-    @property
-    def is_benign(self) -> bool:
-        return self.bread.sums.units.are_plain and self.bread.inflation < MOST_INFLATION
 
 
 def usable_rows(rows: Rows, drops_missing: bool, backend: Backend) -> Array:
@@ -77,13 +74,18 @@ def shared_design(given: Rows, kept: Array, intercept: bool, backend: Backend) -
     return SharedDesign(rows, bread, basis, places)
 
 
+def _take_columns(array: Array, chosen: Array) -> Array:
+    # `take` is the quicker along rows, but would first copy the whole of any other layout.
+    return array.take(chosen, axis=1) if array.flags.c_contiguous else array[:, chosen]
+
+
 def exact_columns(columns: Argument, chosen: Array) -> Array:
     """Return a copy of some columns, in a type that rounds none of their values."""
     first = columns.parts[0]
     if isinstance(first, Compressed):
         return first.matrix[:, chosen].toarray()  # type: ignore[attr-defined]
     if len(columns.parts) == 1:
-        return to_readable(np.asarray(first)[:, chosen])
+        return to_readable(_take_columns(np.asarray(first), chosen))
     singles = single_columns(map(np.asarray, columns.parts))
     arrays = [to_readable(np.asarray(singles[j])) for j in chosen]
     if len({array.dtype for array in arrays}) > 1:
@@ -126,6 +128,30 @@ def project(
     return Projections(np.vstack(theta), np.concatenate(variances, 1), np.vstack(facts))
 
 
+def _leading_bits(values: Floats, sizes: Floats) -> Floats:
+    grid = np.ldexp(1.0, exponent_of(sizes) - SPLIT_BITS)
+    return np.rint(values / grid) * grid
+
+
+def residuals_of_columns(design: SharedDesign, columns: Floats, theta: Floats) -> Floats:
+    """Turn columns into their residuals, in place and with twenty more bits than float64 has."""
+    rows = Rows(design.rows.X)
+    split = np.vstack([np.hstack(list(map(to_split, each.arrays))) for _, each in rows.blocks()])
+    high, low = (
+        np.insert(split[half], 0, one, axis=1)[:, design.places]
+        for half, one in (("hi", 1), ("lo", 0))
+    )
+    exponents = exponent_of(abs(high).max(axis=0))
+    X = np.ldexp(high, -exponents)
+    slopes = np.ldexp(theta, exponents).T
+    leading_X = _leading_bits(X, np.ones(1))
+    leading_slopes = _leading_bits(slopes, abs(slopes).max(axis=0))
+    rest_of_X = (X - leading_X) + np.ldexp(low, -exponents)
+    columns -= leading_X @ leading_slopes
+    columns -= np.hstack([leading_X, rest_of_X]) @ np.vstack([slopes - leading_slopes, slopes])
+    return columns
+
+
 def epsilon_of(columns: Argument) -> Floats:
     """Return that of each column, or one that serves them all."""
     are_alike = columns.epsilon.count(columns.epsilon[0]) == len(columns.epsilon)
@@ -133,14 +159,19 @@ def epsilon_of(columns: Argument) -> Floats:
 
 
 @np.errstate(invalid="ignore", over="ignore")
-def keeps_digits(found: Projections, columns: Argument) -> Array:
-    """Return whether each column's fit is as good as a precise one."""
+def has_cancelled(facts: Facts) -> Array:
+    """Return whether each column's residual squares have lost digits."""
+    return facts.rss < LEAST_SHARE * facts.inflation * facts.squares
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def is_in_reach(found: Projections, columns: Argument) -> Array:
+    """Return whether float64 serves each column's size, type and gaps."""
     facts = Facts(*found.facts.T)
     is_long = (epsilon_of(columns) == 0) & (abs(facts.shift) + facts.squares**0.5 > 2.0**52)
     is_constant = (facts.squares == 0) & ~found.theta.any(axis=1)
     return (
-        (facts.rss >= LEAST_SHARE * facts.inflation * facts.squares)
-        & (facts.inflation < MOST_INFLATION_BY_GAPS)
+        (facts.inflation < MOST_INFLATION_BY_GAPS)
         & (facts.squares < 1 / EPSILON**16)
         & ((facts.squares > EPSILON**16) | is_constant)
         & ~is_long
@@ -162,7 +193,7 @@ def refit_precisely(
         X = X._replace(parts=X.parts + column.parts, epsilon=X.epsilon + column.epsilon)
     rows = Rows(X, y if is_feature else column, *weights)
     block = one_block(rows)
-    results = GroupResults.blank(copies, rows.features, True, False)
+    results = GroupResults.blank(copies, rows.features, True, True)
     levels = Levels.numbered(np.repeat(np.arange(copies, dtype=np.int32), design.count), copies)
     settings = group_options(block, intercept, True, 0)
     solve_held_groups(rows, block, levels, settings, results, backend)

@@ -1,13 +1,15 @@
 """One design, and a fit for each of many targets."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fastreg._backends.groupings import UNDETERMINED, GroupResults
-from fastreg._backends.projections import Basis, Facts, Projections
+from fastreg._backends.projections import FULL_GAP, Basis, Facts, Projections
 from fastreg._backends.protocol import Backend
-from fastreg._base import options
+from fastreg._backends.sums import FAST_ERROR, PROMISE
+from fastreg._base import options, thresholds
 from fastreg._base.types import Array, Floats
 from fastreg._groups.fits import Fits
 from fastreg._groups.grouped_sums import DROP_OR_FILL
@@ -19,11 +21,13 @@ from fastreg._groups.shared_design import (
     centred_squares,
     exact_columns,
     hard_runs,
-    keeps_digits,
+    has_cancelled,
+    is_in_reach,
     keys_of,
     project,
     refit_precisely,
     refuse_bad_columns,
+    residuals_of_columns,
     shared_design,
     usable_rows,
 )
@@ -34,6 +38,7 @@ from fastreg._inference.system import System
 from fastreg._inputs.argument import Argument, Compressed
 from fastreg._inputs.arrays import from_array
 from fastreg._inputs.checks import check_alignment, to_argument, to_features, to_weights
+from fastreg._inputs.conversion import as_floats
 from fastreg._inputs.labels import decode_labels, refuse_missing
 from fastreg._inputs.rows import Labels, Rows
 from fastreg._inputs.schema import Schema
@@ -44,6 +49,8 @@ from fastreg._progress import counting_bar
 # A robust variance under this share of the classical one may be rounding.
 LEAST_VARIANCE = 1e-10
 MOST_LEVERAGE = 1 - 1e-5
+# A mean this many standard deviations from zero would cost predictions their ninth digit.
+FAR_MEAN = 1e6
 
 
 def _with_scores(basis: Basis, cov: str, clusters: Levels | None) -> Basis:
@@ -54,8 +61,60 @@ def _with_scores(basis: Basis, cov: str, clusters: Levels | None) -> Basis:
         is_last = np.append(clusters.codes[1:] != clusters.codes[:-1], True)
         return basis._replace(power=0, is_last=is_last.view(np.uint8), influence=influence)
     power = Heteroscedastic(cov).power
-    gaps = 1 - (basis.q**2).sum(axis=1, keepdims=True)
+    gaps = _gaps(basis)[:, None]
+    gaps[gaps <= FULL_GAP] = np.inf
     return basis._replace(power=power, influence=influence**2 / gaps**power)
+
+
+def _gaps(basis: Basis) -> Floats:
+    """Return one less each row's leverage."""
+    return 1 - np.einsum("ij,ij->i", basis.q, basis.q)
+
+
+def _borne_by_full_rows(basis: Basis) -> Array:
+    """Return whether each coefficient moves with a row whose residual is always zero."""
+    influence = basis.q[_gaps(basis) <= FULL_GAP] @ basis.to_theta.T
+    return (influence**2).sum(axis=0) > FULL_GAP * (basis.to_theta**2).sum(axis=1)
+
+
+def _project_targets(
+    design: SharedDesign, Y: Argument, basis: Basis, on_done: Callable[[int], None]
+) -> tuple[Projections, Array]:
+    """Return the projections, and whether each keeps its digits.
+
+    The residuals of a near-perfect fit are taken exactly, and projected in their turn.
+    """
+    backend = design.bread.backend
+    found = project(Y, basis, backend, on_done)
+    facts = Facts(*found.facts.T)
+    is_sure = is_in_reach(found, Y) & design.bread.sums.units.are_plain
+    cancelled = np.flatnonzero(is_sure & has_cancelled(facts))
+    on_residuals = basis._replace(rows=np.arange(len(basis.rows)))
+    step = max(thresholds.TARGET_BATCH_VALUES // len(basis.rows), design.rows.features + 16)
+    for start in range(0, len(cancelled), step):
+        chosen = cancelled[start : start + step]
+        theta = found.theta[chosen]
+        theta[:, 0] += facts.shift[chosen]
+        columns = as_floats(exact_columns(Y, chosen)).take(basis.rows, axis=0)
+        again = backend.project_columns(residuals_of_columns(design, columns, theta), on_residuals)
+        left = Facts(*again.facts.T)
+        is_sure[chosen] = ~has_cancelled(left)
+        found.variances[:, chosen] = again.variances
+        facts.rss[chosen] = left.rss
+        theta[:, 0] += left.shift - facts.shift[chosen]
+        found.theta[chosen] = theta + again.theta
+    return found, is_sure
+
+
+def _keeps_the_promise(design: SharedDesign, found: Projections) -> Array:
+    """Return whether the way back from the basis leaves each target's slopes their digits."""
+    bread = design.bread
+    facts = Facts(*found.facts.T)
+    error = FAST_ERROR * bread.inflation**0.5 * facts.inflation * np.sqrt(facts.squares)
+    if not (is_kept := error <= PROMISE * np.sqrt(facts.squares)).all():
+        sizes = np.append(0, np.sqrt(abs(bread.sums.squares[0, :-1])))[design.places]
+        is_kept |= error <= PROMISE * abs(found.theta * sizes).max(axis=1)
+    return is_kept
 
 
 def _robust_variances(
@@ -84,9 +143,13 @@ def _results(
     if cov != "classical":
         classical = variances
         variances, df = _robust_variances(found, cov, clusters, df)
-        is_sure &= (variances >= LEAST_VARIANCE * classical).all(axis=1) & (df > 0)
+        is_borne = _borne_by_full_rows(design.basis)
+        is_sure &= (variances >= LEAST_VARIANCE * classical)[:, ~is_borne].all(axis=1) & (df > 0)
         is_sure &= facts.leverage < MOST_LEVERAGE
-        is_sure &= np.einsum("ij,ij->i", design.basis.q, design.basis.q).max() < MOST_LEVERAGE
+        if cov in ("HC2", "HC3"):
+            gaps = _gaps(design.basis)
+            is_sure &= not ((gaps > FULL_GAP) & (gaps < 1 - MOST_LEVERAGE)).any()
+            variances[:, is_borne] = np.nan
     total = facts.squares
     if bread.spans_constant:
         total = centred_squares(facts)
@@ -109,6 +172,17 @@ def _results(
     results.errors[:, unknown] = np.nan
     results.status[:] = UNDETERMINED if len(unknown) else 0
     return results, is_sure
+
+
+@np.errstate(all="ignore")
+def _centres(design: SharedDesign, found: Projections, theta: Floats) -> Floats:
+    """Return each target's fitted value at the features' rounded means, and then those means."""
+    sums = design.bread.sums
+    mean = sums.units.columns_out(sums.mean)[:, :-1]
+    facts = Facts(*found.facts.T)
+    centres = np.tile(np.append(0, mean[0]), (len(theta), 1))
+    centres[:, 0] = facts.shift + facts.constant / sums.weight[0] ** 0.5 - theta[:, 1:] @ mean[1]
+    return centres
 
 
 def _single_errors(
@@ -236,14 +310,23 @@ def fit_targets(
     if not len(design.places):
         raise ValueError("X has no column that is not all zero, and there is no intercept")
     with np.errstate(all="ignore"), counting_bar(progress, given.targets, "fitting", "") as on_done:
-        found = project(Y, _with_scores(design.basis, cov, clusters), reader, on_done)
+        basis = _with_scores(design.basis, cov, clusters)
+        found, keeps_digits = _project_targets(design, Y, basis, on_done)
+        keeps_digits &= _keeps_the_promise(design, found)
         results, is_sure = _results(design, found, cov, clusters)
     refuse_bad_columns(Y, Facts(*found.facts.T), len(kept), drops)
-    is_hard = ~(is_sure & keeps_digits(found, Y) & design.is_benign)
+    is_hard = ~(is_sure & keeps_digits)
+    sums = design.bread.sums
+    if (abs(sums.mean[0]) > FAR_MEAN * sums.spread())[:-1][design.bread.basis].any():
+        results = results._replace(centres=_centres(design, found, results.theta))
+        is_hard |= Facts(*found.facts.T).count < len(kept)  # Its own means are not those.
     for chosen, column in hard_runs(Y, is_hard, design):
         precise = refit_precisely(design.rows, column, False, intercept, reader)
         for out, values in zip(results[:4], precise[:4], strict=True):
             out[chosen] = values  # type: ignore[index]
+        if results.centres is not None and precise.centres is not None:
+            moves = (results.centres[chosen, 1:] - precise.centres[:, 1:]) * precise.theta[:, 1:]
+            results.centres[chosen, 0] = precise.centres[:, 0] + moves.sum(axis=1)
     if cov != "classical":
         _mend_errors(results, np.flatnonzero(is_hard), design, Y, cov, clusters)
     return fits_of(results, Schema.of(rows), intercept, keys_of(Y), ["target"], TARGETS)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 from fastreg._backends.groupings import GroupOptions, GroupResults
 from fastreg._backends.problems import ScoreModel
 from fastreg._backends.protocol import Backend
+from fastreg._base import thresholds
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Floats
 from fastreg._base.units import Units
@@ -20,7 +22,7 @@ from fastreg._inference.sandwich import AGREEMENT
 from fastreg._inputs.arrays import from_array
 from fastreg._inputs.conversion import fits_float64
 from fastreg._inputs.labels import weighted_rows_and_labels
-from fastreg._inputs.rows import Rows
+from fastreg._inputs.rows import Labels, Rows
 from fastreg._inputs.schema import Schema
 from fastreg._inputs.source import Source
 from fastreg._levels.levels import Levels
@@ -42,9 +44,18 @@ NO_INFORMATION = 1e-10
 class ClusterSums(NamedTuple):
     """They are in coordinates in which the Gram matrices add up to the identity."""
 
-    grams: Floats  # (clusters, k, k)
-    scores: Floats  # (clusters, k)
-    to_white: Floats  # It takes coefficients in those coordinates to the bread's white ones.
+    # It yields the raw sums of some clusters at a time, each of which has the residual last.
+    read: Callable[[], Iterable[Floats]]
+    basis: Floats  # It takes those to the coordinates.
+    missed: Floats  # The total of the scores, which the fit had left to the effects' tolerance.
+    to_white: Floats  # It takes coefficients in the coordinates to the bread's white ones.
+    n_clusters: int
+
+    def chunks(self) -> Iterator[tuple[Floats, Floats]]:
+        """Yield the Gram matrices and the scores of some clusters at a time."""
+        for raw in self.read():
+            grams = self.basis.T @ raw[:, :-1, :-1] @ self.basis
+            yield grams, raw[:, -1, :-1] @ self.basis - grams @ self.missed
 
 
 class _Coordinates(NamedTuple):
@@ -165,16 +176,11 @@ def _grams(rows: Source, columns: _Coordinates, backend: Backend) -> tuple[Looku
     return Lookup(names), grams.reshape(-1, size, size)
 
 
-def _grams_with_dummies(
+def _grams_by_cell(
     rows: Source, columns: _Coordinates, nesting: Nesting, backend: Backend
 ) -> Floats:
-    """Return the sums with a column for each level of the effects that are not nested."""
-    count = nesting.count_dummies()
-    _require_room(1, len(columns.mixing) + count - 1)
-    wider = columns.with_more(count)
-    if not nesting.has_few_cells:
-        return _grams(with_dummies(rows, nesting, backend), wider, backend)[1]
-    # The dummies are constant within a cell, so its means give all of their products.
+    """Return the sums with dummies, whose products follow from the means of each cell."""
+    wider = columns.with_more(nesting.count_dummies())
     of_cells, grams = _grams(
         with_dummies(means_by_cell(rows, backend), nesting, backend), wider, backend
     )
@@ -182,6 +188,38 @@ def _grams_with_dummies(
     places = np.r_[: len(columns.mixing) - 1, -1]
     grams[np.ix_(of_cells.find(of_rows.columns), places, places)] = own
     return grams
+
+
+def _chunks_of_grams(rows: Rows, columns: _Coordinates, backend: Backend) -> Iterator[Floats]:
+    (levels,) = rows.labels.clusters
+    order, starts = backend.order_by_code(levels.codes, levels.size, None)
+    step = max(thresholds.CLUSTER_CHUNK_VALUES // len(columns.mixing) ** 2, 1)
+    for first in range(0, levels.size, step):
+        chosen = order[starts[first] : starts[min(first + step, levels.size)]]
+        codes = levels.codes[chosen] - first
+        labels = Labels(clusters=(Levels.numbered(codes, int(codes[-1]) + 1),))
+        is_whole = isinstance(rows.selection, range)
+        selection = chosen if is_whole else np.asarray(rows.selection)[chosen]
+        yield _grams(Rows(*rows.arguments, selection=selection, labels=labels), columns, backend)[1]
+
+
+def _reader_of_grams(
+    rows: Source, columns: _Coordinates, nesting: Nesting | None, backend: Backend
+) -> Callable[[], Iterable[Floats]]:
+    """Return what gives each cluster's sums, with dummies for the effects that are not nested."""
+    count = nesting.count_dummies() if nesting else 0
+    size = len(columns.mixing) + count
+    clusters = 1 if rows.only_part is None else rows.only_part.labels.clusters[0].size
+    _require_room(clusters, size - 1)
+    are_few = clusters * size**2 <= thresholds.CLUSTER_CHUNK_VALUES
+    if nesting and count and nesting.has_few_cells and are_few:
+        return partial(iter, [_grams_by_cell(rows, columns, nesting, backend)])
+    if nesting and count:
+        rows = with_dummies(rows, nesting, backend)
+        columns = columns.with_more(count)
+    if are_few or rows.only_part is None:
+        return partial(iter, [_grams(rows, columns, backend)[1]])
+    return partial(_chunks_of_grams, rows.only_part, columns, backend)
 
 
 def _require_fitted_rows(bread: Bread, target: int, total: Floats) -> None:
@@ -203,20 +241,16 @@ def cluster_sums(
 ) -> ClusterSums:
     backend = fitted.backend
     rows, columns = _in_white(bread, target, fitted.source.map(partial(_decoded, fitted)), backend)
-    if nesting and nesting.count_dummies():
-        grams = _grams_with_dummies(rows, columns, nesting, backend)
-    else:
-        grams = _grams(rows, columns, backend)[1]
-    if len(grams) < 2:
+    read = _reader_of_grams(rows, columns, nesting, backend)
+    counts, totals = zip(*((len(grams), grams.sum(axis=0)) for grams in read()), strict=True)
+    if sum(counts) < 2:
         raise ValueError("every row is in one cluster; errors need at least two")
-    total = grams.sum(axis=0)
+    total = np.sum(totals, axis=0)
     _require_fitted_rows(bread, target, total)
     squares = total.diagonal()[:-1]
     scales = np.divide(1, np.sqrt(abs(squares)), out=np.zeros(len(squares)), where=squares > 0)
     values, vectors = np.linalg.eigh(total[:-1, :-1] * scales * scales[:, None])
     is_kept = values > NO_INFORMATION * values[-1]
     basis = scales[:, None] * vectors[:, is_kept] / np.sqrt(values[is_kept])
-    scores = grams[:, -1, :-1] @ basis
-    grams = basis.T @ grams[:, :-1, :-1] @ basis
-    scores -= grams @ scores.sum(axis=0)  # It is what the fit had left to the effects' tolerance.
-    return ClusterSums(grams, scores, basis[: len(bread.basis) + 1])
+    to_white = basis[: len(bread.basis) + 1]
+    return ClusterSums(read, basis, total[-1, :-1] @ basis, to_white, sum(counts))

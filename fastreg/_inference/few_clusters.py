@@ -1,6 +1,7 @@
 """Inference that holds with few clusters: the jackknife, and the wild bootstrap."""
 
 from collections.abc import Iterator, Sequence
+from itertools import starmap
 
 import numpy as np
 
@@ -24,9 +25,8 @@ _SIGNS: Array = 1.0 - 2 * np.unpackbits(
 )
 
 
-def _deletions(sums: ClusterSums) -> tuple[Floats, Floats]:
+def _deletions(grams: Floats, scores: Floats) -> tuple[Floats, Floats]:
     """Return how far leaving out each cluster moves the fit, and the directions that some lose."""
-    grams, scores, _ = sums
     identity = np.eye(scores.shape[1])
     moves = np.empty_like(scores)
     is_safe = np.trace(grams, axis1=1, axis2=2) < SAFE_LEVERAGE
@@ -42,9 +42,10 @@ def _deletions(sums: ClusterSums) -> tuple[Floats, Floats]:
 @np.errstate(divide="ignore", invalid="ignore")
 def jackknife_errors(bread: Bread, target: int, sums: ClusterSums, names: Sequence[str]) -> Errors:
     """Return CR3: (G − 1)/G · Σ (b₍g₎ − b)(b₍g₎ − b)ᵀ."""
-    moves, lost = _deletions(sums)
-    count = len(moves)
-    moves = moves @ sums.to_white.T * np.sqrt((count - 1) / count)
+    count = sums.n_clusters
+    to_white = sums.to_white.T * np.sqrt((count - 1) / count)
+    found = [(moves @ to_white, lost) for moves, lost in starmap(_deletions, sums.chunks())]
+    moves, lost = map(np.vstack, zip(*found, strict=True))
     to_theta = bread.to_theta(False).hi
     bearing = abs(to_theta @ sums.to_white @ lost.T).max(axis=1, initial=0)
     is_known = bearing <= NO_BEARING * np.linalg.norm(to_theta, axis=1)
@@ -84,11 +85,12 @@ def wild_p_value(
     Return t with no factor for small samples, p, and the count of draws.
     """
     a = direction @ sums.to_white
-    pulls = sums.grams @ a
-    spread = float(np.linalg.norm(sums.scores @ a))
-    if not spread > NO_INFORMATION * np.linalg.norm(a) * np.linalg.norm(sums.scores):
+    found = [(grams @ a, scores) for grams, scores in sums.chunks()]
+    pulls, scores = map(np.vstack, zip(*found, strict=True))
+    spread = float(np.linalg.norm(scores @ a))
+    if not spread > NO_INFORMATION * np.linalg.norm(a) * np.linalg.norm(scores):
         raise ValueError("this combination has no clustered error: no cluster's score bears on it")
-    scores = sums.scores + pulls * gap / (a @ a)  # They are those of the fit that obeys the null.
+    scores = scores + pulls * gap / (a @ a)  # They are those of the fit that obeys the null.
     own = scores @ a
     clusters = len(own)
     # With signs v the estimate moves by v·own, and each cluster's score for it is row g of

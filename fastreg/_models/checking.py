@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import warnings
 from functools import partial
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 from fastreg._backends.sums import PROMISE, STATISTICS_PROMISE
 from fastreg._base import options
 from fastreg._base.types import Floats
-from fastreg._exceptions import RankWarning
+from fastreg._exceptions import RankWarning, muting
 from fastreg._formula.design import Design, values_of
 from fastreg._formula.formula import Formula
 from fastreg._inference.correlated import small_sample_factor
@@ -99,7 +98,7 @@ def _fitted_again(parts: ModelParts, data: Data, reading: ReadOptions) -> System
     design = parts.table.design
     selection = select_rows(spec, data, is_shared=True)
     sample = Sample(selection, spec, {}, Coded(design, 0, len(design.terms)), [], None)
-    with warnings.catch_warnings(action="ignore", category=RankWarning):  # The fit has given it.
+    with muting(RankWarning):  # The fit has given it.
         system = estimate(sample, reading, data).system
     assert system is not None
     return system
@@ -146,7 +145,7 @@ def wild_test(
     with parts.table.opened(source, reading, quietly=True) as data:
         system = _fitted_again(parts, data, reading)
         sums = system.by_cluster()
-    clusters = len(sums.scores)
+    clusters = sums.n_clusters
     _require_same_fit(summary, system, clusters)
 
     bread = system.bread

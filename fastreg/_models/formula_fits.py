@@ -37,12 +37,13 @@ class CellMeans(NamedTuple):
     names: Grouped
     lookup: Lookup
     means: Floats  # of the features and the response
+    low_means: Floats  # What float64 has no room for, beside long integers.
     bases: LevelBases | None = None
     slopes: Floats | None = None  # Those of the same columns, on each basis.
 
-    def fitted(self, cells: Array, columns: Sequence[list[Array]]) -> Floats:
-        """Return what the effect explains of each row, or NaN where that is not determined."""
-        values = self.means[cells]
+    def beyond_means(self, cells: Array, columns: Sequence[list[Array]]) -> Floats:
+        """Return what else the effect explains of each row, or NaN where that is not determined."""
+        values = self.low_means[cells]
         if self.bases and self.slopes is not None:
             for slopes, basis in zip(self.slopes, self.bases.at(cells, columns[0], 1), strict=True):
                 values += slopes[cells] * basis[:, None]
@@ -99,10 +100,15 @@ class GroupPredictor(NamedTuple):
             here = slice(start, start + block.n_rows)
             x = np.hstack(list(map(to_split, block.arrays)))
             shift = self.shifts[groups[here]]
+            moved = x["hi"]
+            origin = np.zeros_like(shift)
             if self.cells:
                 columns = [[column[here] for column in own] for own in slopes]
-                shift[:, 1:] += self.cells.fitted(cells[here].clip(0), columns)
-            z = np.insert((x["hi"] - shift[:, 1:-1]) + x["lo"], 0, 1, axis=1)
+                origin[:, 1:] = self.cells.means[cells[here].clip(0)]
+                shift[:, 1:] += self.cells.beyond_means(cells[here].clip(0), columns)
+                moved = moved - origin[:, 1:-1]
+            z = np.insert((moved - shift[:, 1:-1]) + x["lo"], 0, 1, axis=1)
+            shift += origin
             values = shift[:, -1] - (self.residual[groups[here], :-1] * z).sum(axis=1)
             size = rounding * (abs(shift[:, :-1]) + abs(z))
             is_unknown = self._breaks_a_relation(z, size, groups[here]) | (cells[here] < 0)
@@ -123,6 +129,7 @@ class GroupPredictor(NamedTuple):
                 "columns": self.cells.names,
                 "levels": list(map(values_state, self.cells.lookup.columns)),
                 "means": self.cells.means,
+                "low_means": self.cells.low_means,
                 "bases": self.cells.bases and self.cells.bases.state(),
                 "slopes": self.cells.slopes,
             }
@@ -142,7 +149,10 @@ def _restore_predictor(state: State, by: Grouped, keys: list[Values]) -> GroupPr
     if (saved := state["cells"]) is not None:
         lookup = Lookup(list(map(restore_values, listed("levels", saved["levels"], dict))))
         names = tuple(listed("columns", saved["columns"], str))
-        cells = CellMeans(names, lookup, shaped("means", saved["means"], (lookup.size, k - 1)))
+        means = shaped("means", saved["means"], (lookup.size, k - 1))
+        cells = CellMeans(
+            names, lookup, means, shaped("means", saved.get("low_means", 0 * means), means.shape)
+        )
         if table.slopes:
             count = len(table.slopes[0].factors)
             cells = cells._replace(

@@ -136,7 +136,7 @@ def _solve_held(spec: Specification, design: Design, batch: Batch, notes: list[s
         alone = _solve(rows.without_features(), groups, True, backend)
         slopes = rows.labels.slopes
         rows, means, firsts = less_cell_means(rows, levels, backend)
-        cells = CellMeans(names, Lookup(levels.columns), means)
+        cells = CellMeans(names, Lookup(levels.columns), means.hi, means.lo)
         unknowns = np.bincount(groups.codes[firsts])
         if slopes:
             rows, bases, values = less_cell_slopes(rows, levels, slopes[0], backend)

@@ -20,6 +20,8 @@ from fastreg._formula.arithmetic import (
     PIECES,
     RECURRENCE,
     Program,
+    columns_in,
+    is_column,
     operand_start,
 )
 from fastreg._formula.bases import Recurrence, Transform, spline_pieces
@@ -27,6 +29,7 @@ from fastreg._formula.design import values_of
 from fastreg._formula.terms import Factor
 from fastreg._inputs.arrays import from_array
 from fastreg._inputs.batch import Batch
+from fastreg._inputs.conversion import fits_float64
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.source import Source
 from fastreg._moments.algebra import merge_any
@@ -117,6 +120,25 @@ def _steps(values: Source, transform: Transform, label: str, backend: Backend) -
     return [(*centring, (CONSTANT, spread), (APPLY, "/"))]
 
 
+def _is_long(operand: Program, batch: Batch) -> bool:
+    return not fits_float64(batch.numbers[columns_in(operand)[0]])
+
+
+def _learn(
+    batches: Source, operand: Program, transform: Transform, label: str, backend: Backend
+) -> list[Program]:
+    """Return the steps. Values that float64 would round first lose their offset, exactly."""
+    values = batches.map(partial(_values, Factor(label, operand)))
+    if not (is_column(operand) and batches.reduce(partial(_is_long, operand), operator.or_)):
+        return _steps(values, transform, label, backend)
+    offset = _mean_and_spread(values, backend)[1]
+    moving: Program = ((CONSTANT, offset), (APPLY, "-"))
+    if transform.knots:
+        transform = transform._replace(knots=tuple(knot - offset for knot in transform.knots))
+    values = batches.map(partial(_values, Factor(label, (*operand, *moving))))
+    return [(*moving, *steps) for steps in _steps(values, transform, label, backend)]
+
+
 def learner(batches: Source, backend: Backend) -> Callable[[Factor], Factor]:
     """Return what gives a factor its means and bases. Each is found only once."""
     known: dict[tuple[Program, Transform], list[Program]] = {}
@@ -131,8 +153,7 @@ def learner(batches: Source, backend: Backend) -> Callable[[Factor], Factor]:
             transform, column = value
             operand = program[operand_start(program) :]
             if (operand, transform) not in known:
-                values = batches.map(partial(_values, Factor(label, operand)))
-                known[operand, transform] = _steps(values, transform, label, backend)
+                known[operand, transform] = _learn(batches, operand, transform, label, backend)
             program += known[operand, transform][column]
         return factor._replace(program=program)
 

@@ -27,7 +27,7 @@ cdef void whiten_group_panel(const Layout* block, const double* v, int64_t start
         pack_column(block.columns + j - 1, start, count, v[k * k + j], panel + j * PITCH)
     for row from 0 <= row < count by LANES:
         for j from k > j > 0:
-            total = load(panel + j * PITCH + row)
+            total = splat(v[j * k + j]) * load(panel + j * PITCH + row)
             for i in range(j):
                 total = muladd(splat(v[j * k + i]), load(panel + i * PITCH + row), total)
             store(panel + j * PITCH + row, total)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastreg._backends.projections import NO_SCORES, Basis, Facts, Projections
+from fastreg._backends.projections import FULL_GAP, NO_SCORES, Basis, Facts, Projections
 from fastreg._base.types import Array
 
 
@@ -30,10 +30,13 @@ def project_columns(columns: Array, basis: Basis) -> Projections:
         found.variances[0, j] = (basis.to_theta @ inverse @ basis.to_theta.T).diagonal()
         labels, codes = np.unique(clusters[is_present], return_inverse=True)
         if basis.power != NO_SCORES:
-            scores = residuals / (1 - leverage) ** (basis.power / 2)
+            scores = residuals / np.where(1 - leverage > FULL_GAP, 1 - leverage, np.inf) ** (
+                basis.power / 2
+            )
             totals = np.zeros((len(labels), k))
             np.add.at(totals, codes, scores[:, None] * q)
             found.variances[1, j] = ((totals @ inverse @ basis.to_theta.T) ** 2).sum(axis=0)
+        is_scored_with_gaps = basis.power > 0 and not is_present.all()
         facts = Facts(
             shift=shift,  # type: ignore[arg-type]
             squares=c @ c,
@@ -41,7 +44,7 @@ def project_columns(columns: Array, basis: Basis) -> Projections:
             count=is_present.sum(),
             inflation=np.trace(inverse) - (k - 1),
             clusters=np.array(len(labels), float),
-            leverage=leverage.max(initial=0) * min(basis.power, 1),
+            leverage=np.array(leverage.max(initial=0) if is_scored_with_gaps else 0.0),
             constant=constant @ c,
             constant_squares=constant @ constant,
         )

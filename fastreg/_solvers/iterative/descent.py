@@ -164,13 +164,12 @@ class Descent:
             rows.whole() or rows.sparse_block() or (lambda: (block for _, block in rows.blocks()))
         )
 
-    def _distance(self, position: Position, steps: int) -> float:
-        """Return the distance to the true minimum, or zero if it is too costly to find."""
+    def _distance(self, position: Position, steps: int, allowed: float) -> float:
+        """Return the distance to the true minimum."""
         if self.minimum is None:
-            self.minimum = Minimum.if_cheap(
-                self.sums, self.rows, self.settings.fit_intercept, steps, self.backend
-            )
-        return self.minimum.distance(position.slopes) if self.minimum else 0.0
+            intercept = self.settings.fit_intercept
+            self.minimum = Minimum(self.sums, self.rows, intercept, steps, allowed, self.backend)
+        return self.minimum.distance(position.slopes)
 
     def run(self, report: Callable[[int, float], None] | None = None) -> Run:
         """Descend. `report` is given the count of steps and the cost, a few times a second."""
@@ -215,7 +214,9 @@ class Descent:
             if report:
                 poll()
             done += steps
-            distance = self._distance(position, done) if outcome == Outcome.CONVERGED else 0.0
+            distance = 0.0
+            if outcome == Outcome.CONVERGED:
+                distance = self._distance(position, done, allowed)
             if distance > allowed:
                 outcome = Outcome.UNFINISHED
                 plan = plan._replace(threshold=plan.threshold * allowed / distance / 2)

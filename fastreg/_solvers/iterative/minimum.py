@@ -14,6 +14,8 @@ from fastreg._inputs.rows import Rows
 from fastreg._moments.algebra import about_origin
 from fastreg._moments.summing import MAX_FEATURES, Need, sum_rows
 from fastreg._solvers.direct.normal import solve
+from fastreg._solvers.iterative.conjugate import solve_iteratively
+from fastreg._solvers.iterative.operator import Operator
 
 # Multiply-adds that nobody waits for, and those that take as long as reading one value.
 FREE_PRODUCTS = 1e8
@@ -30,34 +32,55 @@ def allowed_distance(tol: float) -> float:
     return max(min(1000 * tol, math.sqrt(tol)), 2 * PROMISE)
 
 
+def _are_sums_cheap(rows: Rows, steps: int) -> bool:
+    """Return whether they cost no more than a few descents of so many steps."""
+    m = rows.count
+    n = rows.features
+    products = min(m, n) * n * (max(m, n) / 2 + n / 6) * (PRECISE_SLOWDOWN if m <= n else 1)
+    values = rows.sparse.matrix.nnz if rows.sparse else m * n
+    if rows.sparse and m > n:
+        products = PRECISE_SLOWDOWN * values**2 / m + n**3 / 6
+    budget = FREE_PRODUCTS + 2 * (steps + 16) * PRODUCTS_PER_READ * values
+    return products <= budget and n <= MAX_FEATURES
+
+
 class Minimum:
-    def __init__(self, sums: Sums, fit_intercept: bool, backend: Backend) -> None:
-        self.solution = solve(sums, fit_intercept, backend)
+    """It is found from the sums where those are cheap, and otherwise by conjugate gradients."""
+
+    def __init__(
+        self,
+        sums: Sums,
+        rows: Rows | None,
+        fit_intercept: bool,
+        steps: int,
+        allowed: float,
+        backend: Backend,
+    ) -> None:
         self.backend = backend
-        self.slopes = sums.units.theta_in(self.solution.theta)[0, 1:]
+        self.operator = None
+        if not sums.features and rows is not None:
+            if _are_sums_cheap(rows, steps):
+                sums = sum_rows(rows, backend, Need.SOLVING if fit_intercept else Need.MERGING)
+            else:
+                self.operator = Operator(rows, sums, fit_intercept, backend)
+        if self.operator:
+            self.solution = solve_iteratively(self.operator, np.zeros(1), allowed / 4)
+            self.slopes = self.solution.theta[0, 1:]
+        else:
+            self.solution = solve(sums, fit_intercept, backend)
+            self.slopes = sums.units.theta_in(self.solution.theta)[0, 1:]
         self.sums = sums if fit_intercept else about_origin(sums)
 
-    @staticmethod
-    def if_cheap(
-        sums: Sums, rows: Rows | None, fit_intercept: bool, steps: int, backend: Backend
-    ) -> Minimum | None:
-        """Return the minimum, if the sums are at hand or cost no more than a few such descents."""
-        if not sums.features and rows is not None:
-            m = rows.count
-            n = rows.features
-            products = min(m, n) * n * (max(m, n) / 2 + n / 6) * (PRECISE_SLOWDOWN if m <= n else 1)
-            values = rows.sparse.matrix.nnz if rows.sparse else m * n
-            if rows.sparse and m > n:
-                products = PRECISE_SLOWDOWN * values**2 / m + n**3 / 6
-            budget = FREE_PRODUCTS + 2 * (steps + 16) * PRODUCTS_PER_READ * values
-            if products > budget or n > MAX_FEATURES:
-                return None
-            sums = sum_rows(rows, backend, Need.SOLVING)
-        return Minimum(sums, fit_intercept, backend)
+    def _squares_of(self, slopes: Floats) -> float:
+        """Return those of the fitted values that some slopes give."""
+        if self.operator:
+            return float(self.operator.gram_times(slopes) @ slopes)
+        matrix = Twofold(self.sums.cross)[: len(slopes)]
+        return float((self.backend.inner(matrix, Twofold.of(slopes[None]))[:, 0] * slopes).sum().hi)
 
     def distance(self, slopes: Floats) -> float:
         """Return the distance on the promise's scale. Slopes that are not unique go by effect."""
-        n = self.sums.features
+        n = len(slopes)
         gap = slopes - self.slopes
         sizes = np.sqrt(abs(self.sums.squares[0]))
         if not sizes[n]:
@@ -65,7 +88,7 @@ class Minimum:
         gap[~self.sums.varies()[:n]] = 0
         errors = abs(gap) * sizes[:n]
         errors[self.solution.non_unique] = 0
-        moved = self.backend.inner(Twofold(self.sums.cross)[:n], Twofold.of(gap[None]))[:, 0]
-        effect = math.sqrt(abs((moved * gap).sum().hi))
+        effect = math.sqrt(abs(self._squares_of(gap)))
         largest = (abs(self.slopes) * sizes[:n]).max(initial=sizes[n])
-        return float(max(errors.max(initial=0) / largest, effect / sizes[n]))
+        unsure = self.solution.error if self.operator else 0.0
+        return float(max(errors.max(initial=0) / largest, effect / sizes[n], unsure))
