@@ -100,6 +100,12 @@ FITS = {
     "numpy.linalg.lstsq": lstsq,
     "statsmodels": statsmodels,
 }
+# These compute in the type that they are given.
+FLOAT32_FITS = [
+    "scikit-learn LinearRegression",
+    "scikit-learn Ridge, Cholesky",
+    "scikit-learn-intelex",
+]
 
 
 def numpy_gradient(X: np.ndarray, y: np.ndarray, theta: np.ndarray) -> np.ndarray:

@@ -8,8 +8,10 @@ from workloads import SHAPES, shape_name
 
 Entry = dict[str, Any]
 LARGE_JOB_MS = 5
+NOT_PEERS = ("fastreg", "limit", "OpenBLAS")
 PACKAGES = "numpy scikit-learn scikit-learn-intelex polars-ds glum statsmodels numba pandas"
 PACKAGES += " dask-ml polars polars-ols duckdb scipy adelie pyfixest wildboottest pyarrow"
+PACKAGES += " himalaya"
 
 
 def _seconds(result: Entry) -> float:
@@ -73,6 +75,8 @@ def _remark(entry: Entry) -> str:
         return f"off by {entry['error']:.0e}"
     if entry.get("errors_differ", 0) > 1e-6:
         return f"errors {entry['errors_differ']:.0e} apart"
+    if "remark" in entry:
+        return entry["remark"]
     if entry.get("shows_memory"):
         return f"{entry['peak_mb']:.0f} MB"
     return ""
@@ -124,14 +128,14 @@ def _by_work(grouped: dict[str, list[Entry]]) -> str:
 
 
 def tables(results: dict[str, Any]) -> str:
-    """Markdown, as docs/performance.md has it: a section for each file of benchmarks."""
+    """Markdown, with a section for each file of benchmarks."""
     shapes, parts = set(map(shape_name, SHAPES)), []
     files: dict[str, dict[str, list[Entry]]] = {}
     for contest, entries in contests(results).items():
         files.setdefault(entries[0]["file"], {})[contest] = entries
     for file, grouped in files.items():
         parts.append(f"## {file}")
-        for work in ("fit", "predict", "cost and gradient"):
+        for work in ("fit", "fit in float32", "predict", "cost and gradient"):
             names = [name for name in grouped if name.removeprefix(f"{work}, ") in shapes]
             if names:
                 columns = {name.removeprefix(f"{work}, "): grouped.pop(name) for name in names}
@@ -139,6 +143,23 @@ def tables(results: dict[str, Any]) -> str:
         if grouped:
             parts.append(_by_work(grouped))
     return "\n\n".join(parts)
+
+
+def against_the_fastest(results: dict[str, Any]) -> str:
+    """A row for each job, as docs/performance.md has it."""
+    rows = []
+    for contest, (first, *others) in contests(results).items():
+        peers = [
+            entry
+            for entry in others
+            if "absent" not in entry and not entry["entrant"].startswith(NOT_PEERS)
+        ]
+        if peers:
+            best = min(peers, key=lambda entry: entry["ms"])
+            rows.append(
+                [contest, _time(first["ms"]), best["entrant"], _ratio(best, first), _remark(best)]
+            )
+    return _markdown(["work", "fastreg", "beside", "takes", "remark"], rows, "lrlrl")
 
 
 def draw_chart(results: dict[str, Any], path: Path) -> bool:

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,9 @@ import limits
 import peers
 from fastreg._backends.kernels.baseline import runnable_isas
 from fastreg._backends.selection import load_kernels
-from workloads import SHAPES, problem, shape_name, solve
+from workloads import OWN_DATA, SHAPES, headline, problem, shape_name, solve
 
-FORMS = ["Fortran order", "float32", "weights", "pandas", "polars"]
+FORMS = ["Fortran order", "weights", "pandas", "polars"]
 OURS = ["fastreg", *(f"fastreg, {form}" for form in ["one thread", *FORMS, *runnable_isas()])]
 LIMITS = ["limit: one read", "limit: multiply-adds", "OpenBLAS's XᵀX"]
 
@@ -29,8 +29,6 @@ def fit(X, y, **options):
 def our_fit(form, data):
     """A call and its answer."""
     X, y = data.X, data.y
-    if form == "float32":
-        return fit(X.astype(np.float32), y), solve(X.astype(np.float32).astype(float), y)
     if form == "weights":
         weights = 1.0 + np.arange(len(y)) % 3
         return fit(X, y, sample_weight=weights), solve(X, y, weights)
@@ -52,21 +50,44 @@ def use_isa(monkeypatch):
 @pytest.mark.parametrize("entrant", [*OURS, *LIMITS, *peers.FITS])
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_fit(race, use_isa, shape, entrant):
-    data, contest = problem(*shape), f"fit, {shape_name(shape)}"
+    data, contest = headline(*shape), f"fit, {shape_name(shape)}"
     if entrant == "limit: one read":
         race(contest, entrant, lambda: limits.one_read(data.X, data.y), data.X.sum() + data.y.sum())
     elif entrant in LIMITS:
         race(contest, entrant, partial(limits.of_products, entrant, data.X))
     elif entrant in peers.FITS:
-        race(contest, entrant, lambda: peers.FITS[entrant](data), data.theta, 1e-5)
+        race(
+            contest,
+            entrant,
+            lambda: peers.FITS[entrant](data),
+            data.fitted(data.theta),
+            1e-5,
+            data.fitted,
+        )
     else:
         form = entrant.removeprefix("fastreg, ")
         if form == fastreg.info()["isa"]:
             pytest.skip("it is the ISA in use")
+        if form == "weights" and OWN_DATA:
+            pytest.skip("the data have none")
         if form in runnable_isas():
             use_isa(form)
         call, expected = our_fit(form, data)
-        race(contest, entrant, lambda: call, expected)
+        race(contest, entrant, lambda: call, data.fitted(expected), read=data.fitted)
+
+
+@lru_cache(maxsize=1)
+def narrow_headline(shape):
+    return headline(*shape).in_float32()
+
+
+@pytest.mark.parametrize("entrant", ["fastreg", *peers.FLOAT32_FITS])
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_fit_in_float32(race, shape, entrant):
+    data, contest = narrow_headline(shape), f"fit in float32, {shape_name(shape)}"
+    ways = fit(data.X, data.y) if entrant == "fastreg" else None
+    prepare = lambda: ways or peers.FITS[entrant](data)  # noqa: E731
+    race(contest, entrant, prepare, data.fitted(data.theta), 1e-7 if ways else 1e-3, data.fitted)
 
 
 @pytest.mark.parametrize("times", [1, 10])
@@ -84,7 +105,7 @@ def test_ten_times_the_rows(race, times):
 @pytest.mark.parametrize("entrant", ["fastreg", "X @ w + b"])
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_predict(race, shape, entrant):
-    data = problem(*shape)
+    data = headline(*shape)
     model = fastreg.fit(data.X, data.y)
     ways = [partial(lambda X: X @ model.coef_ + model.intercept_, X) for X in data.layouts]
     calls = partial(model.predict, data.X) if entrant == "fastreg" else ways

@@ -13,7 +13,7 @@ cdef enum:
     DEPTH = 256
     # A slab should stay in the last cache, yet outweigh the wait between packing and squaring.
     SLAB_VALUES = 1 << 20
-    LEAST_SLAB_ROWS = 2 * DEPTH
+    LEAST_SLAB_ROWS = 4 * DEPTH
     # Rows that are converted together, and those of a packing task.
     CONVERTED_ROWS = 16
     PACKED_ROWS = 64
