@@ -15,7 +15,7 @@ RELEASES = {
 }
 
 
-@pytest.fixture(params=["v1", "v2"])
+@pytest.fixture(params=["v1", "v2", "v3"])
 def release(request):
     return RELEASES[request.param]
 

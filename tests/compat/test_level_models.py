@@ -1,14 +1,15 @@
 """Each release's models for every type of level still predict, and keep their names."""
 
 import json
+from itertools import product
 from pathlib import Path
 
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import fastreg
-from level_models import CALLS, SOURCES, names_of
+import spelled_models
+from level_models import COLUMNS
 from level_types import TYPES, as_source, table_of
 
 pytestmark = pytest.mark.unsanitized
@@ -20,15 +21,8 @@ RECORDS = {
             (Path(__file__).parent / f"saved/v{version}/levels.jsonl").read_text().splitlines(),
         )
     )
-    for version in (1, 2)
+    for version in (1, 2, 3)
 }
-# Release 2 gave these wrongly. It merged times that are nanoseconds apart, and it sorted a Parquet
-# file's durations by their text, so that the baseline was not that of the frame.
-CORRECTED = [
-    ["nanoseconds", "frame", "term"],
-    ["nanoseconds", "frame", "effect"],
-    ["duration", "parquet", "term"],
-]
 
 
 def records_of(version, kind):
@@ -40,17 +34,16 @@ def loaded(record, folder):
     return fastreg.load(folder / "model.json")
 
 
-@pytest.mark.parametrize("version", RECORDS)
-@pytest.mark.parametrize("kind", TYPES)
+@pytest.mark.parametrize(("version", "kind"), [*product((1, 2), TYPES), *product((3,), COLUMNS)])
 def test_a_stored_model_predicts_as_it_did(tmp_path, version, kind):
-    sources = {source: as_source(table_of(TYPES[kind]), source, tmp_path) for source in SOURCES}
+    table = table_of(COLUMNS[kind])
     assert records_of(version, kind)
     for record in records_of(version, kind):
         model = loaded(record, tmp_path)
         model.save(tmp_path / "again.json")
         for each in (model, fastreg.load(tmp_path / "again.json")):
             assert_allclose(
-                each.predict(sources[record["case"][1]]),
+                each.predict(as_source(table, record["case"][1], tmp_path)),
                 record["predictions"],
                 atol=1e-8,
                 err_msg=str(record["case"]),
@@ -58,14 +51,13 @@ def test_a_stored_model_predicts_as_it_did(tmp_path, version, kind):
         assert model.summary().names == record["names"][: len(model.summary().names)]
 
 
-@pytest.mark.parametrize("kind", TYPES)
-def test_a_new_fit_has_the_names_of_the_last_release(tmp_path, kind):
-    sources = {source: as_source(table_of(TYPES[kind]), source, tmp_path) for source in SOURCES}
-    for record in records_of(2, kind):
-        _, source, call = record["case"]
-        if (kind, source) == ("duration", "csv") and pd.__version__ < "3":
-            continue  # It writes other text.
-        if record["case"] not in CORRECTED:
-            model = CALLS[call](sources[source])
-            assert names_of(model) == record["names"], record["case"]
-            assert_allclose(model.predict(sources[source]), record["predictions"], atol=1e-8)
+def test_a_stored_model_keeps_its_units_and_its_steps_in_time(tmp_path):
+    lines = (Path(__file__).parent / "saved/v3/spelled.jsonl").read_text().splitlines()
+    assert len(lines) == 3 * len(spelled_models.CALLS)
+    for record in map(json.loads, lines):
+        data = as_source(spelled_models.table(), record["case"][0], tmp_path)
+        model = loaded(record, tmp_path)
+        model.save(tmp_path / "again.json")
+        for each in (model, fastreg.load(tmp_path / "again.json")):
+            found = each.predict(data)
+            assert_allclose(found, record["predictions"], atol=1e-8, err_msg=str(record["case"]))

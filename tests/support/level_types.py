@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 NOON = pd.Timestamp("2024-03-01 12:00")
 STEPS = np.array([0, 1, 2, 11])
@@ -58,9 +59,11 @@ def table_of(values, rows=24):
 
 
 def as_source(frame, source, folder):
-    """Return the frame itself, or the path of its Parquet or CSV file."""
+    """Return the frame itself, a stream of it, or the path of its Parquet or CSV file."""
     if source == "frame":
         return frame
+    if source == "stream":
+        return pa.Table.from_pandas(frame).to_reader(10)
     path = folder / f"table.{source}"
     getattr(frame, f"to_{source}")(path, index=False)
     return path
