@@ -12,7 +12,7 @@ from fastreg._groups.fits import Fits
 from fastreg._models.formula_fits import FormulaFits
 from fastreg._models.table_model import TableModel
 from fastreg._storage.json_files import read_state
-from fastreg._storage.state import check_stamp, restore
+from fastreg._storage.state import current, restore
 
 Saved = (
     LinearRegression
@@ -58,8 +58,7 @@ def load(path: str | os.PathLike[str]) -> Saved:
     [1.0, 2.0]
     """
     try:
-        state = read_state(path)
-        check_stamp(state)
+        state = current(read_state(path))
         return restore(state, _class_of(state["kind"]))
     except ValueError as error:
         raise ValueError(f"cannot load {os.fspath(path)}: {error}") from None

@@ -5,34 +5,7 @@ import os
 from functools import cache
 from numbers import Integral
 
-
-def _read(path: str) -> str:
-    try:
-        with open(path) as file:
-            return file.read()
-    except OSError:
-        return ""
-
-
-@cache
-def cgroup_cores(root: str = "/sys/fs/cgroup", membership: str = "/proc/self/cgroup") -> float:
-    """The tightest CPU quota on this process's control group and its parents."""
-    folders = {""}
-    for line in _read(membership).splitlines():
-        _, controllers, path = line.split(":", 2)
-        # Version 1 has a line for each controller, and version 2 one line that names none.
-        steps = path.split("/") if {"", "cpu"} & set(controllers.split(",")) else []
-        folders.update("/".join(steps[:depth]) for depth in range(1, len(steps) + 1))
-    cores = math.inf
-    for folder in folders:
-        version_1 = f"{root}/cpu{folder}/cpu.cfs"
-        quota = _read(f"{root}{folder}/cpu.max").split() or [
-            _read(f"{version_1}_quota_us").strip(),
-            _read(f"{version_1}_period_us"),
-        ]
-        if quota[0].isdigit():
-            cores = min(cores, math.ceil(int(quota[0]) / int(quota[1])))
-    return cores
+from fastreg._base.machine import cgroup_cores
 
 
 @cache

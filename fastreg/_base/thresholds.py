@@ -27,7 +27,16 @@ SLICE_ROWS = 1 << 16
 
 # Rows that a query is asked for at a time.
 BATCH_ROWS = 1 << 17
-# Rows are kept, and read again, in parts of about this many values.
+# The store lies in memory up to this size, and up to a sixteenth of all that there is.
+STORE_BYTES = 1 << 26
+# Its keys are coded in parts of so many rows.
+CODED_ROWS = 1 << 21
+# A store above this size is read in parts if its levels have so few combinations; and one above
+# this share of the memory, if they are fewer than its rows.
+WHOLE_BYTES = 1 << 28
+FEW_COMBINATIONS = 1 << 14
+WHOLE_SHARE = 0.5
+# The values in such a part.
 PART_VALUES = 1 << 22
 # A chunk should stay in cache between its checks and its sums, yet outweigh their fixed costs.
 CHUNK_CELLS = 1 << 20
@@ -36,7 +45,7 @@ TEXT_CHUNK_BYTES = 1 << 23
 TEXT_BLOCK_BYTES = 1 << 20
 # Batches are joined until they have this many values, which outweighs the cost of merging sums.
 JOINED_VALUES = 1 << 17
-# Tables with no more than this in all are read once, however many reads the fit takes.
+# A single read of no more than this in all is made into one batch.
 HELD_VALUES = 1 << 21
 
 # --- Sums and solvers

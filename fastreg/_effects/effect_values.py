@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
@@ -17,33 +16,14 @@ from fastreg._effects.level_bases import LevelBases
 from fastreg._effects.slopes import EffectPart, parts_of
 from fastreg._exceptions import RankWarning, warn
 from fastreg._inputs.batch import Batch, Grouped
-from fastreg._levels.levels import Levels
-from fastreg._levels.lookup import UNSEEN, ColumnLookup, Lookup, concatenated
+from fastreg._levels.lookup import UNSEEN, Lookup, concatenated
 from fastreg._levels.saved_values import restore_values, values_state
 from fastreg._levels.values import Values
 from fastreg._storage.state import State, listed, shaped, typed
 
-_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
-
-def _keys_by_name(values: Values) -> list[Any]:
-    """Return the keys for levels from a file: integers if they all are, or else their names."""
-    if (
-        values.array.dtype.kind in "iu"
-        and values.spellings is None
-        and abs(values.array.astype(float)).max(initial=0) < 1e17
-    ):
-        return values.array.tolist()
-    # In a combined effect, a column's values repeat.
-    firsts, codes = np.unique(ColumnLookup(values).find(values), return_inverse=True)
-    names: list[Any] = values.take(firsts).names()
-    if all(map(_WHOLE_NUMBER.fullmatch, names)):
-        names = list(map(int, names))
-    return [names[code] for code in codes.tolist()]
-
-
-def _keys_by_value(values: Values) -> list[Any]:
-    """Return the keys for levels from a frame: Python's objects, unless those would merge."""
+def _keys(values: Values) -> list[Any]:
+    """Return the levels as Python's objects, unless those would merge."""
     array = values.array
     if array.dtype != "datetime64[ns]":
         return array.tolist()
@@ -83,20 +63,18 @@ class Effect(NamedTuple):
         own = [self.name] if self.has_intercept and self.names else []
         return own + self.slopes.names if self.slopes else own
 
-    def as_dicts(self, by_name: bool, constant: float) -> dict[str, dict[Any, float]]:
+    def as_dicts(self, constant: float) -> dict[str, dict[Any, float]]:
         known = [values.take(slice(len(self.values))) for values in self.lookup.columns]
-        columns = list(map(_keys_by_name if by_name else _keys_by_value, known))
+        columns = list(map(_keys, known))
         keys = columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
         parts = {self.name: self.values + constant}
         if self.slopes:
             intercepts, slopes = self.slopes.bases.plainly(self.slopes.values)
             parts[self.name] += intercepts
             parts.update(zip(self.slopes.names, slopes, strict=True))
-        found = {}
-        for name in self.part_names():
-            pairs = zip(keys, parts[name].tolist(), strict=True)
-            found[name] = dict(sorted(pairs) if by_name else pairs)
-        return found
+        return {
+            name: dict(zip(keys, parts[name].tolist(), strict=True)) for name in self.part_names()
+        }
 
     def codes(self, batch: Batch) -> Array:
         """Return each row's level, or −1 for a singleton.
@@ -127,7 +105,6 @@ class Effects(NamedTuple):
     each: list[Effect]
     # For pairs of effects that fall into several components: the pair, and each level's component.
     divisions: list[tuple[tuple[int, int], Array]]
-    keys_are_names: bool  # The levels came from files.
     # If the columns are far from zero, the values are for the columns less this point.
     centre: Floats | None = None
 
@@ -149,9 +126,9 @@ class Effects(NamedTuple):
         return 0.0 if first.names else float(first.values[0]) + self._offset(slopes)
 
     def as_dicts(self, slopes: Floats) -> dict[str, dict[Any, float]]:
-        found = self.each[0].as_dicts(self.keys_are_names, self._offset(slopes))
+        found = self.each[0].as_dicts(self._offset(slopes))
         for effect in self.each[1:]:
-            found |= effect.as_dicts(self.keys_are_names, 0.0)
+            found |= effect.as_dicts(0.0)
         return found
 
     def tables(
@@ -218,13 +195,12 @@ class Effects(NamedTuple):
         return {
             "each": each,
             "divisions": [{"pair": pair, "components": roots} for pair, roots in self.divisions],
-            "keys_are_names": self.keys_are_names,
             "centre": self.centre,
         }
 
     @staticmethod
-    def restored(state: State, version: int, features: int) -> Effects:
-        each = [_restore_effect(own, version) for own in listed("effects", state["each"], dict)]
+    def restored(state: State, features: int) -> Effects:
+        each = [_restore_effect(own) for own in listed("effects", state["each"], dict)]
         if not each:
             raise ValueError("its list of effects is damaged")
         sizes = {k: len(effect.values) for k, effect in enumerate(each)}
@@ -237,17 +213,15 @@ class Effects(NamedTuple):
                     shaped("components", saved["components"], (sizes[a] + sizes[b],), np.int64),
                 )
             )
-        if version < 3:
-            return Effects(each, divisions, False)
         centre = (
             None if state["centre"] is None else shaped("centre", state["centre"], (features + 1,))
         )
-        return Effects(each, divisions, typed("flag", state["keys_are_names"], bool), centre)
+        return Effects(each, divisions, centre)
 
 
 def _one_after_another(first: Values, second: Values) -> Values:
     if not len(second):
-        return Values(first.array, first.spellings)
+        return Values(first.array, first.spellings, match=first.match)
     return concatenated([first, second])
 
 
@@ -258,7 +232,7 @@ def _followed_by(known: list[Values], singletons: list[Values]) -> Lookup:
     return Lookup(columns)
 
 
-def _restore_effect(state: State, version: int) -> Effect:
+def _restore_effect(state: State) -> Effect:
     names = tuple(listed("columns", state["columns"], str))
     known = list(map(restore_values, listed("levels", state["levels"], dict)))
     singletons = list(map(restore_values, listed("levels", state["singletons"], dict)))
@@ -270,20 +244,10 @@ def _restore_effect(state: State, version: int) -> Effect:
     effect = Effect(
         names, _followed_by(known, singletons), shaped("effect", state["values"], (size,))
     )
-    if version < 3 or state["slopes"] is None:
+    if state["slopes"] is None:
         return effect
     slopes = LevelSlopes.restored(state["slopes"], size)
     return effect._replace(slopes=slopes, has_intercept=typed("flag", state["intercepts"], bool))
-
-
-def _first_levels(levels: Levels, roots: Array, by_name: bool) -> tuple[Array, Array]:
-    """Return each component, and the first of its levels in the order in which they are shown."""
-    order = np.arange(levels.size)
-    if by_name and any(each.array.dtype.kind not in "iu" for each in levels.columns):
-        keys = list(zip(*map(_keys_by_name, levels.columns), strict=True))
-        order = np.array(sorted(order.tolist(), key=keys.__getitem__))
-    components, firsts = np.unique(roots[order], return_index=True)
-    return components, order[firsts]
 
 
 def effects_of(
@@ -292,7 +256,6 @@ def effects_of(
     singletons: list[Singletons],
     components: list[Components],
     values: list[Floats],
-    keys_are_names: bool,
     centre: Floats | None,
 ) -> Effects:
     """Return the effects' values.
@@ -303,7 +266,7 @@ def effects_of(
     size = len(values[0])
     for (a, b), _, roots in components:
         if a == 0:
-            owners, firsts = _first_levels(cells.levels[b], roots[size:], keys_are_names)
+            owners, firsts = np.unique(roots[size:], return_index=True)
             shift = np.zeros(size)
             shift[owners] = values[b][firsts]
             values[0] = values[0] + shift[roots[:size]]
@@ -314,7 +277,7 @@ def effects_of(
         for own_names, levels, lone, own in parts
     ]
     divisions = [(pair, roots) for pair, count, roots in components if count > 1]
-    return Effects(each, divisions, keys_are_names, centre)
+    return Effects(each, divisions, centre)
 
 
 def with_slopes(

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 from _thread import allocate_lock
+from collections.abc import Callable
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -32,13 +33,9 @@ from fastreg._inputs.rows import NumberedSource, Rows
 from fastreg._inputs.schema import Schema
 from fastreg._solvers.predictions import NO_WEIGHT, Predictor, predictions
 from fastreg._solvers.r_squared import r2_from_rows, r2_from_sums
-from fastreg._storage.state import State, check_stamp, shaped, stamped, typed
+from fastreg._storage.state import State, Stored, current, shaped, stamped, typed
 
 Attributes = dict[str, Any]
-# The format version in which an option was first stored, if that was not the first.
-OPTIONS_SINCE = {"positive": 2, "alpha_per_target": 2}
-
-
 # Held only while an estimator's state is swapped, so one serves them all and none is pickled.
 _swapping = allocate_lock()
 if hasattr(os, "register_at_fork"):
@@ -78,10 +75,19 @@ def shaped_like_y(values: Floats, schema: Schema, rows: Rows) -> Any:
     return values if rows.X.ndim else values[0]
 
 
-class Estimator(SklearnConventions):
+class Owner(NamedTuple):
+    """The table's model that an estimator is a view of."""
+
+    summary: Callable[..., Any]
+    has_effects: bool
+    has_own_errors: bool
+
+
+class Estimator(SklearnConventions, Stored):
     # The fitted attributes that a solve gives.
     _solved: ClassVar[tuple[str, ...]] = ("coef_", "intercept_")
     _fit: Fit | None = None
+    _owner: Owner | None = None
 
     fit_intercept: bool
     n_jobs: int | None
@@ -125,7 +131,22 @@ class Estimator(SklearnConventions):
     def _backend(self) -> Backend:
         return select_backend(self.backend, self.n_jobs)
 
+    def _refuse_if_owned(self) -> None:
+        if self._owner:
+            raise ValueError(
+                "this estimator is a view of a TableModel, so it cannot take more rows; fit the "
+                "model again, or fit a new estimator"
+            )
+
+    def _refuse_without_effects(self) -> None:
+        if self._owner and self._owner.has_effects:
+            raise ValueError(
+                "this estimator is a view of a TableModel with effects, which it would leave out; "
+                "use the model's own methods"
+            )
+
     def _commit(self, fit: Fit, attributes: Attributes) -> None:
+        self._refuse_if_owned()
         with _swapping:
             self._swap(fit, attributes)
 
@@ -169,6 +190,7 @@ class Estimator(SklearnConventions):
         return _theta_of(self._solved_state())
 
     def _predictor(self) -> Predictor:
+        self._refuse_without_effects()
         state = self._solved_state()
         return Predictor.through(state["_fit"].far_mean, _theta_of(state))
 
@@ -280,9 +302,11 @@ class Estimator(SklearnConventions):
         return state
 
     def __getstate__(self) -> State:
+        self._refuse_without_effects()
         state = vars(self).copy()
-        current = self._options()
-        rest = {name: value for name, value in state.items() if name not in current}
+        state.pop("_owner", None)
+        own = self._options()
+        rest = {name: value for name, value in state.items() if name not in own}
         fit_state = None
         if fit := state.get("_fit"):
             for derived in ("_fit", "n_features_in_", "feature_names_in_"):
@@ -294,24 +318,22 @@ class Estimator(SklearnConventions):
                 "mean": fit.far_mean,
                 "attributes": {name: rest.pop(name) for name in self._solved if name in rest},
             }
-        return stamped(type(self).__name__, options=current, fit=fit_state, python_attributes=rest)
+        return stamped(type(self).__name__, options=own, fit=fit_state, python_attributes=rest)
 
-    def _with_defaults(self, stored: State, version: int) -> Attributes:
-        """Return stored options, with the defaults of any that their version lacked."""
-        added = {name for name, since in OPTIONS_SINCE.items() if since > version}
-        added.update(self._ignored)
+    def _with_defaults(self, stored: State) -> Attributes:
+        """Return stored options, with the defaults of any that need not be stored."""
         stored = typed("options", stored, dict)
         own = {name: stored[name] for name in self._parameters() if name in stored}
         defaults = type(self)(**own)._options()
         if unknown := stored.keys() - defaults.keys():
             raise ValueError(f"its options are damaged: {min(unknown)!r} is not one")
-        if self._is_own_class() and defaults.keys() - stored.keys() - added:
+        if self._is_own_class() and defaults.keys() - stored.keys() - set(self._ignored):
             raise ValueError("its options are damaged: some are absent")
         return defaults | stored
 
     def __setstate__(self, state: State) -> None:
-        check_stamp(state)
-        vars(self).update(self._with_defaults(state["options"], state["version"]))
+        state = current(state)
+        vars(self).update(self._with_defaults(state["options"]))
         if (fit := state["fit"]) is not None:
             schema = restore_schema(fit["columns"])
             sums = None if fit["moments"] is None else restore_sums(fit["moments"], schema)
@@ -319,8 +341,8 @@ class Estimator(SklearnConventions):
             attributes = {name: value for name, value in stored.items() if name in self._solved}
             if attributes or not (sums and hasattr(self, "partial_fit")):
                 attributes |= restore_coefficients(attributes, schema)
-            restored = Fit(self._with_defaults(fit["options"], state["version"]), schema, sums)
-            if fit.get("mean") is not None:
+            restored = Fit(self._with_defaults(fit["options"]), schema, sums)
+            if fit["mean"] is not None:
                 shape = 2, schema.features + schema.targets
                 restored.far_mean = shaped("mean", fit["mean"], shape)
             self._commit(restored, attributes)

@@ -118,11 +118,7 @@ class ChunkedEstimator(Estimator):
         [2.0, 1.0]
         """
         self._check_options()
-        if self._fit and self._fit.is_sealed:
-            raise ValueError(
-                "this estimator is part of a TableModel whose standard errors came from the rows, "
-                "so it cannot take more of them; fit the model again on all the rows"
-            )
+        self._refuse_if_owned()
         source = to_source(X, y, sample_weight, allow_empty=True)
         self._like_the_fit(source)
         moments = read_moments(source, source.backend(self.backend, self.n_jobs))

@@ -20,7 +20,6 @@ class Fit:
     """`options` are those that it was made with."""
 
     bread: Bread | None = None
-    is_sealed = False  # It is part of a model whose other results more rows would make stale.
 
     def __init__(self, options: dict[str, Any], schema: Schema, sums: Sums | None) -> None:
         self.options = options

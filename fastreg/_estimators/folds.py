@@ -227,12 +227,6 @@ class CrossValidated(Estimator):
                 saved["cv"] = UNSAVED
         return state
 
-    def __setstate__(self, state: State) -> None:
-        super().__setstate__(state)
-        if state["version"] == 1 and self._fit and self._fit.options["cv"] is None:
-            self._fit.options["cv"] = UNSAVED
-            self.cv = UNSAVED if self.cv is None else self.cv
-
     def _check_loaded(self) -> None:
         super()._check_loaded()
         for cv in (self.cv, self._fitted().options["cv"]):

@@ -160,10 +160,6 @@ class LinearRegression(ChunkedEstimator):
 
         return System(self._bread(), self._fitted().schema, target)
 
-    def _seal(self) -> None:
-        """Refuse further rows, which the model that this is part of would not see."""
-        self._fitted().is_sealed = True
-
     def summary(
         self,
         *,
@@ -220,6 +216,8 @@ class LinearRegression(ChunkedEstimator):
         choice = choose_errors(
             None if cov == "classical" else cov, _cluster_columns(cluster), lags, time, unit
         )
+        if self._owner and choice.cov == "classical":
+            return self._owner.summary(level=level)
         system = self._system(place)
         if choice.cov != "classical":
             if X is None or y is None:
@@ -315,6 +313,11 @@ class LinearRegression(ChunkedEstimator):
 
         level = options.number("level", level, most=1, strict=True)
         new_row = options.choice("kind", kind, ("prediction", "confidence")) == "prediction"
+        if self._owner and self._owner.has_own_errors:
+            raise ValueError(
+                "this estimator is a view of a TableModel with other errors than the classical; "
+                "use the model's predict_interval"
+            )
         schema = self._fitted().schema
         rows = Rows(to_features(X))
         self._like_the_fit(rows)

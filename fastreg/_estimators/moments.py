@@ -15,10 +15,10 @@ from fastreg._inputs.schema import Schema
 from fastreg._inputs.source import Source
 from fastreg._moments.algebra import merge
 from fastreg._moments.summing import Need, sum_rows
-from fastreg._storage.state import State, check_stamp, stamped
+from fastreg._storage.state import State, Stored, current, stamped
 
 
-class Moments:
+class Moments(Stored):
     """The count, means and centred cross-products of some rows, from one read.
 
     ``a + b`` gives the moments of both sets of rows, and an estimator's `fit_moments` fits them.
@@ -101,7 +101,7 @@ class Moments:
         )
 
     def __setstate__(self, state: State) -> None:
-        check_stamp(state)
+        state = current(state)
         self._schema = None
         self._sums = None
         self._backend = state["backend"]

@@ -113,6 +113,3 @@ def lasso_path(
         found = problem.path(0, penalty, grid, report)
     warn_of_shortfall(found.error, penalty)
     return grid, found.theta[:, 1:].T, found.theta[:, 0]
-
-
-lasso_path.__module__ = "fastreg"

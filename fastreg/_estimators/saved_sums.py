@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastreg._backends.sums import Anchor, Sums
+from fastreg._base.types import Array
 from fastreg._base.units import Units
 from fastreg._inputs.schema import Schema
 from fastreg._storage.state import State, listed, shaped, typed
@@ -34,8 +35,21 @@ def restore_schema(state: State) -> Schema:
             raise ValueError("its list of columns is damaged")
     if any(flat and count != 1 for flat, count in zip(is_flat, counts, strict=True)):
         raise ValueError("its list of columns is damaged")
-    is_weighted = typed("columns", state.get("weighted", False), bool)
+    is_weighted = typed("columns", state["weighted"], bool)
     return Schema(*counts, labels[0], labels[1], is_flat[0], is_flat[1], is_weighted)
+
+
+def _lower(p: int, n: int) -> Array:
+    return np.tri(p, n, dtype=bool)
+
+
+def _restore_cross(stored: Array, p: int, n: int) -> Array:
+    """Return the products, of which one triangle was stored."""
+    values = shaped("cross", stored, (2, n * (n + 1) // 2 + (p - n) * n))
+    cross = np.zeros((2, p, n))
+    cross[:, _lower(p, n)] = values
+    cross[:, :n] += np.tril(cross[:, :n], -1).transpose(0, 2, 1)
+    return cross
 
 
 def sums_state(sums: Sums) -> State:
@@ -44,7 +58,7 @@ def sums_state(sums: Sums) -> State:
         "weight": [float(part) for part in sums.weight],
         "mean": sums.mean,
         "squares": sums.squares,
-        "cross": sums.cross,
+        "cross": sums.cross[:, _lower(*sums.cross.shape[1:])],
         "noise": sums.error,
         "epsilon": sums.epsilon,
         "exponents": None if sums.units.are_plain else np.r_[sums.units.columns, sums.units.weight],
@@ -84,11 +98,11 @@ def restore_sums(state: State, schema: Schema) -> Sums:
         weight=weight,
         mean=shaped("mean", state["mean"], (2, p)),
         squares=shaped("squares", state["squares"], (2, p)),
-        cross=shaped("cross", state["cross"], (2, p, n)),
+        cross=_restore_cross(state["cross"], p, n),
         error=shaped("noise", state["noise"], (p,)),
         epsilon=shaped("epsilon", state["epsilon"], (p,)),
         units=units,
-        anchor=_restore_anchor(anchor, schema) if (anchor := state.get("anchor")) else None,
+        anchor=_restore_anchor(anchor, schema) if (anchor := state["anchor"]) else None,
     )
 
     if min(sums.error.min(), sums.epsilon.min()) < 0 or not _are_consistent(sums):
@@ -98,7 +112,7 @@ def restore_sums(state: State, schema: Schema) -> Sums:
 
 @np.errstate(over="ignore", invalid="ignore")
 def _are_consistent(sums: Sums) -> bool:
-    """Return whether the products are symmetric, match the squares, and are no larger."""
+    """Return whether the products match the squares, and are no larger."""
     n = sums.features
     cross = sums.cross[0]
     roots = np.sqrt(abs(sums.squares[0]) + sums.error)
@@ -106,8 +120,7 @@ def _are_consistent(sums: Sums) -> bool:
     if (abs(cross.diagonal() - sums.squares[0, :n]) > (slack * (roots + slack))[:n]).any():
         return False
     largest = np.outer(roots + slack, (roots + slack)[:n])
-    is_symmetric = not (abs(cross[:n] - cross[:n].T) > 1e-6 * largest[:n]).any()
-    return is_symmetric and not (abs(cross) > largest).any()
+    return not (abs(cross) > largest).any()
 
 
 def restore_coefficients(attributes: State, schema: Schema) -> State:

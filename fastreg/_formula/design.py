@@ -32,11 +32,10 @@ from fastreg._inputs.batch import Batch
 from fastreg._inputs.columns import CATEGORY
 from fastreg._inputs.conversion import fits_float64
 from fastreg._levels.levels import recoded
-from fastreg._levels.lookalikes import find_lookalikes
 from fastreg._levels.lookup import UNSEEN, ColumnLookup, place_of_level
-from fastreg._levels.values import Values, objects
+from fastreg._levels.values import Values
 from fastreg._moments.summing import MAX_FEATURES
-from fastreg._storage.state import State, listed, typed
+from fastreg._storage.state import State, listed
 
 
 def _evaluated(factors: list[Factor], batch: Batch) -> Floats:
@@ -123,24 +122,8 @@ def _with_codes(terms: list[TermValues], count: int) -> Argument:
     return numbers._replace(parts=[CodedPart(numbers, places, blocks)])
 
 
-def find_levels(known: ColumnLookup, new: Values, allows_lookalikes: bool) -> Array:
-    """Return the place of each level. Text may stand for the one known name that it looks like."""
-    places = known.find(new)
-    if not allows_lookalikes or UNSEEN not in places:
-        return places
-    rest = [
-        k
-        for k in np.flatnonzero(places == UNSEEN)
-        if known.known.is_text or isinstance(new.array[k], str)
-    ]
-    places[rest] = find_lookalikes(known.known.spelled(), new.take(rest).spelled())
-    return places
-
-
-def reference_place(name: str, levels: Values, reference: str, is_literal: bool) -> int:
+def reference_place(name: str, levels: Values, reference: str) -> int:
     place = place_of_level(levels, reference)
-    if place == UNSEEN:
-        (place,) = find_levels(ColumnLookup(levels), Values(objects([reference])), not is_literal)
     if place == UNSEEN:
         raise ValueError(
             f"no fitted row has the ref {reference!r} in {name!r}; its levels are "
@@ -150,28 +133,15 @@ def reference_place(name: str, levels: Values, reference: str, is_literal: bool)
 
 
 class Design:
-    """`is_literal` says that a level never matches a lookalike, as in a frame.
-
-    `is_version_1` says that the levels have the names that format version 1 gave them.
-    """
-
-    def __init__(
-        self,
-        variables: list[Variable],
-        terms: list[Term],
-        is_literal: bool,
-        is_version_1: bool = False,
-    ) -> None:
+    def __init__(self, variables: list[Variable], terms: list[Term]) -> None:
         used = uses_in(terms)
         self.variables = [variable for variable in variables if variable.use in used]
         if len(self.variables) != len(used) or not all(terms):
             raise ValueError("its columns are damaged: they do not match its terms")
         self.terms = terms
-        self.is_literal = is_literal
-        self.is_version_1 = is_version_1
         categories = {factor.label for factor in chain(*terms) if factor.coding != VALUES}
         self.levels = {
-            each.name: ColumnLookup(each.levels, is_version_1)
+            each.name: ColumnLookup(each.levels)
             for each in self.variables
             if each.levels is not None and each.name in categories
         }
@@ -186,9 +156,7 @@ class Design:
         """Return the places of a category's levels that have a column."""
         known = self.levels[factor.label].known
         places = np.arange(int(factor.coding == CONTRASTS), len(known))
-        omitted = [
-            reference_place(factor.label, known, level, self.is_literal) for level in factor.omitted
-        ]
+        omitted = [reference_place(factor.label, known, level) for level in factor.omitted]
         return np.delete(places, omitted) if omitted else places
 
     def _width(self, factor: Factor) -> int:
@@ -222,7 +190,7 @@ class Design:
 
     def _level_codes(self, name: str, batch: Batch) -> Array:
         levels = batch.levels[name,]
-        table = find_levels(self.levels[name], levels.values, not self.is_literal)
+        table = self.levels[name].find(levels.values)
         if UNSEEN in table:
             row = int((table[levels.codes] == UNSEEN).argmax())
             raise batch.refusal(
@@ -281,20 +249,13 @@ class Design:
         return {
             "columns": list(map(variable_state, self.variables)),
             "terms": [list(map(factor_state, term)) for term in self.terms],
-            "literal": self.is_literal,
-            "version_1_names": self.is_version_1,
         }
 
     @staticmethod
     def restored(state: State) -> Design:
         variables = list(map(restore_variable, listed("columns", state["columns"], dict)))
-        if state["version"] == 1:
-            return Design(variables, additive_terms(variables), False, True)
         terms = [tuple(map(restore_factor, term)) for term in listed("terms", state["terms"], list)]
-        is_version_1 = state["version"] > 2 and typed("flag", state["version_1_names"], bool)
-        # Version 2 saved the models of version 1 again without saying that they had been.
-        is_version_1 |= state["version"] == 2 and state["formula"] is None
-        return Design(variables, terms, typed("flag", state["literal"], bool), is_version_1)
+        return Design(variables, terms)
 
 
 def additive_terms(variables: list[Variable]) -> list[Term]:

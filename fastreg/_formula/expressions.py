@@ -22,7 +22,7 @@ from fastreg._formula.bases import Transform
 from fastreg._formula.hints import unknown_function
 from fastreg._formula.literals import TRUTHS, read_keywords, read_level
 from fastreg._formula.tokens import MAX_LENGTH, NAME, NUMERAL, QUOTED, TEXT, Token, Tokens
-from fastreg._formula.variables import AS_CATEGORY, AS_IT_IS, AS_NUMBER, Variable
+from fastreg._formula.variables import AS_IT_IS, AS_KEY, AS_NUMBER, Variable
 from fastreg._inputs.columns import CATEGORY, DATE
 
 # It finds the column that a name means, for one of the uses in `variables`.
@@ -129,7 +129,7 @@ class ExpressionParser:
             value = float(TRUTHS[level] if is_truth else level)
         elif mark in ("==", "!=") or not self.has_kinds:
             level = str(TRUTHS[level]) if is_truth else level
-            equals = (EQUALS, (self.resolved(name, AS_CATEGORY).name, level))
+            equals = (EQUALS, (self.resolved(name, AS_KEY).name, level))
             return (equals,) if mark == "==" else (equals, (APPLY, "!"))
         else:
             raise tokens.error("text and very long numbers are compared by == and != alone", token)

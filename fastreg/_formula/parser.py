@@ -15,7 +15,7 @@ from fastreg._formula.hints import STEPWISE, unknown_function
 from fastreg._formula.literals import Written, read_level
 from fastreg._formula.terms import Factor, Term, identity
 from fastreg._formula.tokens import END, NUMERAL, Token, Tokens
-from fastreg._formula.variables import AS_CATEGORY, AS_IT_IS, AS_NUMBER, Variable
+from fastreg._formula.variables import AS_CATEGORY, AS_IT_IS, AS_KEY, AS_NUMBER, Variable
 from fastreg._inputs.columns import CATEGORY
 from fastreg._moments.summing import MAX_FEATURES
 
@@ -145,7 +145,7 @@ class _Parser:
             if token.text in STEPWISE:
                 raise self.tokens.error(unknown_function(token.text), token)
             raise self.tokens.error("an effect is a column's name, or several joined by '^'", token)
-        return self.expressions.column(AS_CATEGORY).name
+        return self.expressions.column(AS_KEY).name
 
     def slopes(self) -> Slopes:
         tokens = self.tokens
@@ -293,7 +293,7 @@ def outline(text: str) -> tuple[list[str], Formula]:
 
     def remember(name: str, use: str) -> Variable:
         names[name] = None
-        return Variable(name, CATEGORY) if use == AS_CATEGORY else Variable(name)
+        return Variable(name, CATEGORY) if use in (AS_CATEGORY, AS_KEY) else Variable(name)
 
     formula = _Parser(text, remember, (), False).formula()
     return list(names), formula

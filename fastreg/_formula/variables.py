@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 
 from fastreg._base.text import list_names
 from fastreg._inputs.columns import CATEGORY, DATE, FLAG, NUMBER
-from fastreg._levels.saved_values import array_state, restore_array
+from fastreg._levels.lookalikes import EXACT
+from fastreg._levels.saved_values import array_state, restore_array, restore_match
 from fastreg._levels.values import Values, objects
 from fastreg._storage.state import State, listed, typed
 
 # What a column must be read as, if a formula or an option settles that.
 AS_NUMBER = "number"
-AS_CATEGORY = "category"
+AS_CATEGORY = "category"  # as C() asks, so that no levels merge
+AS_KEY = "key"  # of an effect, a cluster, a unit or a group
 AS_TIME = "time"
 AS_IT_IS = "as it is"
 
@@ -29,7 +31,7 @@ class Variable(NamedTuple):
 
 def named(values: Values) -> Values:
     """Return the values with their names settled, so that no choice among them can change one."""
-    return Values(values.array, objects(values.names()))
+    return Values(values.array, objects(values.names()), match=values.match)
 
 
 def no_such_column(source: str, name: Any, names: list[str]) -> ValueError:
@@ -45,6 +47,8 @@ def variable_state(variable: Variable) -> State:
         state["levels"] = variable.levels.spelled()
         if not (variable.levels.is_text and variable.levels.array.tolist() == state["levels"]):
             state["values"] = array_state(variable.levels.array)
+        if variable.levels.match not in (None, EXACT):
+            state["match"] = variable.levels.match
     return state
 
 
@@ -62,4 +66,5 @@ def restore_variable(state: State) -> Variable:
         raise ValueError(f"the levels of its column {name!r} are damaged")
     if len(names) and state["kind"] != CATEGORY:
         raise ValueError(f"its column {name!r} is damaged: it has levels, but is no category")
-    return Variable(name, state["kind"], Values(array, names) if len(names) else None)
+    levels = Values(array, names, match=restore_match(state))
+    return Variable(name, state["kind"], levels if len(names) else None)

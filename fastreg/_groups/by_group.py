@@ -169,6 +169,3 @@ def _kinds_of_size(rows: Rows, levels: Levels) -> Array:
         np.fmax.at(largest, levels.codes[start : start + len(values)], abs(values))
     sizes = np.round(exponent_of(largest[:-1]) / SAFE_EXPONENT)
     return np.unique(sizes, axis=0, return_inverse=True)[1].ravel()
-
-
-fit_groups.__module__ = "fastreg"

@@ -25,13 +25,13 @@ from fastreg._levels.lookup import UNSEEN, Lookup
 from fastreg._levels.saved_values import array_state, details_state
 from fastreg._levels.values import Values
 from fastreg._solvers.predictions import Predictor, predictions
-from fastreg._storage.state import State, stamped
+from fastreg._storage.state import State, Stored, stamped
 
 if TYPE_CHECKING:
     from fastreg._report.summary import Summary
 
 
-class Fits:
+class Fits(Stored):
     """The results of many fits, with a row for each.
 
     They come from `fit_groups`, `fit_rolling`, `fit_targets` and `fit_candidates`.

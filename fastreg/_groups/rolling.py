@@ -238,6 +238,3 @@ def fit_rolling(
     fits = fits_of(results, Schema.of(rows), intercept, None, [], WINDOWS)
     assert windows.starts is not None
     return windows_of(fits, indexes[0] if indexes else None, windows.order, windows.starts)
-
-
-fit_rolling.__module__ = "fastreg"

@@ -8,7 +8,7 @@ from fastreg._base import options
 from fastreg._estimators.saved_sums import restore_schema
 from fastreg._levels.saved_values import restore_array, with_details
 from fastreg._levels.values import Values
-from fastreg._storage.state import State, check_stamp, listed, shaped, typed
+from fastreg._storage.state import State, current, listed, shaped, typed
 
 GROUPS = "groups"
 WINDOWS = "windows"
@@ -22,27 +22,21 @@ def _restore_keys(state: State) -> list[Values]:
         each if isinstance(each, np.ndarray) else restore_array(each)
         for each in listed("keys", state["keys"], dict, np.ndarray)
     ]
-    details = (
-        [{}] * len(arrays) if state["version"] < 3 else listed("keys", state["key_details"], dict)
-    )
+    details = listed("keys", state["key_details"], dict)
     return [with_details(array, own) for array, own in zip(arrays, details, strict=True)]
 
 
 def _restore_layout(fits: SimpleNamespace, state: State) -> None:
     count = len(fits.n_obs)
-    fits._kind = state.get("of", WINDOWS if fits._keys is None else GROUPS)
+    fits._kind = state["of"]
     kinds = (WINDOWS,) if fits._keys is None else (GROUPS, TARGETS, CANDIDATES)
     options.choice("its kind of fit", fits._kind, kinds)
-    # Older files lack the freedom, which only a fit of full rank shows.
-    is_whole = np.isfinite(fits._theta).all(axis=1)
-    fits._df = np.where(is_whole, fits.n_obs - fits._schema.features - fits._has_intercept, np.nan)
-    if state.get("df") is not None:
-        fits._df = shaped("df", state["df"], (count,), finite=False)
-    if state.get("order") is not None:
+    fits._df = None if state["df"] is None else shaped("df", state["df"], (count,), finite=False)
+    if state["order"] is not None:
         fits._order = shaped("order", state["order"], (count,), np.int64)
         if not np.array_equal(np.sort(fits._order), np.arange(count)):
             raise ValueError("the order of its rows is damaged")
-    if state.get("starts") is not None:
+    if state["starts"] is not None:
         fits._starts = shaped("starts", state["starts"], (len(state["starts"]),), np.int64)
         if fits._starts[0] or fits._starts[-1] != count or (np.diff(fits._starts) < 0).any():
             raise ValueError("the order of its rows is damaged")
@@ -50,7 +44,7 @@ def _restore_layout(fits: SimpleNamespace, state: State) -> None:
 
 def restore_fits(state: State) -> SimpleNamespace:
     """Return the attributes of some `Fits`."""
-    check_stamp(state)
+    state = current(state)
     fits = SimpleNamespace()
     fits._schema = restore_schema(state["columns"])
     fits._has_intercept = typed("fit_intercept", state["fit_intercept"], bool)

@@ -12,7 +12,7 @@ from fastreg._backends.lazy_columns import single_columns
 from fastreg._backends.projections import PROJECTED_TYPES, Basis, Facts, Projections
 from fastreg._backends.protocol import Backend
 from fastreg._base import thresholds
-from fastreg._base.twofold import EPSILON
+from fastreg._base.twofold import EPSILON, Twofold
 from fastreg._base.types import Array, Floats
 from fastreg._base.units import exponent_of
 from fastreg._groups.by_group import solve_held_groups
@@ -133,13 +133,19 @@ def _leading_bits(values: Floats, sizes: Floats) -> Floats:
     return np.rint(values / grid) * grid
 
 
-def residuals_of_columns(design: SharedDesign, columns: Floats, theta: Floats) -> Floats:
-    """Turn columns into their residuals, in place and with twenty more bits than float64 has."""
+def residuals_of_columns(
+    design: SharedDesign, columns: Floats, theta: Floats, centre: Floats
+) -> tuple[Floats, Floats]:
+    """Turn columns into their residuals, in place and with twenty more bits than float64 has.
+
+    `theta` is for the features less `centre`. The size of each fit's terms is returned too.
+    """
     rows = Rows(design.rows.X)
     split = np.vstack([np.hstack(list(map(to_split, each.arrays))) for _, each in rows.blocks()])
+    moved = Twofold((split["hi"], split["lo"])) - centre
     high, low = (
-        np.insert(split[half], 0, one, axis=1)[:, design.places]
-        for half, one in (("hi", 1), ("lo", 0))
+        np.insert(half, 0, one, axis=1)[:, design.places]
+        for half, one in ((moved.hi, 1), (moved.lo, 0))
     )
     exponents = exponent_of(abs(high).max(axis=0))
     X = np.ldexp(high, -exponents)
@@ -149,7 +155,7 @@ def residuals_of_columns(design: SharedDesign, columns: Floats, theta: Floats) -
     rest_of_X = (X - leading_X) + np.ldexp(low, -exponents)
     columns -= leading_X @ leading_slopes
     columns -= np.hstack([leading_X, rest_of_X]) @ np.vstack([slopes - leading_slopes, slopes])
-    return columns
+    return columns, abs(slopes).max(axis=0)
 
 
 def epsilon_of(columns: Argument) -> Floats:

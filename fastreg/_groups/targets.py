@@ -10,6 +10,7 @@ from fastreg._backends.projections import FULL_GAP, Basis, Facts, Projections
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import FAST_ERROR, PROMISE
 from fastreg._base import options, thresholds
+from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
 from fastreg._groups.fits import Fits
 from fastreg._groups.grouped_sums import DROP_OR_FILL
@@ -51,6 +52,9 @@ LEAST_VARIANCE = 1e-10
 MOST_LEVERAGE = 1 - 1e-5
 # A mean this many standard deviations from zero would cost predictions their ninth digit.
 FAR_MEAN = 1e6
+# Exact residuals serve if the terms are within so many times the target, or the residuals.
+MOST_TERMS = 1e3
+RESOLVED = 1e12
 
 
 def _with_scores(basis: Basis, cov: str, clusters: Levels | None) -> Basis:
@@ -89,19 +93,27 @@ def _project_targets(
     facts = Facts(*found.facts.T)
     is_sure = is_in_reach(found, Y) & design.bread.sums.units.are_plain
     cancelled = np.flatnonzero(is_sure & has_cancelled(facts))
+    sums = design.bread.sums
+    centre = sums.mean[0, :-1] * basis.has_constant
     on_residuals = basis._replace(rows=np.arange(len(basis.rows)))
     step = max(thresholds.TARGET_BATCH_VALUES // len(basis.rows), design.rows.features + 16)
     for start in range(0, len(cancelled), step):
         chosen = cancelled[start : start + step]
         theta = found.theta[chosen]
         theta[:, 0] += facts.shift[chosen]
+        if basis.has_constant:  # About the means, no large terms cancel.
+            theta[:, 0] = facts.shift[chosen] + facts.constant[chosen] / sums.weight[0] ** 0.5
         columns = as_floats(exact_columns(Y, chosen)).take(basis.rows, axis=0)
-        again = backend.project_columns(residuals_of_columns(design, columns, theta), on_residuals)
+        residuals, terms = residuals_of_columns(design, columns, theta, centre)
+        again = backend.project_columns(residuals, on_residuals)
         left = Facts(*again.facts.T)
-        is_sure[chosen] = ~has_cancelled(left)
+        own_size = abs(facts.shift[chosen]) + np.sqrt(facts.squares[chosen] / sums.weight[0])
+        resolved = np.maximum(MOST_TERMS * own_size, RESOLVED * np.sqrt(left.rss / sums.weight[0]))
+        is_sure[chosen] = ~has_cancelled(left) & (terms <= resolved)
         found.variances[:, chosen] = again.variances
         facts.rss[chosen] = left.rss
         theta[:, 0] += left.shift - facts.shift[chosen]
+        theta[:, 0] -= (Twofold.of(theta) * np.append(0, centre)[design.places]).sum().hi
         found.theta[chosen] = theta + again.theta
     return found, is_sure
 

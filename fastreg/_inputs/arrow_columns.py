@@ -1,6 +1,7 @@
 """Decoding a column that is in Arrow's form, from a table or from a file."""
 
 from contextlib import suppress
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 
 from fastreg._backends.protocol import Backend
 from fastreg._base.types import Array
+from fastreg._inputs.array_columns import from_array_like
 from fastreg._inputs.columns import (
     Column,
     ColumnRequest,
@@ -17,10 +19,11 @@ from fastreg._inputs.columns import (
     Order,
     as_levels,
     is_out_of_order,
+    nearest_to_decimals,
     times_of_day,
 )
 from fastreg._levels.levels import Levels, categorical, levels_of, levels_of_codes
-from fastreg._levels.values import Values, objects
+from fastreg._levels.values import Declared, Values, objects
 
 
 def is_text(kind: Any) -> bool:
@@ -107,6 +110,39 @@ def distinct_cells(cells: Any, backend: Backend) -> tuple[Any, Array]:
     return distinct, codes.copy()
 
 
+def coded_cells(chunks: list[Any], backend: Backend) -> tuple[Any, Array]:
+    """Return some cells that `from_arrow` decodes as it would these, and each row's place there."""
+    cells = plainly_stored(pa.chunked_array(chunks))
+    if pa.types.is_null(cells.type):
+        return pa.nulls(0), np.full(len(cells), -1, np.int32)
+    distinct, codes = distinct_cells(cells, backend)
+    if pa.types.is_dictionary(cells.type):  # It keeps the order of its categories.
+        places = pa.array(np.arange(len(distinct), dtype=np.int32))
+        distinct = pa.DictionaryArray.from_arrays(places, distinct, ordered=cells.type.ordered)
+    return distinct, codes
+
+
+def plainly_stored(cells: Any) -> Any:
+    """Return the same values, in a type that all of Arrow's functions take."""
+    kind = cells.type
+    if pa.types.is_run_end_encoded(kind):
+        return plainly_stored(pc.run_end_decode(cells))
+    if getattr(kind, "extension_name", None) == "arrow.bool8":
+        return pc.not_equal(in_one_piece(cells).storage, 0)
+    if pa.types.is_decimal(kind) and kind.bit_width < 128:
+        return cells.cast(pa.decimal128(kind.precision, kind.scale))
+    return cells
+
+
+def no_cells(kind: Any, request: ColumnRequest) -> Any:
+    """Return an array of this type, with no rows."""
+    if pa.types.is_run_end_encoded(kind):
+        kind = kind.value_type
+    if pa.types.is_union(kind):
+        raise request.unusable(kind)
+    return pa.nulls(0, kind)
+
+
 def _of_dictionary(cells: Any, request: ColumnRequest, order: Order) -> Levels:
     chunks = cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]
     if not chunks:
@@ -142,8 +178,18 @@ def with_order(
     )
 
 
-def _of_numbers(cells: Any) -> Numbers:
+def _refuse_infinite_dates(cells: Any, name: str) -> None:
+    """Databases write 'infinity' as the greatest integer that a date's type holds."""
+    bits = cells.type.bit_width
+    ends = pc.min_max(cells.view(pa.int32() if bits == 32 else pa.int64())).as_py().values()
+    if any(abs(end or 0) == 2 ** (bits - 1) - 1 for end in ends):
+        raise ValueError(f"column {name!r} has a date of infinity; make it null, or a real date")
+
+
+def _of_numbers(cells: Any, name: str = "") -> Numbers:
     kind = cells.type
+    if pa.types.is_date(kind) or pa.types.is_timestamp(kind):
+        _refuse_infinite_dates(cells, name)
     if not cells.null_count or pa.types.is_floating(kind) or pa.types.is_temporal(kind):
         values = cells.to_numpy(zero_copy_only=False)
         if pa.types.is_date(kind):
@@ -157,21 +203,30 @@ def _of_decimals(cells: Any) -> Numbers:
     if cells.type.scale == 0:
         with suppress(pa.ArrowInvalid):
             return _of_numbers(cells.cast(pa.int64()))
-    return _of_numbers(cells.cast(pa.float64()))
+    rough = _of_numbers(cells.cast(pa.float64())).values
+    if (values := nearest_to_decimals(rough, cells.type.scale)) is not None:
+        return Numbers(values)
+    return _of_numbers(cells.cast(pa.string()).cast(pa.float64()))
 
 
-def _of_other_scalars(cells: Any, backend: Backend) -> Levels:
+def _of_other_scalars(cells: Any, request: ColumnRequest) -> Levels:
+    backend = request.backend
     distinct, codes = dictionary_of(cells)
     is_from_pandas = getattr(distinct.type, "extension_name", "").startswith("pandas.")
     items = distinct.to_pandas().tolist() if is_from_pandas else distinct.to_pylist()
-    return levels_of_codes(levels_of(Values(objects(items)), backend), codes, backend)
+    return levels_of_codes(as_levels(from_array_like(items, request), backend), codes, backend)
 
 
 def from_arrow(cells: Any, request: ColumnRequest, order: Order | None = None) -> Column:
     """Decode an array, which may be in chunks. `order` is what its table says of its dictionary."""
+    cells = plainly_stored(cells)
     kind = cells.type
     if pa.types.is_dictionary(kind):
         return _of_dictionary(cells, request, order or Order.UNKNOWN)
+    if order is Order.FROM_PANDAS:  # Parquet keeps only the values of a categorical of numbers.
+        levels = as_levels(from_arrow(cells, request._replace(as_levels=True)), request.backend)
+        declared = Declared(levels.values.array, False)
+        return levels.with_columns([replace(levels.values, declared=declared)])
     if is_text(kind):
         return sorted_text(*distinct_cells(cells, request.backend), request.backend)
     if pa.types.is_null(kind):
@@ -182,7 +237,9 @@ def from_arrow(cells: Any, request: ColumnRequest, order: Order | None = None) -
     if pa.types.is_decimal(kind) and not request.as_levels:
         return _of_decimals(in_one_piece(cells))
     if pa.types.is_decimal(kind) or is_bytes(kind) or is_scalar_extension(kind):
-        return _of_other_scalars(cells, request.backend)
+        if not len(cells):
+            return levels_of(Values(objects([])), request.backend)
+        return _of_other_scalars(cells, request)
     is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
     if (
         is_number
@@ -190,7 +247,7 @@ def from_arrow(cells: Any, request: ColumnRequest, order: Order | None = None) -
         or pa.types.is_timestamp(kind)
         or pa.types.is_duration(kind)
     ):
-        return _of_numbers(in_one_piece(cells))
+        return _of_numbers(in_one_piece(cells), request.name)
     raise request.unusable(kind)
 
 
@@ -200,6 +257,12 @@ def is_scalar_extension(kind: Any) -> bool:
         "pandas.interval",
         "arrow.uuid",
     )
+
+
+def stored_index(schema: Any) -> set[str]:
+    """Return the names of the columns that hold a pandas index."""
+    indexes = (schema.pandas_metadata or {}).get("index_columns", ())
+    return {name for name in indexes if isinstance(name, str)}
 
 
 def orders_in(schema: Any) -> dict[str, Order]:

@@ -17,6 +17,7 @@ from fastreg._backends.lazy_columns import Part, Taken
 from fastreg._backends.protocol import Backend
 from fastreg._backends.side_by_side import side_by_side
 from fastreg._base import thresholds
+from fastreg._base.machine import memory_limit
 from fastreg._base.types import Array, Floats
 from fastreg._base.units import Units
 from fastreg._inputs.columns import Column
@@ -28,8 +29,6 @@ from fastreg._levels.values import Values
 
 # The names of the columns of a combined effect or cluster, or of just one column.
 Grouped = tuple[str, ...]
-# It says what is wrong with the value of a column, by its name, in a row.
-Describe = Callable[[str, int], str]
 
 
 class Batch(NamedTuple):
@@ -80,6 +79,8 @@ class Batch(NamedTuple):
     def compacted(self) -> Batch:
         """Return the same rows, copied together if many others lie between them."""
         if self.picked is None or len(self.picked) > thresholds.LEAST_DENSITY * self.picked[-1]:
+            return self
+        if 8 * len(self.picked) * len(self.numbers) > memory_limit() // 8:
             return self
         rows = self.picked.astype(np.intp)
         copies = [partial(values.take, rows) for values in self.numbers.values()]
@@ -161,11 +162,7 @@ def collected(batches: Source, backend: Backend) -> Batch | None:
     return Batch(numbers, levels, count, "complete row {}".format, backend, incomplete=incomplete)
 
 
-def _is_infinite(name: str, row: int) -> str:
-    return f"column {name!r} is infinite"
-
-
-def _count_nans(batch: Batch, names: list[str], is_missing: Array, describe: Describe) -> list[int]:
+def _count_nans(batch: Batch, names: list[str], is_missing: Array, remedy: str) -> list[int]:
     """Mark the rows that have a NaN in these columns, and count each one's. Infinity is refused."""
     if not (names and batch.n_rows):
         return [0] * len(names)
@@ -175,7 +172,8 @@ def _count_nans(batch: Batch, names: list[str], is_missing: Array, describe: Des
     for name, count in zip(names, infinities, strict=True):
         if count:
             row = int(np.isinf(batch.values(name)).argmax())
-            raise batch.refusal(row, describe(name, row))
+            value = f"has '{batch.values(name)[row]}', which " if remedy else ""
+            raise batch.refusal(row, f"column {name!r} {value}is infinite{remedy}")
     return nans
 
 
@@ -184,7 +182,7 @@ def complete_rows(
     count: int,
     place: Callable[[int], str],
     backend: Backend,
-    describe_infinity: Describe = _is_infinite,
+    remedy_for_infinity: str = "",
     unchecked: Set[str] = frozenset(),
 ) -> Batch:
     """Return the rows that have a value in each column. A name may be both numbers and levels."""
@@ -206,7 +204,7 @@ def complete_rows(
         if nulls is not None:
             is_missing |= nulls
             counts[name] = int(np.count_nonzero(nulls))
-    nans = _count_nans(batch, floats, is_missing, describe_infinity)
+    nans = _count_nans(batch, floats, is_missing, remedy_for_infinity)
     counts |= Counter(dict(zip(floats, nans, strict=True)))
     if not counts:
         return batch

@@ -70,6 +70,14 @@ def repeated(column: Column, count: int) -> Column:
     return Numbers(np.broadcast_to(column.values, count), nulls, column.zone)
 
 
+def nearest_to_decimals(rough: Array, scale: int) -> Array | None:
+    """Return the floats nearest to decimals, from some a few ulps off; or None if they are long."""
+    if not 0 <= scale <= 22:
+        return None
+    digits = np.rint(rough * 10.0**scale)
+    return None if (abs(digits) > 2.0**48).any() else digits / 10.0**scale
+
+
 def times_of_day(nanoseconds: Column, backend: Backend) -> Levels:
     """Return levels for times since midnight, as Python's times unless those would lose digits."""
     levels = as_levels(nanoseconds, backend)
@@ -80,6 +88,10 @@ def times_of_day(nanoseconds: Column, backend: Backend) -> Levels:
     return levels.with_columns([Values(times)])
 
 
+class UnusableColumn(ValueError):
+    """Its values are lists, complex numbers or the like."""
+
+
 class ColumnRequest(NamedTuple):
     """How to decode a column. If it is wanted `as_levels`, no value is rounded to a float."""
 
@@ -88,7 +100,7 @@ class ColumnRequest(NamedTuple):
     as_levels: bool
 
     def unusable(self, held: Any) -> ValueError:
-        return ValueError(
+        return UnusableColumn(
             f"column {self.name!r} holds {held}, which is neither real numbers, dates nor text"
         )
 

@@ -60,10 +60,12 @@ class NamedColumns:
         self.n_rows = len(frame)
         self.index = frame.index if library_of(frame) == "pandas" else None
         self._orders: dict[str, Order] = {}
+        self.stored_index: set[str] = set()  # The names of any columns that hold an index.
         if library_of(frame) == "pyarrow":
-            from fastreg._inputs.arrow_columns import orders_in
+            from fastreg._inputs.arrow_columns import orders_in, stored_index
 
             self._orders = orders_in(frame.schema)
+            self.stored_index = stored_index(frame.schema)
 
     def order(self, place: int) -> Order | None:
         return self._orders.get(self.names[place])

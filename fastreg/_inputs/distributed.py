@@ -145,8 +145,10 @@ def _read_partition(per_part: Callable[[Any], T], index: int, partition: Any) ->
 class Partitions(Source):
     """The partitions of a Dask data frame, each of which is a pandas frame."""
 
-    def __init__(self, frame: Any, on_read: Callable[[int], None]) -> None:
+    def __init__(self, frame: Any, persists: bool, on_read: Callable[[int], None]) -> None:
         self.partitions = frame.to_delayed()
+        if persists:
+            self.partitions = dask.persist(*self.partitions)
         self.on_read = on_read
 
     def reduce(self, per_part: Callable[[Any], T], merge: Callable[[T, T], T]) -> T:

@@ -32,7 +32,7 @@ def blank_frame(data: Any) -> Any:
     return data._meta if is_dask(data) and hasattr(data, "columns") else None
 
 
-def partitions_of(frame: Any, on_read: Callable[[int], None]) -> Source:
+def partitions_of(frame: Any, persists: bool, on_read: Callable[[int], None]) -> Source:
     from fastreg._inputs.distributed import Partitions
 
-    return Partitions(frame, on_read)
+    return Partitions(frame, persists, on_read)

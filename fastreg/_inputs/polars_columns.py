@@ -6,7 +6,13 @@ import polars as pl
 
 from fastreg._backends.protocol import Backend
 from fastreg._inputs.array_columns import from_array_like
-from fastreg._inputs.columns import Column, ColumnRequest, Numbers, times_of_day
+from fastreg._inputs.columns import (
+    Column,
+    ColumnRequest,
+    Numbers,
+    nearest_to_decimals,
+    times_of_day,
+)
 from fastreg._levels.levels import Levels, categorical, levels_of
 from fastreg._levels.values import Values, objects
 
@@ -34,7 +40,10 @@ def _of_long_numbers(series: Any) -> Numbers:
         integers = series.cast(pl.Int64, strict=False)
         if integers.null_count() == series.null_count():
             return _of_numbers(integers)
-    return _of_numbers(series.cast(pl.Float64))
+    rough = series.cast(pl.Float64).to_numpy()
+    if (values := nearest_to_decimals(rough, getattr(series.dtype, "scale", 0))) is not None:
+        return Numbers(values)
+    return _of_numbers(series.cast(pl.String).cast(pl.Float64))
 
 
 def from_polars(series: Any, request: ColumnRequest) -> Column:
@@ -50,7 +59,9 @@ def from_polars(series: Any, request: ColumnRequest) -> Column:
     is_long = dtype == pl.Decimal or str(dtype).endswith("Int128")
     if is_long and not request.as_levels:
         return _of_long_numbers(series)
-    if is_long or dtype == pl.Binary:
+    if is_long:
+        return from_array_like(series.to_list(), request)
+    if dtype == pl.Binary:
         return levels_of(Values(objects(series.to_list())), backend)
     if dtype in (pl.Object, pl.Null):
         return from_array_like(series.to_list(), request)

@@ -208,7 +208,7 @@ def levels_of(
         levels = _of_objects(array, missing, may_be_mixed)
         distinct = levels.values.array
     spellings = None if values.spellings is None else values.spellings[first_rows(levels)]
-    return levels.with_columns([Values(distinct, spellings, values.zone, values.declared)])
+    return levels.with_columns([replace(values, array=distinct, spellings=spellings, shared=None)])
 
 
 def first_rows(levels: Levels) -> Array:

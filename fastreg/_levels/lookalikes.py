@@ -3,45 +3,61 @@
 import re
 import unicodedata
 from collections.abc import Mapping
-from decimal import Decimal
 
-from fastreg._levels.lookup import UNSEEN
+# How text matches other text. By default, case is taken for an accident unless names show that it
+# is meant.
+EXACT = "exact"
+USUAL = "usual"
+LOOSE = "loose"
 
 _LOOSE_EDGES = ("\n ", " \n", ".\n", "\t", '"', "\0")
 
 
-def _loosely(name: str) -> str:
+def loosely(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().strip(' \t"\0\ufeff').removesuffix(".")
 
 
 def lookalikes(counts: Mapping[str, int]) -> list[list[str]]:
     """Group names that differ only in case, width, padding or a final stop, the commonest first."""
     groups: dict[str, list[str]] = {}
-    for name in sorted(counts, key=lambda name: (-counts[name], name)):
-        groups.setdefault(_loosely(name), []).append(name)
-    return list(groups.values())
+    for name in counts:
+        groups.setdefault(loosely(name), []).append(name)
+    return [
+        sorted(group, key=lambda name: (-counts[name], name))
+        for group in groups.values()
+        if len(group) > 1
+    ]
 
 
-def has_lookalikes(names: list[str]) -> bool:
-    """Return whether any of some distinct names look alike. Most ids show at once that none can."""
+def may_have_lookalikes(names: list[str]) -> bool:
+    """Return False if some distinct names show at once that none look alike, as most ids do."""
     text = "\n".join(["", *names, ""])
-    has_one_case = text.isascii() and text in (text.lower(), text.upper())
-    if has_one_case and not any(edge in text for edge in _LOOSE_EDGES):
+    if not text.isascii() or any(edge in text for edge in _LOOSE_EDGES):
+        return True
+    return text not in (text.lower(), text.upper())
+
+
+def _has_a_usual_case(name: str) -> bool:
+    words = re.findall(r"[^\W_]+", name)
+    return all(word in (word.lower(), word.upper(), word.capitalize()) for word in words)
+
+
+def shows_that_case_matters(group: list[str]) -> bool:
+    """Return whether lookalikes differ as no habit of typing explains, as aB3x and Ab3x do."""
+    differ_in_case = len({name.strip(' \t".') for name in group}) > 1
+    return differ_in_case and not all(map(_has_a_usual_case, group))
+
+
+def is_ambiguous(group: list[str]) -> bool:
+    """Return whether lookalikes could as well be two codes, as AA and Aa or CO and Co could."""
+    key = loosely(group[0])
+    pairs = {name for name in group if len(name) == 2}
+    if not (key.isalpha() and key != key.upper() and len(pairs) > 1):
         return False
-    return len(set(map(_loosely, names))) < len(names)
+    return key[0] == key[-1] or {key.upper(), key.capitalize()} <= pairs
 
 
-def find_lookalikes(known: list[str], new: list[str]) -> list[int]:
-    """Return the place of the one known name that each new one looks like, or else UNSEEN."""
-    places: dict[str, int] = {}
-    for place, name in enumerate(map(_loosely, known)):
-        places[name] = UNSEEN if name in places else place
-    return [places.get(_loosely(name), UNSEEN) for name in new]
-
-
-def order_of_names(names: list[str]) -> list[int]:
-    """Return the order of these names: as numbers if they all are, and else by the alphabet."""
-    order = sorted(range(len(names)), key=names.__getitem__)
-    if all(re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", name) for name in names):
-        order.sort(key=lambda place: Decimal(names[place]))
-    return order
+def are_one(group: list[str], match: str) -> bool:
+    if match == USUAL:
+        return not (shows_that_case_matters(group) or is_ambiguous(group))
+    return match != EXACT

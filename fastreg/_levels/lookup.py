@@ -16,7 +16,8 @@ import numpy as np
 from fastreg._backends.protocol import Backend
 from fastreg._base.types import Array
 from fastreg._levels.levels import Levels, crossed, levels_of, recoded, reordered
-from fastreg._levels.spelling import name_in_version_1, name_of, read_value
+from fastreg._levels.lookalikes import EXACT, LOOSE, USUAL, are_one, loosely
+from fastreg._levels.spelling import BY_STORAGE, name_of, read_value, storage_name
 from fastreg._levels.values import DURATION, INSTANT, Values, common_type, key_of, objects
 
 UNSEEN = -1
@@ -46,12 +47,11 @@ def find_sorted(known: Array, order: Array, new: Array) -> Array:
 class ColumnLookup:
     """Finds values among those of one column. A value that repeats is found at its first place."""
 
-    def __init__(self, known: Values, is_version_1: bool = False) -> None:
+    def __init__(self, known: Values) -> None:
         self.known = known
-        self.is_version_1 = is_version_1
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ColumnLookup, (self.known, self.is_version_1)
+        return ColumnLookup, (self.known,)
 
     @cached_property
     def _sorted(self) -> tuple[Array, Array]:
@@ -85,6 +85,22 @@ class ColumnLookup:
             by_written_key.setdefault(_written_key(value), []).append(place)
         return by_name, by_written_key
 
+    @cached_property
+    def _by_look(self) -> dict[str, tuple[int, str] | None]:
+        """The place and the name of the one known value that has each loose spelling."""
+        found: dict[str, tuple[int, str] | None] = {}
+        names = self.known.spelled()
+        for place in self._by_key.values():
+            key = loosely(names[place])
+            found[key] = None if key in found else (place, names[place])
+        return found
+
+    def _find_lookalike(self, value: Any, spelling: str, match: str) -> int:
+        if not (self.known.is_text or isinstance(value, str)):
+            return UNSEEN
+        alike = self._by_look.get(loosely(spelling))
+        return alike[0] if alike and are_one([alike[1], spelling], match) else UNSEEN
+
     def _find_equal(self, new: Values) -> Array:
         dtype = common_type([self.known.array, new.array])
         if dtype is None:
@@ -99,8 +115,8 @@ class ColumnLookup:
         by_name, by_written_key = self._by_spelling
         known = self.known.array
         names = [spelling, name_of(value)]
-        if self.is_version_1:
-            names.append(name_in_version_1(value))
+        if self.known.match in (BY_STORAGE, LOOSE):
+            names.append(storage_name(value))
         candidates = [
             [
                 k
@@ -131,6 +147,11 @@ class ColumnLookup:
         if not is_same_type and len(rest := np.flatnonzero(places == UNSEEN)):
             unmatched = new.take(rest)
             places[rest] = list(map(self._find_by_spelling, unmatched.array, unmatched.spelled()))
+        match = self.known.match or EXACT
+        if match in (USUAL, LOOSE) and len(rest := np.flatnonzero(places == UNSEEN)):
+            unmatched = new.take(rest)
+            pairs = zip(unmatched.array, unmatched.spelled(), strict=True)
+            places[rest] = [self._find_lookalike(*pair, match) for pair in pairs]
         return places
 
 
@@ -195,7 +216,7 @@ def concatenated(parts: list[Values]) -> Values:
     if any(part.spellings is not None for part in parts):
         spellings = objects([name for part in parts for name in part.spelled()])
     zone = next((part.zone for part in parts if part.zone), None)
-    return Values(array, spellings, zone)
+    return Values(array, spellings, zone, match=parts[0].match)
 
 
 def _matched(parts: list[Values]) -> Array:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from fastreg._base.types import Array
-from fastreg._levels.spelling import name_of
+from fastreg._levels.lookalikes import EXACT, LOOSE, USUAL
+from fastreg._levels.spelling import BY_STORAGE, name_of
 from fastreg._levels.values import Declared, Values, objects, zone_name
 from fastreg._storage.state import State, listed, typed
 
@@ -142,11 +143,19 @@ def details_state(values: Values) -> State:
     state: State = {}
     if values.spellings is not None:
         state["spellings"] = values.spellings.tolist()
+    if values.match not in (None, EXACT):
+        state["match"] = values.match
     if values.zone is not None:
         state["zone"] = values.zone
     if values.declared and values.declared.is_ordered:
         state["order"] = array_state(values.declared.categories)
     return state
+
+
+def restore_match(state: State) -> str | None:
+    if state.get("match") not in (None, USUAL, LOOSE, BY_STORAGE):
+        raise ValueError("the matching of its levels is damaged")
+    return state.get("match")
 
 
 def with_details(array: Array, state: State) -> Values:
@@ -157,7 +166,7 @@ def with_details(array: Array, state: State) -> Values:
             raise ValueError("the spellings of its levels are damaged")
     zone = typed("zone", state["zone"], str) if "zone" in state else None
     declared = Declared(restore_array(state["order"]), True) if "order" in state else None
-    return Values(array, spellings, zone, declared)
+    return Values(array, spellings, zone, declared, match=restore_match(state))
 
 
 def values_state(values: Values) -> State:

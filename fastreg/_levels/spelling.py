@@ -9,6 +9,8 @@ import numpy as np
 
 # Text that does not match this spells no value. Arrow's regular expressions can use it too.
 COULD_SPELL_A_VALUE = r"^(-?[0-9.][-+0-9.:eETZUC ]*|-?[0-9]+ [a-z]+[-+0-9.:, ]*|(?i:true|false))$"
+# A way for levels to match: exactly, or else by `storage_name`.
+BY_STORAGE = "storage"
 _LONGEST_VALUE = 400
 
 # A leading zero marks a code, such as 007. So do several digits before an exponent, as in 23E13.
@@ -54,8 +56,10 @@ def full_name_of(value: Any) -> str:
     return name_of(value)
 
 
-def name_in_version_1(value: Any) -> str:
-    """Return the name under which format version 1 may have stored a level."""
+def storage_name(value: Any) -> str:
+    """Return a name for how a value is stored: as ticks, as raw bytes or as an ordinal."""
+    if isinstance(value, str):
+        return re.sub(r"^(-?[0-9]+)\.0+$", r"\1", value.strip())
     if isinstance(value, np.timedelta64):
         return str(value.astype(np.int64))
     if isinstance(value, bytes):

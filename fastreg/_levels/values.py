@@ -40,6 +40,7 @@ class Values:
     declared: Declared | None = None
     # Parts of a stream share all the sorted values, and are matched by their places among those.
     shared: tuple[Values, Array] | None = None
+    match: str | None = None  # How text that only looks like one of these is taken, if it may be.
 
     def __len__(self) -> int:
         return len(self.array)
@@ -47,7 +48,7 @@ class Values:
     def take(self, places: Any) -> Values:
         spellings = None if self.spellings is None else self.spellings[places]
         shared = self.shared and (self.shared[0], self.shared[1][places])
-        return Values(self.array[places], spellings, self.zone, self.declared, shared)
+        return Values(self.array[places], spellings, self.zone, self.declared, shared, self.match)
 
     def for_sharing(self) -> Values:
         return replace(self, shared=(self, np.arange(len(self), dtype=np.int32)))

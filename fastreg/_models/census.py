@@ -28,9 +28,6 @@ class Census(NamedTuple):
     incomplete: int
     missing: Counter[str]
     levels: list[Tally]  # For each category, each level's count.
-    texts: list[
-        Tally
-    ]  # The same for each cluster's column, if it is text that may hold lookalikes.
     cells: Tally  # The count and the weight of each combination of the effects' levels.
     # For each effect and cluster: each level's cluster, or None if some level has several.
     nests: list[Tally | None]
@@ -53,7 +50,6 @@ class CensusPlan(NamedTuple):
     spec: Specification
     backend: Backend
     tallies_cells: bool
-    text_columns: list[str]
 
 
 def require_few_levels(name: str, count: int) -> None:
@@ -94,22 +90,17 @@ def _tally_cells(spec: Specification, backend: Backend, batch: Batch) -> LevelTo
     return LevelTotals(levels, np.column_stack([counts, weights]))
 
 
-def _tally_text(levels: Levels) -> Tally:
-    return count_by_level(levels) if levels.values.array.dtype == object else ()
-
-
 def census_of(plan: CensusPlan, batch: Batch) -> Census:
     spec = plan.spec
     counts = batch.n_rows, batch.weightless, batch.incomplete, batch.missing
     if not batch.n_rows:
-        return Census(*counts, [], [], (), [])
+        return Census(*counts, [], (), [])
     for name in spec.categories:
         require_few_levels(name, batch.levels[name,].size)
     labels = spec.labels.map(batch.levels.__getitem__)
     return Census(
         *counts,
         [count_by_level(batch.levels[name,]) for name in spec.categories],
-        [_tally_text(batch.levels[name,]) for name in plan.text_columns],
         (_tally_cells(spec, plan.backend, batch),) if labels.effects and plan.tallies_cells else (),
         [
             _nest(effect, cluster, plan.backend)
@@ -132,7 +123,6 @@ def add_censuses(backend: Backend, a: Census, b: Census) -> Census:
         a.incomplete + b.incomplete,
         a.missing + b.missing,
         add_each(backend, a.levels, b.levels),
-        add_each(backend, a.texts, b.texts),
         add_tallies(backend, a.cells, b.cells),
         nests,
     )

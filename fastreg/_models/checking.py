@@ -31,8 +31,6 @@ from fastreg._inference.system import System
 from fastreg._inference.totals import Scoring
 from fastreg._inputs.batch import Batch
 from fastreg._inputs.rows import Labels
-from fastreg._io.data import Data
-from fastreg._io.read_options import ReadOptions
 from fastreg._models.coding import Coded
 from fastreg._models.estimate import estimate
 from fastreg._models.sample import Sample, select_rows
@@ -40,6 +38,8 @@ from fastreg._models.saved_models import ModelParts
 from fastreg._models.specification import Specification
 from fastreg._report.records import WildTest
 from fastreg._report.summary import Summary
+from fastreg._tables.data import Data
+from fastreg._tables.read_options import ReadOptions
 
 
 def _specification(parts: ModelParts) -> Specification:

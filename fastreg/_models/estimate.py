@@ -26,8 +26,6 @@ from fastreg._inference.instruments import two_stage
 from fastreg._inference.system import Absorption, System
 from fastreg._inputs.schema import Schema
 from fastreg._inputs.source import Source
-from fastreg._io.data import Data
-from fastreg._io.read_options import ReadOptions
 from fastreg._models.coding import Coded
 from fastreg._models.plain import fit_plainly
 from fastreg._models.sample import Sample, Selection
@@ -35,6 +33,8 @@ from fastreg._models.specification import Specification
 from fastreg._moments.summing import sum_source
 from fastreg._progress import counting_bar
 from fastreg._solvers.predictions import far_mean
+from fastreg._tables.data import Data
+from fastreg._tables.read_options import ReadOptions
 
 
 class Estimate(NamedTuple):
@@ -145,7 +145,7 @@ def _absorption(sample: Sample, within: Within, features: int) -> tuple[Absorpti
     ), rank
 
 
-def _effects(sample: Sample, within: Within, slopes: Floats, by_name: bool) -> Effects:
+def _effects(sample: Sample, within: Within, slopes: Floats) -> Effects:
     selection = sample.selection
     cells = selection.cells
     assert cells is not None
@@ -159,7 +159,6 @@ def _effects(sample: Sample, within: Within, slopes: Floats, by_name: bool) -> E
         selection.singletons,
         selection.components,
         intercepts,
-        by_name,
         centre,
     )
     return with_slopes(effects, formula.effect_names(), within.bases, values[count:], count)
@@ -191,7 +190,7 @@ def _estimate_system(sample: Sample, reading: ReadOptions, data: Data) -> Estima
     backend = data.backend
     full, n_endogenous, n_exogenous = sample.coded
     roles = _roles(sample.coded)
-    design = Design(full.variables, full.terms[: n_endogenous + n_exogenous], full.is_literal)
+    design = Design(full.variables, full.terms[: n_endogenous + n_exogenous])
     n = len(design.names)
     intercept = formula.intercept and not formula.effects
     within = sample.within
@@ -216,6 +215,6 @@ def _estimate_system(sample: Sample, reading: ReadOptions, data: Data) -> Estima
     model = regression_of(system, reading.n_jobs, reading.backend)
     if not within:
         return Estimate(model, design, system, None, relation_of(system.bread, sums))
-    effects = _effects(sample, within, model.coef_, not data.is_literal)
+    effects = _effects(sample, within, model.coef_)
     relation = relation_of(system.bread, within.before, within)
     return Estimate(model, design, system, effects, relation)

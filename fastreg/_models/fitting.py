@@ -8,11 +8,6 @@ import numpy as np
 from fastreg._base import options
 from fastreg._estimators.gradient_descent import GradientDescent
 from fastreg._estimators.moments import moments_of
-from fastreg._io.column_names import Key
-from fastreg._io.data import Data
-from fastreg._io.flags import worded
-from fastreg._io.open_data import require_extra
-from fastreg._io.read_options import Reading, ReadOptions, as_list, reads_tables
 from fastreg._models.estimate import Estimate, estimate
 from fastreg._models.sample import Sample, take_sample
 from fastreg._models.saved_models import DEFAULT_LEVEL, ModelParts
@@ -21,6 +16,11 @@ from fastreg._models.specifying import Request, Specified, from_choice, from_for
 from fastreg._models.table_design import report, table_design
 from fastreg._models.table_model import TableModel, table_model
 from fastreg._report.summarising import summarise, weak_instrument_notes
+from fastreg._tables.choosing import ColumnChoice
+from fastreg._tables.column_names import Key
+from fastreg._tables.data import Data
+from fastreg._tables.flags import worded
+from fastreg._tables.read_options import Reading, ReadOptions, as_list, reads_tables
 
 
 @reads_tables
@@ -66,10 +66,9 @@ def ols(
         The count of threads, which is every core by default. It never changes the result.
     backend : {"auto", "native", "numpy"}, default "auto"
         The compiled kernels, or their NumPy reference.
-    na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows, sheet : optional
-        How files are spelled, as in `fit_table`.
-    progress : bool, default False
-        Whether to show a progress bar.
+    na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
+    sheet, match, progress : optional
+        How the table is read, as in `fit_table`.
 
     Returns
     -------
@@ -114,14 +113,14 @@ def fit_table(
     skip: int | None = None,
     rows: int | None = None,
     sheet: str | int | None = None,
+    match: str | None = None,
     progress: bool = False,
     n_jobs: int | None = None,
     backend: str = "auto",
 ) -> TableModel:
     """Fit a target on its features, as the command ``fastreg fit`` does.
 
-    Unlike `ols`, it reads a frame's text as it would a file's. Columns are given by name, or by
-    position from 1.
+    Columns are given by name, or by position from 1.
 
     Parameters
     ----------
@@ -161,6 +160,8 @@ def fit_table(
         The lines above the table; and its count of rows, if something else follows them.
     sheet : str or int, optional
         A workbook's sheet, by its name or its position from 1.
+    match : {"exact", "loose"}, optional
+        Whether levels such as AA and Aa, or 1.1 and 1.10, stay apart or merge.
     progress : bool, default False
         Whether to show a progress bar.
     n_jobs : int, optional
@@ -181,11 +182,9 @@ def fit_table(
     >>> fastreg.fit_table("table.csv", "y").features
     ['x', 'g']
     """
-    require_extra()
-    from fastreg._io.choosing import ColumnChoice
-
     reading = ReadOptions(
-        na=as_list(na),
+        na=na,
+        match=match,
         not_na=not_na,
         sep=sep,
         quote=quote,
@@ -212,13 +211,14 @@ def fit_table(
 
 def _unchecked_sample(spec: Specification, data: Data) -> Sample:
     """Return a sample whose columns have been searched for missing values only if need be."""
-    if data.is_streamed:
-        return take_sample(spec, data)
-    with suppress(ValueError):  # The cause may lie in a row that is to be dropped.
+    try:
         sample = take_sample(spec, data, spec.summed_columns)
         # A row that was dropped for another reason is in no sum, and must be counted rightly.
         if not (sample.is_unchecked and sample.batches.only_part.kept is not None):
             return sample
+    except ValueError:  # The cause may lie in a row that is to be dropped.
+        if not (data.is_frame or data.store):
+            raise
     return take_sample(spec, data)
 
 
@@ -231,7 +231,7 @@ def _estimated(
     if sample.is_unchecked:
         with suppress(ValueError):
             found = estimate(sample, reading, data)
-            report(notes := [*choice_notes, *sample.notes])
+            report(notes := [*data.notes(), *choice_notes, *sample.notes])
             return sample, found, notes
         sample = take_sample(spec, data)
     if needs_features and not sample.coded.design.names:
@@ -270,7 +270,7 @@ def model_of(
         exact = found.estimator._fitted()
         descent = GradientDescent(n_jobs=descending.n_jobs, backend=descending.backend)
         descent.fit_moments(moments_of(exact.schema, exact.required_sums(), data.backend))
-    design = table_design(sample.spec, found.design, found.effects, data, formula is not None)
+    design = table_design(sample.spec, found.design, found.effects, data, formula is None)
     return table_model(
         ModelParts(
             found.estimator,
@@ -278,7 +278,7 @@ def model_of(
             design,
             formula,
             sample.selection.n_dropped,
-            list(map(worded, notes)),
+            [worded(str(note)) for note in notes],
             summary,
             absorbed,
             found.relation,

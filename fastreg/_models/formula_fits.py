@@ -19,7 +19,6 @@ from fastreg._inputs.batch import Batch, Grouped
 from fastreg._inputs.columns import CATEGORY
 from fastreg._inputs.conversion import to_split
 from fastreg._inputs.rows import Rows
-from fastreg._io.read_options import ReadOptions, Rereading, reads_tables
 from fastreg._levels.levels import recoded
 from fastreg._levels.lookup import UNSEEN, Lookup
 from fastreg._levels.saved_values import restore_values, values_state
@@ -28,7 +27,8 @@ from fastreg._models.predicting import BatchResult, each_row
 from fastreg._models.saved_tables import restore_table, table_state
 from fastreg._models.specification import slope_columns
 from fastreg._models.table_design import TableDesign
-from fastreg._storage.state import State, listed, shaped, typed
+from fastreg._storage.state import State, current, listed, shaped, typed
+from fastreg._tables.read_options import ReadOptions, Rereading, reads_tables
 
 
 class CellMeans(NamedTuple):
@@ -150,9 +150,7 @@ def _restore_predictor(state: State, by: Grouped, keys: list[Values]) -> GroupPr
         lookup = Lookup(list(map(restore_values, listed("levels", saved["levels"], dict))))
         names = tuple(listed("columns", saved["columns"], str))
         means = shaped("means", saved["means"], (lookup.size, k - 1))
-        cells = CellMeans(
-            names, lookup, means, shaped("means", saved.get("low_means", 0 * means), means.shape)
-        )
+        cells = CellMeans(names, lookup, means, shaped("means", saved["low_means"], means.shape))
         if table.slopes:
             count = len(table.slopes[0].factors)
             cells = cells._replace(
@@ -203,12 +201,9 @@ class FormulaFits(Fits):
         ----------
         data : table
             A frame, a dict of columns, a lazy frame, an Arrow stream, or files.
-        na, not_na, sep, quote, decimal, thousands, date_format, encoding : optional
-            How files are spelled, as in `fit_table`.
-        skip, rows, sheet : optional
-            Where the table lies in a file, as in `fit_table`.
-        progress, n_jobs, backend : optional
-            As in `ols`.
+        na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
+        sheet, match, progress, n_jobs, backend : optional
+            How the table is read, as in `fit_table`.
 
         Returns
         -------
@@ -231,12 +226,9 @@ class FormulaFits(Fits):
         ----------
         data : table
             A frame, a dict of columns, a lazy frame, an Arrow stream, or files.
-        na, not_na, sep, quote, decimal, thousands, date_format, encoding : optional
-            How files are spelled, as in `fit_table`.
-        skip, rows, sheet : optional
-            Where the table lies in a file, as in `fit_table`.
-        progress, n_jobs, backend : optional
-            As in `ols`.
+        na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
+        sheet, match, progress, n_jobs, backend : optional
+            How the table is read, as in `fit_table`.
 
         Returns
         -------
@@ -255,8 +247,9 @@ class FormulaFits(Fits):
         return super().__getstate__() | {"kind": "FormulaFits", "table": self._predictor.state()}
 
     def __setstate__(self, state: State) -> None:
+        state = current(state)
         super().__setstate__(state)
-        table = typed("table", state["table"], dict) | {"version": state["version"]}
+        table = typed("table", state["table"], dict)
         self._predictor = _restore_predictor(table, tuple(self._key_names), self._keys or [])
 
 

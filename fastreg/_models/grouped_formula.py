@@ -24,7 +24,6 @@ from fastreg._inference.error_choice import ErrorChoice
 from fastreg._inputs.batch import Batch, collected
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
-from fastreg._io.read_options import Reading, ReadOptions, as_list, reads_tables
 from fastreg._levels.chronology import order_in_time
 from fastreg._levels.levels import Levels, gathered, sorted_by_level
 from fastreg._levels.lookup import Lookup
@@ -34,6 +33,7 @@ from fastreg._models.sample import take_sample
 from fastreg._models.specification import Specification
 from fastreg._models.specifying import Request, Specified, from_formula
 from fastreg._models.table_design import report, table_design
+from fastreg._tables.read_options import Reading, ReadOptions, as_list, reads_tables
 
 GROUP_COVARIANCES = ("classical", "HC1", "HAC")
 
@@ -234,7 +234,7 @@ def fit_by_group(specified: Specified, formula: str | None) -> FormulaFits:
     has_intercept = spec.formula.intercept and not spec.formula.effects
     fits = fits_of(solved.results, schema, has_intercept, solved.keys, list(spec.by))
     predictor = GroupPredictor(
-        table_design(spec, design, None, data, formula is not None),
+        table_design(spec, design, None, data, formula is None),
         spec.by,
         Lookup(solved.keys),
         solved.cells,
@@ -284,10 +284,9 @@ def ols_groups(
         The count of threads, which is every core by default. It never changes the result.
     backend : {"auto", "native", "numpy"}, default "auto"
         The compiled kernels, or their NumPy reference.
-    na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows, sheet : optional
-        How files are spelled, as in `fit_table`.
-    progress : bool, default False
-        Whether to show a progress bar.
+    na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
+    sheet, match, progress : optional
+        How the table is read, as in `fit_table`.
 
     Returns
     -------

@@ -13,12 +13,8 @@ from typing import Any, NamedTuple, Unpack
 from fastreg._exceptions import RankWarning, warn
 from fastreg._formula.parser import outline
 from fastreg._formula.stepwise import require_few_models, single_formulas
-from fastreg._formula.variables import AS_CATEGORY, Variable
+from fastreg._formula.variables import AS_KEY, Variable
 from fastreg._inputs.batch import Batch
-from fastreg._io.column_names import Wanted
-from fastreg._io.data import Data
-from fastreg._io.open_data import open_data
-from fastreg._io.read_options import Reading, ReadOptions, reads_tables
 from fastreg._levels.tally import Tally, add_tallies, count_by_level, counted_values
 from fastreg._models.estimate import estimate
 from fastreg._models.fitting import model_of
@@ -29,6 +25,10 @@ from fastreg._models.specifying import Request, Specified, specify
 from fastreg._models.table_design import report
 from fastreg._models.table_model import TableModel
 from fastreg._progress import counting_bar
+from fastreg._tables.column_names import Wanted
+from fastreg._tables.data import Data
+from fastreg._tables.open_data import open_data
+from fastreg._tables.read_options import Reading, ReadOptions, reads_tables
 
 
 class _Job(NamedTuple):
@@ -74,7 +74,7 @@ def _jobs(
     data.keep(variables)
     subsets: list[Subset] | list[None] = [None]
     if split is not None:
-        subsets = _subsets(data.variable(data.name_of(split), AS_CATEGORY), data, len(formulas))
+        subsets = _subsets(data.variable(data.name_of(split), AS_KEY), data, len(formulas))
     jobs = []
     seen = Counter[str]()
     for subset in subsets:
@@ -212,10 +212,9 @@ def ols_many(
         The count of threads, which is every core by default. It never changes the result.
     backend : {"auto", "native", "numpy"}, default "auto"
         The compiled kernels, or their NumPy reference.
-    na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows, sheet : optional
-        How files are spelled, as in `fit_table`.
-    progress : bool, default False
-        Whether to show a progress bar.
+    na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
+    sheet, match, progress : optional
+        How the table is read, as in `fit_table`.
 
     Returns
     -------
@@ -235,7 +234,7 @@ def ols_many(
     how = ReadOptions.of(reading, n_jobs=n_jobs, backend=backend)
     request = Request(weights, cov, cluster, lags, time, unit)
     results = {}
-    with open_data(data, Wanted(names), how, literally=True) as opened:
+    with open_data(data, Wanted(names), how) as opened:
         jobs, missing = _jobs(formulas, opened, request, split)
         with counting_bar(how.progress, len(jobs), "fitting", " models") as on_done:
             for family in _families(jobs, missing):

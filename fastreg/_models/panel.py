@@ -15,12 +15,12 @@ from fastreg._formula.variables import Variable, restore_variable, variable_stat
 from fastreg._inputs.batch import Batch, Grouped, collected
 from fastreg._inputs.columns import CATEGORY, DATE
 from fastreg._inputs.source import Source
-from fastreg._io.data import ONE_READ, Access, Data
 from fastreg._levels.levels import gathered
 from fastreg._levels.lookup import Lookup
 from fastreg._levels.periods import Calendar, calendar_of, places_in_time
 from fastreg._levels.saved_values import restore_values, values_state
 from fastreg._storage.state import State, listed, typed
+from fastreg._tables.data import ONE_READ, Access, Data
 
 
 class Panel(NamedTuple):
@@ -49,15 +49,19 @@ class Panel(NamedTuple):
 
     def state(self) -> State:
         assert self.calendar is not None
-        step, periods = self.calendar
         return {
             "time": self.time,
             "unit": self.unit,
             "keys": list(map(variable_state, self.keys)),
             "lagged": list(map(variable_state, self.lagged)),
             "shifts": [list(shift) for shift in self.shifts],
-            "step": step,
-            "periods": periods and list(map(values_state, periods)),
+            "calendar": {"unit": "number", "step": self.calendar.step}
+            if self.calendar.step
+            else {
+                "unit": "distinct",
+                "step": 1,
+                "periods": list(map(values_state, self.calendar.periods)),
+            },
         }
 
     @staticmethod
@@ -70,7 +74,8 @@ class Panel(NamedTuple):
             Shift(typed("lag", column, str), typed("lag", periods, int))
             for column, periods in listed("lags", state["shifts"], list)
         )
-        if state["periods"] is None:
+        state = state["calendar"]
+        if state["unit"] == "number":
             calendar = Calendar(options.integer("its step in time", state["step"], 1))
         else:
             periods = list(map(restore_values, listed("periods", state["periods"], dict)))

@@ -12,7 +12,7 @@ from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
 from fastreg._base.types import Array, Floats
 from fastreg._exceptions import RankWarning, warn
-from fastreg._formula.design import find_levels, values_of
+from fastreg._formula.design import values_of
 from fastreg._inference.bread import Bread
 from fastreg._inference.estimable import Relation
 from fastreg._inference.intervals import interval_margins
@@ -56,9 +56,7 @@ class BatchPredictor(NamedTuple):
         design = self.table.design
         for name, known in design.levels.items():
             levels = batch.levels[name,]
-            is_unseen |= (find_levels(known, levels.values, not design.is_literal) == UNSEEN)[
-                levels.codes
-            ]
+            is_unseen |= (known.find(levels.values) == UNSEEN)[levels.codes]
         if self.table.effects:
             for effect in self.table.effects.each:
                 levels = batch.levels[effect.names]

@@ -10,10 +10,12 @@ from fastreg._formula.design import values_of
 from fastreg._formula.terms import VALUES, Factor
 from fastreg._inputs.batch import Batch
 from fastreg._inputs.columns import CATEGORY
-from fastreg._io.frame_data import FrameData
-from fastreg._io.read_options import ReadOptions, Rereading
 from fastreg._models.predicting import BatchPredictor
 from fastreg._models.table_model import TableModel
+from fastreg._tables.data import Data
+from fastreg._tables.frame_table import FrameTable
+from fastreg._tables.read_options import ReadOptions, Rereading
+from fastreg._tables.scratch import Scratch
 
 MAX_ROWS = 200_000
 
@@ -60,7 +62,8 @@ def only_term(model: TableModel) -> list[Factor]:
 
 def curve_at(model: TableModel, grid: Floats, level: float | None, new_row: bool) -> Floats:
     """Return the predictions of a model of one column, beside any bounds."""
-    data = FrameData({}, model.estimator._backend())
+    reading = ReadOptions(n_jobs=model._solver.n_jobs, backend=model._solver.backend)
+    data = Data([FrameTable(reading, {})], reading, Scratch())
     has_bounds = model._parts.exact._fitted().sums is not None
     (variable,), per_batch = model._prediction(data, level if has_bounds else None, new_row)
     return per_batch(Batch({variable.name: grid}, {}, len(grid), str, data.backend)).values[0]

@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from fastreg._backends.protocol import Backend
-from fastreg._base.text import list_names
 from fastreg._effects.graph import (
     Cells,
     Components,
@@ -26,18 +24,17 @@ from fastreg._formula.design import Design
 from fastreg._formula.formula import Formula
 from fastreg._formula.terms import Factor
 from fastreg._inputs.batch import Batch
+from fastreg._inputs.columns import CATEGORY
 from fastreg._inputs.source import Source
-from fastreg._io.data import Access, Data
-from fastreg._levels.lookalikes import has_lookalikes, lookalikes
 from fastreg._levels.lookup import Lookup
-from fastreg._levels.tally import counted_values
 from fastreg._levels.values import Values
 from fastreg._models.census import Census, CensusPlan, add_censuses, cells_of, census_of
-from fastreg._models.coding import Coded, boolean_notes, design_of, offered_levels, used_levels
+from fastreg._models.coding import Coded, design_of, used_levels
 from fastreg._models.learning import learner
 from fastreg._models.panel import panel_batches
 from fastreg._models.plain import read_quickly
 from fastreg._models.specification import Specification
+from fastreg._tables.data import Access, Data
 
 
 @dataclass(frozen=True)
@@ -122,42 +119,6 @@ def _dropping_notes(spec: Specification, census: Census, data: Data) -> list[str
     return [f"dropped {census.incomplete:,} of {total:,} rows for missing values: {missing}"]
 
 
-def _lookalike_notes(plan: CensusPlan, census: Census, cells: Cells | None) -> list[str]:
-    """Note lookalikes in effects and clusters, which keep them apart where a term would not."""
-    columns: dict[str, Values] = {}
-    if cells:
-        for names, levels in zip(plan.spec.formula.effects, cells.levels, strict=True):
-            columns.update(zip(names, levels.columns, strict=False))
-    for name, tally in zip(plan.text_columns, census.texts, strict=True):
-        if tally:
-            columns[name] = counted_values(tally, plan.backend)[0]
-    combined = {name for names in plan.spec.formula.effects if len(names) > 1 for name in names}
-    notes = []
-    for name, values in columns.items():
-        if values.array.dtype != object:
-            continue
-        texts = values.array.tolist()
-        if name in combined or not values.is_text:
-            texts = [text for text in set(texts) if isinstance(text, str)]
-        if has_lookalikes(texts):
-            groups = [group for group in lookalikes(dict.fromkeys(texts, 1)) if len(group) > 1]
-            more = f", as do {len(groups) - 1:,} more sets" if len(groups) > 1 else ""
-            notes.append(
-                f"column {name!r}: counted {list_names(groups[0])} apart, though they look "
-                f"alike{more}"
-            )
-    return notes
-
-
-def _plan(spec: Specification, data: Data, batches: Source) -> CensusPlan:
-    text_columns = []
-    if not data.is_literal:
-        in_effects = set(chain(*spec.formula.effects))
-        labels = spec.errors.labels._replace(time=None).columns()
-        text_columns = [name for name in dict.fromkeys(chain(*labels)) if name not in in_effects]
-    return CensusPlan(spec, data.backend, batches.only_part is None, text_columns)
-
-
 def _singletons(formula: Formula, cells: Cells, backend: Backend) -> list[Singletons]:
     """Return them for every effect. One of slopes alone has none, since its column may be zero."""
     count = formula.n_intercepts
@@ -175,20 +136,20 @@ def select_rows(
 ) -> Selection:
     backend = data.backend
     formula = spec.formula
-    offered = offered_levels(spec)
     is_plain = not (formula.effects or formula.endogenous or spec.by or formula.must_learn)
-    has_design = is_plain and not is_shared and offered.keys() >= set(spec.categories)
+    has_design = is_plain and not (
+        is_shared or any(each.kind == CATEGORY for each in spec.variables)
+    )
     access = Access(not has_design or spec.errors.cov != "classical", unchecked)
     panel, batches = panel_batches(spec.panel, data, spec.variables, access)
     spec = spec._replace(panel=panel)
     batches = batches.map(spec.prepared)
     if formula.effects:
         batches = batches.map(Batch.compacted)
-    plan = _plan(spec, data, batches)
+    plan = CensusPlan(spec, backend, batches.only_part is None)
     moments = None
     if has_design and batches.only_part is None:
-        # One read will do, unless some level proves to be unused.
-        per_part = partial(_count_and_sum, plan, design_of(spec, offered, data.is_literal).design)
+        per_part = partial(_count_and_sum, plan, design_of(spec, {}).design)
         census, moments = batches.reduce(per_part, partial(_add_both, backend))
     else:
         census = _count(plan, batches)
@@ -198,8 +159,6 @@ def select_rows(
     n_dropped = census.incomplete
 
     cells = cells_of(spec, census, batches.only_part, backend) if formula.effects else None
-    if not data.is_literal:
-        notes += _lookalike_notes(plan, census, cells)
     singletons = _singletons(formula, cells, backend) if cells else []
     if any(each.is_dropped.any() for each in singletons):
         batches = batches.map(partial(without_singletons, list(formula.effects), singletons))
@@ -228,9 +187,7 @@ def sample_of(spec: Specification, selection: Selection, data: Data) -> Sample:
     notes = list(selection.notes)
     tallies = dict(zip(selection.spec.categories, selection.census.levels, strict=True))
     levels = used_levels(spec, tallies, data, notes)
-    notes += boolean_notes(spec, levels)
-    moments = selection.moments if levels == offered_levels(spec) else None
-    return Sample(selection, spec, levels, design_of(spec, levels, data.is_literal), notes, moments)
+    return Sample(selection, spec, levels, design_of(spec, levels), notes, selection.moments)
 
 
 def take_sample(spec: Specification, data: Data, unchecked: frozenset[str] = frozenset()) -> Sample:

@@ -13,15 +13,13 @@ from fastreg._effects.effect_values import Effects
 from fastreg._estimators.gradient_descent import GradientDescent
 from fastreg._estimators.linear import LinearRegression
 from fastreg._estimators.saved_sums import restore_sums, sums_state
-from fastreg._formula.terms import Factor, factor_state
-from fastreg._formula.variables import Variable, variable_state
 from fastreg._inference.estimable import Relation
 from fastreg._inference.outcomes import InstrumentTest
 from fastreg._models.saved_tables import restore_table, table_state
 from fastreg._models.table_design import TableDesign
 from fastreg._report.summarising import tests_of
-from fastreg._report.summary import Summary, covariance_in
-from fastreg._storage.state import State, check_stamp, listed, restore, shaped, stamped, typed
+from fastreg._report.summary import Summary
+from fastreg._storage.state import State, current, listed, restore, shaped, stamped, typed
 
 DEFAULT_LEVEL = 0.95
 # They are kept in this order in one array, since JSON has no NaN.
@@ -56,23 +54,6 @@ def _restore_test(state: State | None) -> InstrumentTest | None:
     )
 
 
-def _fields_of_version_3(state: State, size: int) -> dict[str, Any]:
-    weakness = state["cragg_donald"]
-    response = shaped(
-        "response", state["response"], (3 if len(state["response"]) else 0,), finite=False
-    )
-    return {
-        "_covariance": typed("covariance", state["covariance"], str),
-        "_factored": _restore_factored(state["factored"], size),
-        "cragg_donald": None
-        if weakness is None
-        else shaped("test", weakness, (1,), finite=False).item(),
-        "overidentification": _restore_test(state["overidentification"]),
-        "endogeneity": _restore_test(state["endogeneity"]),
-        "_response": tuple(response.tolist()),
-    }
-
-
 def _summary_state(summary: Summary) -> State:
     return {
         "coef": summary.coef,
@@ -105,9 +86,7 @@ def _restore_factored(state: Any, size: int) -> tuple[Floats, Floats] | None:
     return shaped("covariance", transform, (size, rank)), shaped("covariance", middle, (rank, rank))
 
 
-def _restore_summary(
-    state: State, version: int, names: list[str], effects: Effects | None
-) -> Summary:
+def _restore_summary(state: State, names: list[str], effects: Effects | None) -> Summary:
     size = len(names)
 
     def numbers(key: str, *shape: int) -> Floats:
@@ -143,11 +122,12 @@ def _restore_summary(
         _centred=typed("centred", state["centred"], bool),
         _notes=listed("notes", state["notes"], str),
         _effects=effects.listed() if effects else (),
-        **(
-            _fields_of_version_3(state, size)
-            if version > 2
-            else {"_covariance": covariance_in(title)}
-        ),
+        _covariance=typed("covariance", state["covariance"], str),
+        _factored=_restore_factored(state["factored"], size),
+        cragg_donald=None if state["cragg_donald"] is None else numbers("cragg_donald", 1).item(),
+        overidentification=_restore_test(state["overidentification"]),
+        endogeneity=_restore_test(state["endogeneity"]),
+        _response=tuple(numbers("response", 3 if len(state["response"]) else 0).tolist()),
     )
 
 
@@ -167,23 +147,8 @@ def model_state(parts: ModelParts) -> State:
     )
 
 
-def _as_version_2(state: State) -> State:
-    """Return a state of version 1 with the keys that it lacks. Its design has none to add."""
-    target = typed("target", state["target"], str)
-    return state | {
-        "response": factor_state(Factor.of(target)),
-        "read": [variable_state(Variable(target))],
-        "absorbed": [],
-        "spelling": {},
-        **dict.fromkeys(["formula", "weights", "effects", "summary"]),
-    }
-
-
 def restore_parts(state: State) -> ModelParts:
-    check_stamp(state)
-    version = state["version"]
-    if version == 1:
-        state = _as_version_2(state)
+    state = current(state)
     exact = restore(state["exact"], LinearRegression)
     descent = None if state["descent"] is None else restore(state["descent"], GradientDescent)
     table = restore_table(state)
@@ -201,20 +166,20 @@ def restore_parts(state: State) -> ModelParts:
     summary = None
     if state["summary"] is not None:
         terms = ["intercept", *names] if fit.options["fit_intercept"] else names
-        summary = _restore_summary(state["summary"], version, terms, table.effects)
+        summary = _restore_summary(state["summary"], terms, table.effects)
     if fit.options["positive"] or (summary is None and fit.sums is None):
         raise ValueError("it is damaged: it has neither a summary nor the moments for one")
     if (table.effects is None) != (summary is None or summary.within_r2 is None):
         raise ValueError("its effects are damaged: they do not match its summary")
     relation = None
-    if version > 2 and state["relation"] is not None:
+    if state["relation"] is not None:
         effects = table.effects
         sizes = (
             [len(effects.each[part.effect].values) for part in effects.parts()] if effects else []
         )
         relation = Relation.restored(state["relation"], len(names), sizes)
     sums = None
-    if version > 2 and state["sums"] is not None:
+    if state["sums"] is not None:
         sums = restore_sums(state["sums"], fit.schema)
     formula = typed("formula", state["formula"], str, None)
     n_dropped = typed("n_dropped", state["n_dropped"], int)

@@ -8,14 +8,14 @@ from fastreg._formula.design import Design
 from fastreg._formula.formula import Slopes
 from fastreg._formula.terms import VALUES, factor_state, restore_factor, uses_in
 from fastreg._formula.variables import restore_variable, variable_state
-from fastreg._io.read_options import ReadOptions
+from fastreg._levels.lookalikes import LOOSE, USUAL
 from fastreg._models.panel import Panel
 from fastreg._models.table_design import TableDesign
 from fastreg._storage.state import State, listed, typed
+from fastreg._tables.read_options import ReadOptions
 
 
 def table_state(table: TableDesign) -> State:
-    conventions = dict(table.conventions)
     return {
         **table.design.state(),
         "target": table.response.label,
@@ -27,45 +27,33 @@ def table_state(table: TableDesign) -> State:
         "slopes": [list(map(factor_state, each.factors)) for each in table.slopes],
         "panel": table.panel and table.panel.state(),
         "clusters": [list(names) for names in table.clusters],
-        "literal_frames": table.takes_frames_literally,
-        "layout": conventions.pop("layout", None),
-        "na": conventions.pop("na", []),
-        "spelling": conventions,
+        "loose_names": table.loose_names,
+        "conventions": table.conventions,
     }
 
 
-def _restore_conventions(state: State) -> dict[str, Any]:
-    spelling = typed("spelling", state["spelling"], dict)
-    conventions = {"na": listed("words for missing", state["na"], str, int, float), "layout": None}
-    if state["layout"] is not None:
-        conventions["layout"] = listed("columns", state["layout"], str)
-    if not spelling:
-        return conventions
-    units, orders = (typed(key, spelling[key], dict) for key in ("units", "date_orders"))
+def _check_spelling(spelled: State) -> None:
+    units, orders = (typed(key, spelled[key], dict) for key in ("units", "date_orders"))
     listed("units", list(units.values()), str)
+    listed("columns", spelled["keeping_na"], str)
     if not set(orders.values()) <= {"day first", "month first"}:
         raise ValueError("its order of dates is damaged")
-    if spelling["decimal"] not in (".", ",", None) or spelling["thousands"] not in (".", ",", ""):
+    if spelled["decimal"] not in (".", ",", None) or spelled["thousands"] not in (".", ",", ""):
         raise ValueError("its decimal mark is damaged")
-    ReadOptions(
-        date_format=typed("date format", spelling["date_format"], str)
-    )  # It checks the format.
-    listed("words for levels", spelling["not_na"], str)
-    return {**spelling, **conventions}
+    ReadOptions(date_format=typed("date format", spelled["date_format"], str))  # It checks that.
 
 
-def _with_keys_of_version_3(table: TableDesign, state: State) -> TableDesign:
-    slopes = [tuple(map(restore_factor, own)) for own in listed("slopes", state["slopes"], list)]
-    return table._replace(
-        takes_frames_literally=typed("flag", state["literal_frames"], bool),
-        offset=None if state["offset"] is None else restore_factor(state["offset"]),
-        slopes=tuple(map(Slopes, slopes)),
-        clusters=tuple(
-            tuple(listed("clusters", own, str))
-            for own in listed("clusters", state["clusters"], list)
-        ),
-        panel=None if state["panel"] is None else Panel.restored(state["panel"]),
-    )
+def _restore_conventions(state: State) -> dict[str, Any]:
+    listed("words for missing", state["na"], str, int, float)
+    listed("words for levels", state["not_na"], str)
+    typed("percentages", state["whole_percent"], bool)
+    if not set(typed("merged columns", state["merged"], dict).values()) <= {USUAL, LOOSE}:
+        raise ValueError("the matching of its levels is damaged")
+    if state["layout"] is not None:
+        listed("columns", state["layout"], str)
+    if state["spelled"] is not None:
+        _check_spelling(state["spelled"])
+    return dict(state)
 
 
 def _check_table(table: TableDesign) -> None:
@@ -88,17 +76,25 @@ def restore_table(state: State) -> TableDesign:
     design = Design.restored(state)
     effects = None
     if state["effects"] is not None:
-        effects = Effects.restored(state["effects"], state["version"], len(design.names))
+        effects = Effects.restored(state["effects"], len(design.names))
     table = TableDesign(
         design,
         restore_factor(state["response"]),
         list(map(restore_variable, listed("columns", state["read"], dict))),
         typed("weights", state["weights"], str, None),
         effects,
-        _restore_conventions(state),
-        state.get("formula") is not None,
+        _restore_conventions(state["conventions"]),
+        typed("flag", state["loose_names"], bool),
+        None if state["offset"] is None else restore_factor(state["offset"]),
+        tuple(
+            Slopes(tuple(map(restore_factor, own)))
+            for own in listed("slopes", state["slopes"], list)
+        ),
+        None if state["panel"] is None else Panel.restored(state["panel"]),
+        tuple(
+            tuple(listed("clusters", own, str))
+            for own in listed("clusters", state["clusters"], list)
+        ),
     )
-    if state["version"] > 2:
-        table = _with_keys_of_version_3(table, state)
     _check_table(table)
     return table

@@ -57,7 +57,7 @@ class _Union(NamedTuple):
     last: Specification
 
     def rows(self, batch: Batch) -> Rows:
-        rows = self.last.rows(Design([], [], True), True, batch)
+        rows = self.last.rows(Design([], []), True, batch)
         terms = [design.features(batch, True) for design in self.designs if design.names]
         if not terms:
             return rows
@@ -75,7 +75,7 @@ def _union_of(samples: list[Sample]) -> tuple[_Union, list[list[int]]]:
     count = 0
     for (term, names), sample in owners.items():
         variables = sample.spec.with_levels(sample.levels)
-        designs.append(Design(variables, [term], sample.coded.design.is_literal))
+        designs.append(Design(variables, [term]))
         places[term, names] = range(count, count + len(names))
         count += len(names)
     chosen = [[j for key in _keys(sample) for j in places[key]] for sample in samples]

@@ -42,7 +42,6 @@ class Specification(NamedTuple):
     variables: list[Variable]  # All that are read.
     weights: str | None
     errors: ErrorChoice  # Its labels are `Grouped`.
-    kept_apart: frozenset[str] = frozenset()  # Categories whose lookalikes are levels of their own.
     by: Grouped | None = None  # The columns whose groups each get a fit.
     panel: Panel | None = None
     subset: Subset | None = None

@@ -5,25 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from fastreg._base.text import list_names
 from fastreg._formula.design import additive_terms
 from fastreg._formula.formula import Formula
 from fastreg._formula.parser import outline, parse
 from fastreg._formula.terms import Factor
-from fastreg._formula.variables import AS_CATEGORY, AS_NUMBER, AS_TIME, Variable
+from fastreg._formula.variables import AS_KEY, AS_NUMBER, AS_TIME, Variable
 from fastreg._inference.error_choice import ErrorChoice, choose_errors
 from fastreg._inputs.batch import Grouped
-from fastreg._io.column_names import Key, Wanted
-from fastreg._io.data import Data
-from fastreg._io.open_data import open_data, require_extra
-from fastreg._io.read_options import ReadOptions, as_list
 from fastreg._models.panel import Panel
 from fastreg._models.specification import Specification
-
-if TYPE_CHECKING:
-    from fastreg._io.choosing import ColumnChoice
+from fastreg._tables.choosing import ColumnChoice, choose_columns
+from fastreg._tables.column_names import Key, Wanted
+from fastreg._tables.data import Data
+from fastreg._tables.open_data import open_data
+from fastreg._tables.read_options import ReadOptions, as_list
 
 
 class Specified(NamedTuple):
@@ -74,16 +72,13 @@ class _Variables:
     def __init__(self, data: Data) -> None:
         self.data = data
         self.found = dict[Variable, None]()
-        self.kept_apart: set[str] = set()
 
     def resolve(self, name: str, use: str) -> Variable:
         variable = self.data.variable(name, use)
         self.found[variable] = None
-        if use == AS_CATEGORY:
-            self.kept_apart.add(variable.name)
         return variable
 
-    def grouped(self, key: Key, use: str = AS_CATEGORY) -> Grouped:
+    def grouped(self, key: Key, use: str = AS_KEY) -> Grouped:
         """Resolve a name, or several that are joined by ^."""
         is_combined = isinstance(key, str) and "^" in key and not self.data.has(key)
         keys = [part.strip() for part in str(key).split("^")] if is_combined else [key]
@@ -137,13 +132,14 @@ def specify(text: str, data: Data, request: Request) -> Specified:
     errors = reserved.errors(request.errors(bool(formula.shifts)))
     groups = reserved.groups(request.by)
     if request.split is not None:
-        reserved.resolve(data.name_of(request.split), AS_CATEGORY)
+        reserved.resolve(data.name_of(request.split), AS_KEY)
     weights = None
     if request.weights is not None:
         weights = reserved.resolve(data.name_of(request.weights), AS_NUMBER).name
     panel = _panel_of(formula, request, groups, data) if formula.shifts else None
     notes = []
     if formula.has_dot:
+        data.require_same_columns()
         notes = _left_out_notes(errors, {name for name, _ in formula.column_kinds()}, "'.' leaves")
         others = {name for name, _ in formula._replace(terms=[]).column_kinds()}
         others |= {variable.name for variable in [*reserved.found, *(panel.keys if panel else ())]}
@@ -154,8 +150,7 @@ def specify(text: str, data: Data, request: Request) -> Specified:
     variables = [each for each in own.found if each.use in used]
     variables += [Variable(shift.name) for shift in formula.shifts]
     variables = list(dict.fromkeys([*variables, *reserved.found]))
-    kept_apart = frozenset(own.kept_apart)
-    spec = Specification(formula, variables, weights, errors, kept_apart, groups, panel)
+    spec = Specification(formula, variables, weights, errors, groups, panel)
     return Specified(spec, data, notes)
 
 
@@ -165,7 +160,7 @@ def from_formula(
 ) -> Iterator[Specified]:
     names, outlined = outline(text)
     request.errors(bool(outlined.shifts))  # A wrong option is refused before any file is opened.
-    with open_data(source, Wanted(names), reading, literally=True) as data:
+    with open_data(source, Wanted(names), reading) as data:
         yield specify(text, data, request)
 
 
@@ -173,35 +168,24 @@ def from_formula(
 def from_choice(
     source: Any, choice: ColumnChoice, request: Request, reading: ReadOptions
 ) -> Iterator[Specified]:
-    require_extra()
-    from fastreg._io.choosing import choose_columns
-    from fastreg._io.file_data import open_files
-
     keys = [choice.target, *(choice.features or ()), *choice.categorical, *as_list(choice.weights)]
     _check_keys(keys)
     errors = request.errors(False)
-    labels = [*errors.labels.columns(), *request.by]
-    others = [*labels, *(part.strip() for key in labels for part in str(key).split("^"))]
-    wanted = Wanted(keys, (), None if choice.features is None else others)
-    with open_files(source, wanted, reading) as files:
-        reserved = _Variables(files)
+    with open_data(source, Wanted(keys, loose_names=True), reading) as data:
+        reserved = _Variables(data)
         errors = reserved.errors(errors)
         groups = reserved.groups(request.by)
-        features, target, weights, notes = choose_columns(
-            files, choice, [each.name for each in reserved.found]
-        )
+        features, target, weights, notes = choose_columns(data, choice, list(reserved.found))
         if choice.features is None:
             notes += _left_out_notes(
                 errors, {each.name for each in [target, *features]}, "the features leave"
             )
         formula = Formula(Factor.of(target.name), additive_terms(features))
-        # A feature comes first, since it has its levels.
-        variables: dict[tuple[str, bool], Variable] = {}
-        for variable in filter(None, [*features, target, *reserved.found, weights]):
-            variables.setdefault(variable.use, variable)
+        used = filter(None, [*features, target, *reserved.found, weights])
+        variables = {variable.use: variable for variable in used}
         weighting = None if weights is None else weights.name
         yield Specified(
             Specification(formula, list(variables.values()), weighting, errors, by=groups),
-            files,
+            data,
             notes,
         )

@@ -19,18 +19,19 @@ from fastreg._formula.variables import Variable
 from fastreg._inputs.batch import Batch, Grouped
 from fastreg._inputs.columns import CATEGORY
 from fastreg._inputs.source import Source
-from fastreg._io.column_names import Wanted
-from fastreg._io.data import ONE_READ, Access, Data
-from fastreg._io.flags import worded
-from fastreg._io.open_data import open_data
-from fastreg._io.read_options import ReadOptions
 from fastreg._models.panel import Panel, panel_batches
 from fastreg._models.specification import Specification
+from fastreg._tables.column_names import Wanted
+from fastreg._tables.data import ONE_READ, Access, Data
+from fastreg._tables.flags import worded
+from fastreg._tables.open_data import open_data
+from fastreg._tables.read_options import ReadOptions
+from fastreg._tables.table import in_full
 
 
 def report(notes: list[str]) -> None:
     for note in notes:
-        logging.getLogger("fastreg").warning("%s", worded(note))
+        logging.getLogger("fastreg").warning("%s", worded(in_full(note)))
 
 
 class TableDesign(NamedTuple):
@@ -42,7 +43,7 @@ class TableDesign(NamedTuple):
     weights: str | None
     effects: Effects | None
     conventions: dict[str, Any]
-    takes_frames_literally: bool
+    loose_names: bool  # A frame's columns are found as a file's are.
     offset: Factor | None = None
     slopes: tuple[Slopes, ...] = ()
     panel: Panel | None = None
@@ -80,25 +81,20 @@ class TableDesign(NamedTuple):
         ]
 
     @contextmanager
-    def opened(
-        self, source: Any, reading: ReadOptions, quietly: bool = False, weights: str | None = None
-    ) -> Iterator[Data]:
+    def opened(self, source: Any, reading: ReadOptions, quietly: bool = False) -> Iterator[Data]:
         layouts = []
         if layout := self.conventions.get("layout"):
             targets = columns_in(self.response.program)
             layouts = [layout, [name for name in layout if name not in targets]]
-        others = [*self.stored(self.read), *filter(None, [weights])]
-        wanted = Wanted([*self.stored(self.inputs)] or [1], layouts, others)
-        with open_data(
-            source, wanted, replace(reading, fitted=self.conventions), self.takes_frames_literally
-        ) as data:
+        wanted = Wanted([*self.stored(self.inputs)] or [1], layouts, self.loose_names)
+        with open_data(source, wanted, replace(reading, fitted=self.conventions)) as data:
             yield data
             if not quietly:
                 report(data.notes())
 
 
 def table_design(
-    spec: Specification, design: Design, effects: Effects | None, data: Data, is_literal: bool
+    spec: Specification, design: Design, effects: Effects | None, data: Data, loose_names: bool
 ) -> TableDesign:
     formula = spec.formula
     return TableDesign(
@@ -108,7 +104,7 @@ def table_design(
         spec.weights,
         effects,
         data.conventions(),
-        is_literal,
+        loose_names,
         formula.offset,
         formula.slopes,
         spec.panel,

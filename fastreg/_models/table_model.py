@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Unpack
 
 import numpy as np
 
 from fastreg._base import options
 from fastreg._base.types import Floats
+from fastreg._estimators.base import Owner
 from fastreg._estimators.gradient_descent import GradientDescent
 from fastreg._estimators.linear import LinearRegression
 from fastreg._formula.variables import AS_NUMBER, Variable
@@ -20,8 +21,6 @@ from fastreg._inference.estimable import relation_of
 from fastreg._inference.inflation import inflation_factors
 from fastreg._inference.influence import Influence
 from fastreg._inputs.batch import Batch
-from fastreg._io.data import Data
-from fastreg._io.read_options import ReadOptions, Rereading, reads_tables
 from fastreg._models.checking import table_influence, wild_test
 from fastreg._models.predicting import BatchPredictor, BatchResult, each_row
 from fastreg._models.saved_models import ModelParts, model_state, restore_parts
@@ -34,7 +33,9 @@ from fastreg._report.summary_text import summary_table
 from fastreg._report.term_columns import column_keys, term_columns
 from fastreg._solvers.predictions import Predictor
 from fastreg._storage.json_files import write_state
-from fastreg._storage.state import State
+from fastreg._storage.state import State, Stored
+from fastreg._tables.data import Data
+from fastreg._tables.read_options import ReadOptions, Rereading, reads_tables
 
 DESCENT_NOTE = "The coefficients are from descent; the errors, R² and F are the exact solution's."
 UNIT_WEIGHT_NOTE = (
@@ -46,7 +47,7 @@ CLASSICAL_INTERVALS_NOTE = (
 )
 
 
-class TableModel:
+class TableModel(Stored):
     """What `ols` and `fit_table` return: a fit, with the columns and levels that it reads.
 
     Its methods take any table that a fit could, and remember how the fitted files were spelled.
@@ -54,7 +55,7 @@ class TableModel:
     Attributes
     ----------
     estimator : LinearRegression or GradientDescent
-        The fitted estimator, whose features are the terms.
+        A view of the fit as an estimator, whose features are the terms. It cannot be fitted again.
     formula : str or None
         As it was given.
     n_dropped : int
@@ -70,7 +71,6 @@ class TableModel:
     ['x', 'g']
     """
 
-    estimator: LinearRegression | GradientDescent
     formula: str | None
     n_dropped: int
     notes: list[str]
@@ -81,12 +81,22 @@ class TableModel:
 
     def _take(self, parts: ModelParts) -> None:
         self._parts = parts
-        self.estimator = parts.descent or parts.exact
         self.formula = parts.formula
         self.n_dropped = parts.n_dropped
         self.notes = parts.notes
-        if parts.summary:
-            parts.exact._seal()
+
+    @property
+    def _solver(self) -> LinearRegression | GradientDescent:
+        return self._parts.descent or self._parts.exact
+
+    @cached_property
+    def estimator(self) -> LinearRegression | GradientDescent:
+        """A view of the fit as an estimator, with the model's own coefficients and summary."""
+        parts = self._parts
+        view = object.__new__(type(self._solver))
+        vars(view).update(vars(self._solver), coef_=self.coef_, intercept_=self.intercept_)
+        view._owner = Owner(self.summary, bool(parts.table.effects), bool(parts.summary))
+        return view
 
     @property
     def target(self) -> str:
@@ -101,7 +111,7 @@ class TableModel:
     @property
     def coef_(self) -> Floats:
         """The slopes, in the order of the summary. One that the effects absorb is NaN."""
-        slopes = self.estimator.coef_.copy()
+        slopes = self._solver.coef_.copy()
         slopes[self._parts.absorbed] = np.nan
         return slopes
 
@@ -109,7 +119,7 @@ class TableModel:
     def intercept_(self) -> float:
         """Zero if there is none, or if there are effects, of which the first holds the constant."""
         effects = self._parts.table.effects
-        return effects.constant(self.estimator.coef_) if effects else self.estimator.intercept_
+        return effects.constant(self._solver.coef_) if effects else self._solver.intercept_
 
     def __repr__(self) -> str:
         return f"<TableModel of {self.target!r} on {len(self.features):,} column(s)>"
@@ -156,8 +166,6 @@ class TableModel:
         """
         level = options.number("level", level, most=1, strict=True)
         parts = self._parts
-        if parts.summary and not parts.exact._fitted().is_sealed:
-            raise ValueError("this model's estimator was fitted again, so its summary is stale")
         summary = parts.summary or summarise(parts.exact._system(), level)
         summary = self._described(summary)
         if not (parts.summary or parts.descent):
@@ -193,13 +201,13 @@ class TableModel:
         ['a', 'b']
         """
         effects = self._parts.table.effects
-        return effects.as_dicts(self.estimator.coef_) if effects else {}
+        return effects.as_dicts(self._solver.coef_) if effects else {}
 
     def _batch_predictor(self, data: Data) -> BatchPredictor:
         table = self._parts.table
-        predictor = self.estimator._predictor()
+        predictor = self._solver._predictor()
         if table.effects and table.effects.centre is not None:
-            predictor = Predictor(np.append(0, self.estimator.coef_)[None], table.effects.centre)
+            predictor = Predictor(np.append(0, self._solver.coef_)[None], table.effects.centre)
         relation = self._parts.relation
         exact = self._parts.exact
         if exact._fitted().sums is not None and exact.rank_ != len(table.design.names):
@@ -249,12 +257,9 @@ class TableModel:
             A frame, a dict of columns, a lazy frame, an Arrow stream, or files.
         unseen : {"raise", "nan"}, default "raise"
             What to do with a row that has a level which the fit never saw.
-        na, not_na, sep, quote, decimal, thousands, date_format, encoding : optional
-            How files are spelled, as in `fit_table`.
-        skip, rows, sheet : optional
-            Where the table lies in a file, as in `fit_table`.
-        progress, n_jobs, backend : optional
-            As in `ols`.
+        na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
+        sheet, match, progress, n_jobs, backend : optional
+            How the table is read, as in `fit_table`.
 
         Returns
         -------
@@ -299,12 +304,9 @@ class TableModel:
             The column of the new rows' weights, which are 1 by default.
         unseen : {"raise", "nan"}, default "raise"
             What to do with a row that has a level which the fit never saw.
-        na, not_na, sep, quote, decimal, thousands, date_format, encoding : optional
-            How files are spelled, as in `fit_table`.
-        skip, rows, sheet : optional
-            Where the table lies in a file, as in `fit_table`.
-        progress, n_jobs, backend : optional
-            As in `ols`.
+        na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
+        sheet, match, progress, n_jobs, backend : optional
+            How the table is read, as in `fit_table`.
 
         Returns
         -------
@@ -321,9 +323,7 @@ class TableModel:
         """
         level = options.number("level", level, most=1, strict=True)
         new_row = options.choice("kind", kind, ("prediction", "confidence")) == "prediction"
-        with self._parts.table.opened(
-            source, ReadOptions.of(reading, repeats=True), weights=weights
-        ) as data:
+        with self._parts.table.opened(source, ReadOptions.of(reading, repeats=True)) as data:
             variables, per_batch = self._prediction(data, level, new_row, weights, unseen)
             _, low, high = each_row(self._parts.table.batches(data, variables), per_batch).T
         return low, high
@@ -336,12 +336,9 @@ class TableModel:
         ----------
         data : table
             A frame, a dict of columns, a lazy frame, an Arrow stream, or files.
-        na, not_na, sep, quote, decimal, thousands, date_format, encoding : optional
-            How files are spelled, as in `fit_table`.
-        skip, rows, sheet : optional
-            Where the table lies in a file, as in `fit_table`.
-        progress, n_jobs, backend : optional
-            As in `ols`.
+        na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
+        sheet, match, progress, n_jobs, backend : optional
+            How the table is read, as in `fit_table`.
 
         Returns
         -------
@@ -368,12 +365,9 @@ class TableModel:
         ----------
         data : table
             A frame, a dict of columns, a lazy frame, an Arrow stream, or files.
-        na, not_na, sep, quote, decimal, thousands, date_format, encoding : optional
-            How files are spelled, as in `fit_table`.
-        skip, rows, sheet : optional
-            Where the table lies in a file, as in `fit_table`.
-        progress, n_jobs, backend : optional
-            As in `ols`.
+        na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
+        sheet, match, progress, n_jobs, backend : optional
+            How the table is read, as in `fit_table`.
 
         Returns
         -------
@@ -430,12 +424,9 @@ class TableModel:
         ----------
         data : table
             The rows that were fitted. Any others are refused.
-        na, not_na, sep, quote, decimal, thousands, date_format, encoding : optional
-            How files are spelled, as in `fit_table`.
-        skip, rows, sheet : optional
-            Where the table lies in a file, as in `fit_table`.
-        progress, n_jobs, backend : optional
-            As in `ols`.
+        na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
+        sheet, match, progress, n_jobs, backend : optional
+            How the table is read, as in `fit_table`.
 
         Returns
         -------
@@ -474,12 +465,9 @@ class TableModel:
             The count of draws. If there are no more sets of signs than this, each is taken once.
         seed : int, default 0
             It fixes the draws.
-        na, not_na, sep, quote, decimal, thousands, date_format, encoding : optional
-            How files are spelled, as in `fit_table`.
-        skip, rows, sheet : optional
-            Where the table lies in a file, as in `fit_table`.
-        progress, n_jobs, backend : optional
-            As in `ols`.
+        na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
+        sheet, match, progress, n_jobs, backend : optional
+            How the table is read, as in `fit_table`.
 
         Returns
         -------
@@ -511,8 +499,6 @@ class TableModel:
         write_state(self.__getstate__(), path)
 
     def __getstate__(self) -> State:
-        if self._parts.summary:
-            self.summary()  # It refuses to be stale.
         return model_state(self._parts._replace(notes=self.notes))
 
     def __setstate__(self, state: State) -> None:

@@ -21,6 +21,8 @@ from fastreg._inference.wald import Correlation, correlation_of, wald_test
 from fastreg._report.records import Contrast, WaldTest
 from fastreg._report.summary_text import summary_table
 from fastreg._report.term_columns import TermColumns, find_term
+from fastreg._storage.migrate import covariance_in
+from fastreg._storage.state import Stored
 
 
 def json_ready(value: Any) -> Any:
@@ -51,13 +53,8 @@ def _restrictions(R: Any, q: Any, names: list[str]) -> tuple[Floats, Floats]:
     return R, np.broadcast_to(q, len(R))
 
 
-def covariance_in(title: str) -> str:
-    """Return the kind of standard errors, which format versions 1 and 2 kept only in the title."""
-    return title.rpartition(", with ")[2].replace(" standard errors", "")
-
-
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class Summary:
+class Summary(Stored):
     """Coefficients with their errors, and the statistics of the fit.
 
     It comes from a model's `summary`, and prints as a table.

@@ -13,6 +13,7 @@ READING_FLAGS = {
     "date_format": ("FORMAT", "how dates are spelled, such as %%d/%%m/%%Y"),
     "encoding": ("NAME", "of a file that is not UTF-8, such as cp1252"),
     "sheet": ("NAME", "of a workbook; or its position from 1"),
+    "match": ("HOW", "exact or loose: whether levels such as AA and Aa stay apart"),
 }
 
 

@@ -14,7 +14,7 @@ from typing import NoReturn
 from fastreg._base.text import printable
 from fastreg._formula.tokens import FormulaError
 from fastreg._functions import info
-from fastreg._io.flags import IS_COMMAND
+from fastreg._tables.flags import IS_COMMAND
 from fastreg.cli._arguments import make_parser
 
 # As a shell reports those signals.

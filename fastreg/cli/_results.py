@@ -8,33 +8,33 @@ import numpy as np
 
 from fastreg._formula.variables import Variable
 from fastreg._inputs.batch import Batch
-from fastreg._io.open_data import require_extra
-from fastreg._io.read_options import ReadOptions
 from fastreg._models.grouped_formula import fit_by_group
 from fastreg._models.panel import Panel, history_of
 from fastreg._models.predicting import warn_of_undetermined
 from fastreg._models.specifying import Request, from_choice, from_formula
 from fastreg._models.table_design import report
 from fastreg._models.table_model import TableModel
+from fastreg._tables.open_data import require_extra
+from fastreg._tables.read_options import ReadOptions
 
 require_extra()
 
-from fastreg._io.choosing import ColumnChoice  # noqa: E402
-from fastreg._io.file_data import FileData  # noqa: E402
-from fastreg._io.formats.files import File, list_sources  # noqa: E402
-from fastreg._io.formats.writing import write_header, write_rows  # noqa: E402
-from fastreg._io.scratch import scratch_space  # noqa: E402
+from fastreg._tables.choosing import ColumnChoice  # noqa: E402
+from fastreg._tables.data import Data  # noqa: E402
+from fastreg._tables.files import File, list_sources  # noqa: E402
+from fastreg._tables.scratch import Scratch  # noqa: E402
+from fastreg._tables.writing import write_header, write_rows  # noqa: E402
 
 
 @contextmanager
 def local_files(names: list[str]) -> Iterator[list[File]]:
     """Yield the files, which can be read again even if some were pipes."""
-    with scratch_space() as scratch:
+    with Scratch() as scratch:
         yield list_sources(names, scratch)
 
 
 def _batches(
-    panel: Panel | None, data: FileData, variables: list[Variable], kept: list[str]
+    panel: Panel | None, data: Data, variables: list[Variable], kept: list[str]
 ) -> Iterator[Batch]:
     own, shifts = panel.divided(variables) if panel else (variables, [])
     if not (panel and shifts):
@@ -56,7 +56,6 @@ def write_predictions(
     empty = 0
     undetermined = 0
     with model._parts.table.opened(files, ReadOptions.of(reading, repeats=True)) as data:
-        assert isinstance(data, FileData)
         columns, per_batch = model._prediction(data, level, True, weights, unseen)
         kept = list(map(data.name_of, keep))
         results = ["prediction"] if level is None else ["prediction", "low", "high"]

@@ -9,10 +9,10 @@ from fastreg._base.types import Floats
 from fastreg._estimators.linear import LinearRegression
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
-from fastreg._io.read_options import Rereading, reads_tables
 from fastreg._models.reservoir import RowSample, curve_at, only_term, sample_of_rows
 from fastreg._models.table_model import TableModel
 from fastreg._solvers.predictions import predictions
+from fastreg._tables.read_options import Rereading, reads_tables
 from fastreg.plot._checks import checked_rows, require_one_feature
 from fastreg.plot._drawing import ACCENT, GRID, Axes, axes, cloud, label, legend
 
@@ -99,10 +99,9 @@ def fit_line(
         Whether the interval is for a new row, or for the mean.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
-    na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows, sheet : optional
-        How files are spelled, as in `fit_table`.
-    progress, n_jobs, backend : optional
-        As in `ols`.
+    na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
+    sheet, match, progress, n_jobs, backend : optional
+        How the table is read, as in `fit_table`.
 
     Returns
     -------
@@ -165,10 +164,9 @@ def residuals(
         The target, for an estimator.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
-    na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows, sheet : optional
-        How files are spelled, as in `fit_table`.
-    progress, n_jobs, backend : optional
-        As in `ols`.
+    na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
+    sheet, match, progress, n_jobs, backend : optional
+        How the table is read, as in `fit_table`.
 
     Returns
     -------

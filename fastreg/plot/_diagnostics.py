@@ -9,9 +9,9 @@ from fastreg._base.types import Array, Floats
 from fastreg._estimators.linear import LinearRegression
 from fastreg._inference.influence import Influence
 from fastreg._inputs.rows import Rows
-from fastreg._io.read_options import ReadOptions, Rereading, reads_tables
 from fastreg._models.checking import table_influence
 from fastreg._models.table_model import TableModel
+from fastreg._tables.read_options import ReadOptions, Rereading, reads_tables
 from fastreg.plot._checks import checked_rows
 from fastreg.plot._data import checked_columns
 from fastreg.plot._drawing import ACCENT, Axes, cloud, label
@@ -111,10 +111,9 @@ def diagnostics(
         For an estimator, its target and any weights.
     ax : array of four matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
-    na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows, sheet : optional
-        How files are spelled, as in `fit_table`.
-    progress, n_jobs, backend : optional
-        As in `ols`.
+    na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
+    sheet, match, progress, n_jobs, backend : optional
+        How the table is read, as in `fit_table`.
 
     Returns
     -------

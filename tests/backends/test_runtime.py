@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastreg
 from fastreg._backends.kernels.baseline import runnable_isas
 from fastreg._backends.selection import select_backend
-from fastreg._backends.threads import cgroup_cores, thread_count
+from fastreg._backends.threads import thread_count
+from fastreg._base.machine import cgroup_cores
 from samples import problem, run_python
 
 pytestmark = pytest.mark.unsanitized

@@ -4,9 +4,9 @@ import inspect
 import json
 
 import fastreg
-from fastreg import cli, plot, tables
+from fastreg import cli, plot
 
-MODULES = {"fastreg": fastreg, "fastreg.plot": plot, "fastreg.tables": tables, "fastreg.cli": cli}
+MODULES = {"fastreg": fastreg, "fastreg.plot": plot, "fastreg.cli": cli}
 REQUIRED = "required"
 
 

@@ -10,9 +10,9 @@ import fastreg
 
 PACKAGE = Path(fastreg.__file__).parent
 KERNELS = Path(__file__).parents[2] / "src"
-LAYERS = """__main__ cli plot __init__ tables _summary _loading _functions _models _groups
-    _estimators _io _report _formula _inference _effects _solvers _moments _inputs _levels _backends
-    _storage _progress _exceptions _base""".split()  # noqa: SIM905
+LAYERS = """__main__ cli plot __init__ _summary _loading _functions _models _groups
+    _estimators _tables _report _formula _inference _effects _solvers _moments _inputs _levels
+    _backends _storage _progress _exceptions _base""".split()  # noqa: SIM905
 MODULES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
     for path in PACKAGE.rglob("*.py")

@@ -117,11 +117,6 @@ def test_a_version_1_splitter_is_asked_for_again():
         loaded.fit(*saved_rows())
 
 
-def test_version_1_pickles_of_functions_open():
-    loaded = unpickle("callables")
-    assert {fastreg.fit, fastreg.load, fastreg.fit_table, fastreg.plot.fit_line} < set(loaded)
-
-
 @pytest.mark.parametrize(
     ("name", "version"),
     [(name, 2) for name in makers() if name not in SINCE_VERSION_3]
@@ -153,7 +148,7 @@ def test_bad_files_are_refused(tmp_path):
         (pickle.dumps(print), "not a fastreg model"),
         (b'{"weights": [1]}', "not a fastreg model"),
         (b"[1]", "not a fastreg model"),
-        (edited(state, version=4), "format version 4, from a newer fastreg"),
+        (edited(state, version=5), "format version 5, from a newer fastreg"),
         (edited(state, kind="os.system"), "'os.system', which this fastreg does not know"),
         (edited(state, fit={"columns": 1}), "damaged"),
         (edited(state, fit=wider), "mean is damaged"),

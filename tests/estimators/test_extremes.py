@@ -202,3 +202,15 @@ def test_a_tiny_target_among_ordinary_ones(native, rng):
     assert_allclose(fits.t, plain.t, 1e-9)
     with pytest.warns(fastreg.AccuracyWarning, match="extreme"):
         fastreg.fit_rolling(x, sizes * y, window=5, statistics=True)
+
+
+@pytest.mark.parametrize("noise", [1e-3, 1e-7])
+@pytest.mark.parametrize("offset", [1_700_000_000_000_000_000, 1.7e15])
+def test_a_near_perfect_target_beside_a_timestamp(noise, offset):
+    rng = np.random.default_rng(0)
+    k, x = rng.integers(0, 100, 2000), rng.normal(size=2000)
+    y = k / 100 + x + noise * rng.normal(size=2000)
+    found = fastreg.fit_targets(pd.DataFrame({"t": offset + k, "x": x}), y[:, None])
+    expected = fastreg.fit(pd.DataFrame({"t": offset + k, "x": x}), y).summary()
+    assert_allclose(np.r_[found.intercept_, found.coef_[0]], expected.coef, 1e-10)
+    assert_allclose(found.std_error[0], expected.std_error, 1e-7)

@@ -158,9 +158,8 @@ def test_an_exact_answer_in_integers(backend):
     assert np.isnan(model.predict(data)).tolist() == [False] * 6 + [True]
     with pytest.raises(ValueError, match="the effect 'g' has '9', which the fit never saw"):
         model.predict({"x": 1, "g": 9})
-    for call in (lambda: model.predict_interval(data), model.estimator.summary):
-        with pytest.raises(ValueError, match=r"no intervals|only coefficients"):
-            call()
+    with pytest.raises(ValueError, match="no intervals"):
+        model.predict_interval(data)
 
 
 def test_levels_that_no_rows_connect_have_no_prediction():

@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 
 import fastreg
 from fastreg import fit_groups, ols
+from fastreg._levels.values import key_of
 from level_types import TYPES
 
 pytestmark = pytest.mark.unsanitized
@@ -23,6 +24,18 @@ ROWS = 48
 NOT_IN_POLARS = {"month", "quarter", "uuid", "interval", "integer categorical"}
 # Nothing in a text file says what order these have.
 UNORDERED_AS_TEXT = {"text", "bytes", "uuid", "interval", "categorical"}
+# These sources do not hold the column's own type, or its order.
+RELABELLED = {("categorical", "lists"), ("duration", "lists")} | {
+    (kind, "csv")
+    for kind in [
+        *NOT_IN_POLARS - {"integer categorical"},
+        "bytes",
+        "categorical",
+        "duration",
+        "float32",
+        "numerals",
+    ]
+}
 
 
 def table(kind, seed, with_nulls):
@@ -74,6 +87,16 @@ def is_ordered_in(kind, source):
     return kind not in UNORDERED_AS_TEXT or source != "csv"
 
 
+def labels_of(models):
+    """Return the names of a term's levels, and an effect's keys and values."""
+    effect = models[1].effects()["g"]
+    return (
+        models[0].summary().names,
+        list(map(key_of, effect)),
+        np.round([*effect.values()], 8).tolist(),
+    )
+
+
 @pytest.fixture(autouse=True)
 def in_parts(monkeypatch):
     monkeypatch.setattr("fastreg._base.thresholds.JOINED_VALUES", 1)
@@ -85,7 +108,7 @@ def in_parts(monkeypatch):
 @pytest.mark.parametrize("with_nulls", [False, True])
 @pytest.mark.parametrize("kind", TYPES)
 @pytest.mark.parametrize("seed", range(int(os.environ.get("FASTREG_EXAMPLES", 30)) // 30))
-def test_each_source_gives_the_same_model(tmp_path, kind, with_nulls, seed):
+def test_each_source_gives_the_same_model(tmp_path, monkeypatch, kind, with_nulls, seed):
     frame, plain = table(kind, seed, with_nulls)
     sources = sources_of(frame, kind, tmp_path)
     fitted = ols("y ~ x | g", plain).predict(plain)
@@ -93,8 +116,13 @@ def test_each_source_gives_the_same_model(tmp_path, kind, with_nulls, seed):
     clustered = ols("y ~ x", plain, cluster="g").summary()
     ordinal = plain.assign(g=np.array([10, 2, 250, 33])[plain.g]) if kind == "numerals" else plain
     lagged = ols("y ~ x", ordinal, cov="DK", time="g", lags=1).summary()
+    labels = labels_of([ols("y ~ x + C(g)", frame), ols("y ~ x | g", frame)])
+    if with_nulls:  # The store then lies on disk.
+        monkeypatch.setattr("fastreg._base.thresholds.STORE_BYTES", 0)
     for k, (name, source) in enumerate(sources.items()):
         models = [ols("y ~ x + C(g)", source), ols("y ~ x | g", source)]
+        if (kind, name) not in RELABELLED:
+            assert labels_of(models) == labels, name
         # Each model predicts from every source, and in turn as it is, loaded or unpickled.
         for j, (other_name, other) in enumerate(sources.items()):
             model = models[(j + k + with_nulls) % 2]

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-import fastreg
 from fastreg import RankWarning, ols
 from oracle import ExactPanel, exact
 from panels import dummies, panel
@@ -116,11 +115,18 @@ def test_a_dot_says_what_it_leaves_out():
     assert any("'cyl'" in note for note in model.notes)
 
 
-def test_a_summary_never_goes_stale():
-    table = {"y": U, "x": X}
-    robust = ols("y ~ x", table, cov="HC1")
-    with pytest.raises(ValueError, match="cannot take more"):
-        robust.estimator.partial_fit(X[:, None], X)
-    classical = ols("y ~ x", table)
-    classical.estimator.partial_fit(X[:, None], X)
-    assert_allclose(classical.summary().coef, fastreg.fit(np.r_[X, X], np.r_[U, X]).theta_)
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x | g"])
+@pytest.mark.parametrize("options", [{}, {"cluster": "g"}])
+def test_the_estimator_is_a_view_of_the_model(formula, options):
+    model = ols(formula, {"y": U, "x": X, "g": np.arange(len(X)) % 5}, **options)
+    view = model.estimator
+    assert view.summary().to_dict() == model.summary().to_dict()
+    assert view.coef_ == model.coef_
+    for fit in (view.fit, view.partial_fit):
+        with pytest.raises(ValueError, match="cannot take more"):
+            fit(X[:, None], X)
+    if "|" in formula:
+        with pytest.raises(ValueError, match="effects, which it would leave out"):
+            view.predict(X[:, None])
+    else:
+        assert_allclose(view.predict(X[:, None]), model.predict({"x": X}))

@@ -92,10 +92,11 @@ def test_typed_text_stays_text_and_a_text_files_numbers_are_numbers(tmp_path):
         assert_allclose(
             ols(formula, path).predict(path), ols(formula, table(texts)).predict(table(texts))
         )
-    assert "stored as text, and is read as numbers" in ols("y ~ g", path).notes[0]
+    with pytest.raises(ValueError, match="looks like numbers"):
+        ols("y ~ g", path)
     for cells in (texts, ["1.5", "1.50", "2", "1.500"] * 10, ["-0.0", "0", "1", "0"] * 10):
         pd.DataFrame(table(cells)).to_csv(tmp_path / "t.csv", index=False)
-        model = ols("y ~ x | g", tmp_path / "t.csv")
+        model = ols("y ~ x | g", tmp_path / "t.csv", match="loose")
         assert len(model.effects()["g"]) == 2
         assert "in more than one way" in model.notes[0]
 
@@ -139,7 +140,7 @@ def test_dates_in_a_local_spelling_are_the_same_levels(tmp_path):
     options = {"cov": "DK", "time": "g", "lags": 2}
     found, expected = (ols("y ~ x | g", each, **options) for each in (tmp_path / "t.csv", frame))
     assert_allclose(found.summary().std_error, expected.summary().std_error)
-    assert "29/01/2024" in found.effects()["g"]
+    assert dt.datetime(2024, 1, 29) in found.effects()["g"]
     assert_allclose(found.predict(frame), expected.predict(tmp_path / "t.csv"))
 
 
@@ -170,8 +171,8 @@ def test_lookalikes_are_kept_and_noted(tmp_path, formula, options):
     pd.DataFrame(table(["Anor", "ANOR", "Bree", "Cair"] * 10)).to_csv(
         tmp_path / "t.csv", index=False
     )
-    model = ols(formula, tmp_path / "t.csv", **options)
-    assert model.notes == ["column 'g': counted 'ANOR', 'Anor' apart, though they look alike"]
+    model = ols(formula, tmp_path / "t.csv", match="exact", **options)
+    assert model.notes == ["column 'g': counted 'ANOR', 'Anor' apart"]
     assert_allclose(
         model.summary().std_error, ols(formula, table(K % 4), **options).summary().std_error
     )
@@ -316,12 +317,9 @@ def test_a_first_part_may_have_no_value_in_a_column(tmp_path, empty):
 
 
 @pytest.mark.parametrize("formula", ["y ~ g:x", "y ~ 0 + g"])
-def test_a_boolean_is_noted_where_it_could_be_two_models(tmp_path, formula):
+def test_a_boolean_is_a_number_in_a_text_file_too(tmp_path, formula):
     frame = pd.DataFrame(table(K % 3 == 0))
     frame.to_csv(tmp_path / "t.csv", index=False)
-    as_number, as_levels = ols(formula, frame), ols(formula, tmp_path / "t.csv")
-    assert len(as_levels.coef_) == len(as_number.coef_) + 1
-    assert "taken as 0 or 1" in as_number.notes[0]
-    assert "taken as two levels" in as_levels.notes[0]
-    for source in (frame, tmp_path / "t.csv"):
-        assert not ols("y ~ g*x", source).notes + ols(formula.replace("g", "C(g)"), source).notes
+    found, expected = ols(formula, tmp_path / "t.csv"), ols(formula, frame)
+    assert found.summary().names == expected.summary().names
+    assert_allclose(found.coef_, expected.coef_)

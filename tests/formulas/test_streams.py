@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 
 from fastreg import ols
 from fastreg._effects import absorbing, within
-from fastreg._io.formats import text_file
+from fastreg._tables.text import text_file
 from panels import panel, ring
 from samples import python_peak
 
@@ -81,26 +81,24 @@ def test_a_real_cluster():
 
 
 @pytest.mark.parametrize(
-    ("formula", "options", "reads"),
-    [
-        ("y ~ x", {}, 1),
-        ("y ~ x", {"cluster": "firm"}, 2),
-        ("y ~ x | worker + firm", {"cluster": "firm"}, 4),
-    ],
+    ("formula", "options"),
+    [("y ~ x", {}), ("y ~ x", {"cluster": "firm"}), ("y ~ x | worker + firm", {"cluster": "firm"})],
 )
-def test_the_count_of_reads(tmp_path, small_batches, monkeypatch, formula, options, reads):
+def test_a_file_is_parsed_once(tmp_path, small_batches, monkeypatch, formula, options):
     ring(3000, 401).to_csv(tmp_path / "t.csv", index=False)
     calls, chunks = [], text_file.TextFile.chunks
     monkeypatch.setattr(
         text_file.TextFile, "chunks", lambda *given: calls.append(1) or chunks(*given)
     )
     ols(formula, tmp_path / "t.csv", **options)
-    assert len(calls) == reads
+    assert len(calls) == 1
 
 
 def test_memory_follows_the_levels_and_not_the_rows(tmp_path, monkeypatch):
     monkeypatch.setattr("fastreg._base.thresholds.HELD_VALUES", 1)
     monkeypatch.setattr("fastreg._base.thresholds.PART_VALUES", 200_000)
+    monkeypatch.setattr("fastreg._base.thresholds.STORE_BYTES", 200_000)
+    monkeypatch.setattr("fastreg._base.thresholds.WHOLE_SHARE", 0)
     frame, peaks = panel(10_000, 4, 30).assign(worker=lambda f: f.worker % 50), []
     for k in range(24):
         frame.to_parquet(tmp_path / f"{k}.parquet")

@@ -268,3 +268,16 @@ def test_shares_of_a_total_have_a_rounding_in_common(native, rng, dtype):
     X = rng.uniform(1, 2, (2000, 200)).astype(dtype)
     with pytest.warns(fastreg.RankWarning, match="rank 199"):
         fastreg.fit(X / X.sum(axis=1, keepdims=True), rng.normal(size=2000))
+
+
+@pytest.mark.parametrize("divisor", [1e6, 2e7, 1e8, 1e9])
+@pytest.mark.parametrize(
+    "model", [fastreg.Lasso(1e-9), fastreg.Lasso(1e-6), fastreg.Ridge(1e-12, positive=True)]
+)
+def test_rounding_keeps_no_slope_out_of_the_active_set(model, divisor):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 1)) + rng.normal(size=(20_000, 3)) / divisor
+    y = X @ [1, 2, 3]
+    chunks = (fastreg.Moments.from_arrays(X[k::100], y[k::100]) for k in range(100))
+    expected = model.fit_moments(sum(chunks)).coef_  # So few rows are summed in double-double.
+    assert_allclose(model.fit(X, y).coef_, expected, atol=1e-8)

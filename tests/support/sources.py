@@ -9,6 +9,9 @@ KINDS = ["frame", "csv", "parquet", "stream", "dask"]
 def in_small_parts(monkeypatch):
     """Make even a small table stream in several parts."""
     monkeypatch.setattr("fastreg._base.thresholds.PART_VALUES", 500)
+    monkeypatch.setattr("fastreg._base.thresholds.STORE_BYTES", 2000)
+    monkeypatch.setattr("fastreg._base.thresholds.CODED_ROWS", 50)
+    monkeypatch.setattr("fastreg._base.thresholds.WHOLE_SHARE", 0)
     monkeypatch.setattr("fastreg._base.thresholds.HELD_VALUES", 100)
     monkeypatch.setattr("fastreg._base.thresholds.JOINED_VALUES", 100)
 

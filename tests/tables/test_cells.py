@@ -35,9 +35,10 @@ def column(folder, *cells, name="table.csv"):
 def test_a_unit_is_read_and_noted(tmp_path, form, unit):
     path = column(tmp_path, *map(form.format, [1, 2, 4]))
     for model in (fit_table(path, "y"), ols("y ~ x", path)):
-        assert_allclose(model.estimator.theta_, [1, 2])
+        slope = 200 if unit == "%" else 2
+        assert_allclose(model.estimator.theta_, [1, slope])
         assert f"column 'x' is in {unit}" in model.notes[0]
-        assert_allclose(model.predict({"x": 10}), [21])
+        assert_allclose(model.predict({"x": 10}), [1 + 10 * slope])
 
 
 def test_accountants_spellings(tmp_path):
@@ -109,7 +110,9 @@ def test_text_that_never_repeats_is_skipped(tmp_path):
 
 def test_a_level_called_na_can_be_kept(tmp_path):
     path = write(tmp_path, "region,y\nEU,1\nEU,2\nNA,5\nNA,6\nAS,8\nAS,9\nAS,NA\n")
-    assert "not_na=" in fit_table(path, "y").notes[0]
+    with pytest.raises(ValueError, match=r"NA among codes of two capitals.*not_na="):
+        fit_table(path, "y")
+    assert fit_table(path, "y", na="NA").summary().n_obs == 4
     model = fit_table(path, "y", not_na="NA")
     assert model.summary().names == ["intercept", "region=EU", "region=NA"]
     assert_allclose(model.predict(path), [1.5, 1.5, 5.5, 5.5, 8.5, 8.5, 8.5])

@@ -22,7 +22,7 @@ from numpy.testing import assert_allclose
 
 import fastreg
 from fastreg import fit_table, ols
-from fastreg._io.formats import text_file
+from fastreg._tables.text import text_file
 from samples import houses, write
 
 pytestmark = pytest.mark.unsanitized
@@ -162,7 +162,9 @@ def test_stray_quotes(tmp_path):
         tmp_path,
         "item\tx\ty\n" + "".join(f"{item}\t{k}\t{2 * k}\n" for k, item in enumerate(items)),
     )
-    model = fit_table(path, "y", features="x")
+    with pytest.raises(ValueError, match=r"Big one.*would swallow the rows"):
+        fit_table(path, "y", features="x")
+    model = fit_table(path, "y", features="x", quote='"')
     assert model.summary().n_obs == 4
     assert "spans lines" in model.notes[0]
     assert fit_table(path, "y", features="x", quote="").summary().n_obs == 7
@@ -267,4 +269,4 @@ def test_a_table_is_read_back_however_it_is_written(
         patch.setattr(text_file, "HEAD_BYTES", 600)
         model = fit_table(path, "price", **options)
     assert model.summary().n_obs == 60
-    assert_allclose(model.estimator.theta_, EXPECTED, 1e-9)
+    assert_allclose(model.estimator.theta_, EXPECTED / (100 if "%" in form else 1), 1e-9)

@@ -105,10 +105,10 @@ def test_a_source_that_fails_part_way_gives_its_own_error(formula, monkeypatch):
         ols(formula, pa.RecordBatchReader.from_batches(TABLE.schema, batches()))
 
 
-def test_a_spool_is_refused_before_the_disk_fills(monkeypatch):
+def test_a_store_is_refused_before_the_disk_fills(monkeypatch):
     in_small_parts(monkeypatch)
-    monkeypatch.setattr("fastreg._io.spool.spool_limit", lambda: 3000)
-    with pytest.raises(ValueError, match="half of the free temporary disk"):
+    monkeypatch.setattr("fastreg._tables.store.disk_budget", lambda: 3000)
+    with pytest.raises(ValueError, match=r"temporary disk has no room.*TMPDIR"):
         ols(FORMULA, TABLE.to_reader(50))
     assert ols("y ~ x", TABLE.to_reader(50)).summary().n_obs == FRAME.x.count()
 
@@ -116,7 +116,7 @@ def test_a_spool_is_refused_before_the_disk_fills(monkeypatch):
 @pytest.mark.parametrize("held", [TABLE, TABLE.combine_chunks().to_batches()[0]])
 def test_an_arrow_table_is_read_where_it_lies(held, monkeypatch):
     in_small_parts(monkeypatch)
-    monkeypatch.setattr("fastreg._io.spool.spool_limit", lambda: 0)
+    monkeypatch.setattr("fastreg._tables.store.disk_budget", lambda: 0)
     assert_same_model(ols(FORMULA, held, cluster="firm"), ols(FORMULA, FRAME, cluster="firm"))
     chosen = {"features": ["x", "firm"], "categorical": "firm", "cov": "HC1"}
     assert_same_model(
@@ -127,8 +127,8 @@ def test_an_arrow_table_is_read_where_it_lies(held, monkeypatch):
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no SIGTERM")
 def test_nothing_is_left_after_sigterm(tmp_path):
     code = """
-import os, signal, pyarrow as pa, fastreg, fastreg._io.spool
-fastreg._base.thresholds.PART_VALUES = 30
+import os, signal, pyarrow as pa, fastreg, fastreg._tables.store
+fastreg._base.thresholds.STORE_BYTES = 30
 batch = pa.record_batch({"y": [1.0] * 10, "g": list(range(10))})
 def batches():
     yield from [batch] * 9

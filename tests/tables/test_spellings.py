@@ -141,4 +141,4 @@ def test_a_comment_is_a_note_only_below_the_table(tmp_path):
         theta(write(tmp_path, "".join([HEADER, *ROWS[:30], "# a comment\n", *ROWS[30:]])))
     model = fit_table(write(tmp_path, "".join([HEADER, *ROWS[:30], "# a comment\n"])), "price")
     assert model.summary().n_obs == 30
-    assert "below the table, from '# a comment'" in model.notes[0]
+    assert model.notes == ["table.csv: skipped 1 line(s) below the table"]

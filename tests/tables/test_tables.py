@@ -3,6 +3,7 @@ import json
 import pickle
 from datetime import date, time
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastreg
-from fastreg import fit_table
+from fastreg import fit_table, ols
 from samples import houses, write
 
 pytestmark = pytest.mark.unsanitized
@@ -86,9 +87,11 @@ def test_columns_match_by_name_across_files(tmp_path):
     shouted = frame[15:].iloc[:, ::-1].rename(columns=lambda name: f" {name.upper()} ")
     shouted.assign(extra=1).to_parquet(tmp_path / "part2.parquet", index=False)
     for source in (tmp_path / "part*", sorted(tmp_path.iterdir())):
-        model = fit_table(source, "Price")
+        model = fit_table(source, "Price", features=["AREA", "rooms", "town"])
         assert_same_fit(model, by_hand(frame))
-        assert "'extra', which the first file lacks" in model.notes[0]
+        for fit in (partial(fit_table, source, "price"), partial(ols, "price ~ .", source)):
+            with pytest.raises(ValueError, match=r"'extra', which .*part1.csv lacks"):
+                fit()
     with pytest.raises(ValueError, match=r"short.csv has no column 'rooms'"):
         fit_table([frame, write(tmp_path, "price,area,town\n1,2,Bree\n", "short.csv")], "price")
 
@@ -237,15 +240,12 @@ def test_bad_sources(tmp_path):
     ("values", "level"),
     [
         ([date(2024, 1, 2), date(2024, 1, 3)], "2024-01-03"),
-        (pd.to_datetime(["2024-01-02", "2024-01-03"]), "2024-01-03 00:00:00"),
-        (pd.to_timedelta([1, 2], "D"), "48:00:00"),
+        (pd.to_datetime(["2024-01-02", "2024-01-03"]), "2024-01-03"),
         ([time(0), time(1)], "01:00:00"),
-        ([Decimal("1.25"), Decimal("1.50")], "1.50"),
-        ([Decimal("-0.25"), Decimal("0.50")], ".50"),
+        ([Decimal("1.25"), Decimal("1.50")], "1.5"),
         (np.float32([0.1, 0.2]), "0.2"),
         ([1.0, 2.0], "2"),
-        ([False, True], "true"),
-        ([b"a", b"b"], "b"),
+        ([False, True], "True"),
     ],
 )
 def test_each_type_of_level_keeps_its_name(values, level):

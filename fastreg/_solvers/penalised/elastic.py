@@ -10,8 +10,11 @@ from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import PROMISE, Sums
 from fastreg._base.twofold import ROUNDOFF, Twofold
 from fastreg._base.types import Array, Floats
-from fastreg._moments.algebra import of_features
+from fastreg._moments.algebra import of_features, of_targets
 from fastreg._solvers.direct.normal import solve_ridge
+
+# The active set takes a gradient below this share of its terms for rounding, in float64.
+RESOLUTION = 2e-14
 
 
 class Penalty(NamedTuple):
@@ -76,7 +79,36 @@ def solve_elastic(
     error = _error(
         sums._replace(anchor=None), target, path, alphas * penalty.l2, tolerance, backend
     )
+    if sums.relative_error().max() >= ROUNDOFF:
+        doubt = _error_of_inactive(sums, target, problem, path, alphas / largest, backend)
+        error = float(np.maximum(error, doubt))
     return PathSolution(theta, path.steps, error)
+
+
+def _error_of_inactive(
+    sums: Sums,
+    target: int,
+    problem: ElasticProblem,
+    path: ElasticPath,
+    strengths: Floats,
+    backend: Backend,
+) -> float:
+    """Return the error of the slopes, if any that only rounding keeps at zero were to enter."""
+    roots = np.sqrt(problem.matrix.diagonal().clip(0))
+    gradient = problem.right[0] - path.slopes @ problem.matrix
+    pull = gradient if problem.positive else abs(gradient)
+    sizes = problem.right_size + abs(path.slopes) @ roots
+    rounding = max(4 * sums.relative_error().max(), RESOLUTION) * np.outer(sizes, roots)
+    is_doubtful = (pull + rounding > np.outer(strengths, problem.l1)) & (path.slopes == 0)
+    error = 0.0
+    for k in np.flatnonzero(is_doubtful.any(axis=1)):
+        chosen = np.flatnonzero(is_doubtful[k] | (path.slopes[k] != 0))
+        own = of_features(of_targets(sums, np.array([target])), chosen.tolist())
+        found = backend.solve(
+            own._replace(anchor=None), strengths[k] * problem.l2[chosen], len(chosen)
+        )
+        error = max(error, found.error if found and not found.non_unique else np.inf)
+    return error
 
 
 def _error(

@@ -1,1 +1,0 @@
-"""What the text of a cell means: a number, a date or a level."""

@@ -1,0 +1,52 @@
+"""A Dask frame, whose partitions are decoded where they lie. Only results travel."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from fastreg._formula.variables import Variable
+from fastreg._inputs.batch import Batch
+from fastreg._inputs.opening import partitions_of
+from fastreg._inputs.source import Source
+from fastreg._tables.data import ONE_READ, Access, Data
+from fastreg._tables.frame_table import FrameTable
+from fastreg._tables.read_options import ReadOptions
+from fastreg._tables.scratch import Scratch
+
+
+def _partition_batch(variables: list[Variable], reading: ReadOptions, partition: Any) -> Batch:
+    data = Data([FrameTable(reading, partition)], reading, Scratch())
+    return data.batches(variables).only_part
+
+
+class DistributedData(Data):
+    """Its kinds are those of a frame with no rows, where objects count as text."""
+
+    def __init__(
+        self, frame: Any, blank: Any, reading: ReadOptions, on_read: Callable[[int], None]
+    ) -> None:
+        self.blank = FrameTable(reading, blank.reset_index(drop=True))
+        super().__init__([self.blank], reading, Scratch())
+        self.is_frame = False
+        self.frame = frame
+        self.on_read = on_read
+        self.persisted: Source | None = None
+
+    def _partitions(self, variables: list[Variable], persists: bool) -> Source:
+        keys = [self.blank.keys[self.blank.find(variable.name)] for variable in variables]
+        return partitions_of(self.frame[list(dict.fromkeys(keys))], persists, self.on_read)
+
+    def keep(self, variables: list[Variable]) -> None:
+        """Run the graph once, since a second run might give other rows."""
+        if not (self.persisted and self._are_kept(variables)):
+            self.persisted = self._partitions(variables, True)
+            self.kept = {variable.use for variable in variables}
+
+    def batches(self, variables: list[Variable], access: Access = ONE_READ) -> Source:
+        if access.is_repeated:
+            self.keep(variables)
+        if self.persisted and self._are_kept(variables):
+            partitions = self.persisted
+        else:
+            partitions = self._partitions(variables, False)
+        return partitions.map(partial(_partition_batch, variables, self.reading))

@@ -1,5 +1,0 @@
-"""Stored pickles name this module."""
-
-from fastreg._report.comparison import compare
-
-__all__ = ["compare"]
