@@ -113,7 +113,7 @@ def muting(category: type[Warning]) -> Iterator[None]:
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the caller's line, however deep in fastreg the cause was found."""
-    if category is _MUTED.get():
+    if (muted := _MUTED.get()) and issubclass(category, muted):
         return
     package = os.path.dirname(__file__) + os.sep
     frame = sys._getframe()

@@ -70,6 +70,11 @@ def fit(
     is_direct = check.choice("method", method, ("normal", "gd")) == "normal"
     if is_direct and (strays := _DESCENT_OPTIONS.intersection(options)):
         raise TypeError(f'{min(strays)} is an option of descent, so it needs method="gd"')
+    if "alpha" in options:
+        raise TypeError(
+            "alpha is not an option of fit: the size of descent's steps is learning_rate=, and "
+            "a penalty needs Ridge or Lasso"
+        )
     model = LinearRegression(**options) if is_direct else GradientDescent(**options)
     model._fit_source(to_source(X, y, sample_weight))
     return model

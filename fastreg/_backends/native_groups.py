@@ -42,12 +42,13 @@ class NativeGroups(KernelModules):
 
     def group_variances(
         self, block: Block, starts: Array, lags: Array, factors: Floats, maps: Floats
-    ) -> Floats:
+    ) -> tuple[Floats, Floats]:
         variances = np.empty(maps.shape[:2])
+        leverages = np.zeros(len(maps))
         self._kernels.group_variances(
-            self._view(block), starts, lags, factors, maps, self.threads, variances
+            self._view(block), starts, lags, factors, maps, self.threads, variances, leverages
         )
-        return variances
+        return variances, leverages
 
     def project_columns(self, columns: Array, basis: Basis) -> Projections:
         found = Projections.blank(columns.shape[1], basis.q.shape[1])

@@ -174,8 +174,10 @@ class Backend(Protocol):
 
     def group_variances(
         self, block: Block, starts: Array, lags: Array, factors: Floats, maps: Floats
-    ) -> Floats:
-        """Return each run's Newey-West sums of squares of the scores w e Σⱼ (vⱼ·z) mapsⱼ."""
+    ) -> tuple[Floats, Floats]:
+        """Return each run's Newey-West sums of squares of the scores w e Σⱼ (vⱼ·z) mapsⱼ, and its
+        largest leverage.
+        """
 
     def project_columns(self, columns: Array, basis: Basis) -> Projections:
         """Fit each column on the basis, over the rows in which it is not NaN."""

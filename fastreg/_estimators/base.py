@@ -314,7 +314,7 @@ class Estimator(SklearnConventions, Stored):
             fit_state = {
                 "options": dict(fit.options),
                 "columns": schema_state(fit.schema),
-                "moments": fit.sums and sums_state(fit.sums),
+                "moments": None if fit.reveals_rows else fit.sums and sums_state(fit.sums),
                 "mean": fit.far_mean,
                 "attributes": {name: rest.pop(name) for name in self._solved if name in rest},
             }
@@ -342,6 +342,7 @@ class Estimator(SklearnConventions, Stored):
             if attributes or not (sums and hasattr(self, "partial_fit")):
                 attributes |= restore_coefficients(attributes, schema)
             restored = Fit(self._with_defaults(fit["options"]), schema, sums)
+            restored.is_chunked = sums is not None
             if fit["mean"] is not None:
                 shape = 2, schema.features + schema.targets
                 restored.far_mean = shaped("mean", fit["mean"], shape)

@@ -88,6 +88,7 @@ class ChunkedEstimator(Estimator):
         """
         self._check_options()
         fit = Fit(self._options(), *unpack(moments))
+        fit.is_chunked = True
         self._commit(fit, self._solve(SumsProblem(fit, self._backend())))
         return self
 
@@ -131,7 +132,9 @@ class ChunkedEstimator(Estimator):
             if fit:
                 so_far = moments_of(fit.schema, fit.required_sums(), backend)
                 joined = join(so_far, moments, backend, type(self).__name__)
-            if self._commit_unless_changed(fit, Fit(self._options(), *unpack(joined))):
+            grown = Fit(self._options(), *unpack(joined))
+            grown.is_chunked = True
+            if self._commit_unless_changed(fit, grown):
                 break
         return self
 

@@ -12,8 +12,8 @@ from fastreg._exceptions import AccuracyWarning, ConvergenceWarning, RankWarning
 from fastreg._inputs.schema import Schema
 from fastreg._solvers.penalised.elastic import Penalty
 
-# Some features of the fit that is under way, and a better remedy if they prove dependent.
-_REMEDY: ContextVar[tuple[Collection[int], str]] = ContextVar("remedy", default=((), ""))
+# For a formula that is being fitted: some features, and a better remedy if they prove dependent.
+_REMEDY: ContextVar[tuple[Collection[int], str] | None] = ContextVar("remedy", default=None)
 
 
 @contextmanager
@@ -37,10 +37,12 @@ def warn_of_dependence(rank: int, non_unique: list[int], fit: Fit, sums: Sums) -
     remedy = "drop the redundant columns to avoid this"
     if fit.options["fit_intercept"] and mean[non_unique][squares[non_unique] == 0].any():
         remedy += ", or use fit_intercept=False if a constant column is meant as the intercept"
-    advised, advice = _REMEDY.get()
+    advised, advice = _REMEDY.get() or ((), "")
     if any(j in advised for j in non_unique):
         remedy = advice
-    if fit.options.get("positive"):
+    if _REMEDY.get():
+        choice = "NaN"
+    elif fit.options.get("positive"):
         choice = "one choice of many"
     elif rank < 0:
         choice = "the ones of least norm in standardized units"

@@ -20,6 +20,7 @@ class Fit:
     """`options` are those that it was made with."""
 
     bread: Bread | None = None
+    is_chunked = False  # It came from chunks or moments, and may be meant to take more.
 
     def __init__(self, options: dict[str, Any], schema: Schema, sums: Sums | None) -> None:
         self.options = options
@@ -30,11 +31,18 @@ class Fit:
     def far_mean(self) -> Floats | None:
         return self.sums and far_mean(self.sums)
 
+    @property
+    def reveals_rows(self) -> bool:
+        """Whether its sums must not be stored: those of so few rows would give them back."""
+        sums = None if self.is_chunked else self.sums
+        return sums is not None and sums.n_rows <= sums.features
+
     def required_sums(self) -> Sums:
         require_room(self.schema.features)
         if self.sums is None:
             raise ValueError(
-                "this estimator holds only coefficients; use the model that it is part of"
+                "this estimator holds only coefficients: it is part of a model with effects or "
+                "instruments, or was stored after a fit of no more rows than columns"
             )
         return self.sums
 
@@ -69,3 +77,7 @@ class RowsFit(Fit):
     @cached_property
     def sums(self) -> Sums | None:  # type: ignore[override]
         return sum_rows(self.rows, self.backend) if self.rows else None
+
+    @property
+    def reveals_rows(self) -> bool:
+        return True

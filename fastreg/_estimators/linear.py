@@ -164,7 +164,7 @@ class LinearRegression(ChunkedEstimator):
         self,
         *,
         level: float = 0.95,
-        cov: str = "classical",
+        cov: str | None = None,
         X: Any = None,
         y: Any = None,
         sample_weight: Any = None,
@@ -173,6 +173,7 @@ class LinearRegression(ChunkedEstimator):
         lags: int | None = None,
         time: Any = None,
         unit: Any = None,
+        step: Any = None,
     ) -> Summary:
         """Return standard errors, tests and intervals for one target.
 
@@ -194,6 +195,8 @@ class LinearRegression(ChunkedEstimator):
             For "HAC" and "DK". By default it is the fourth root of the count of periods.
         time, unit : array, optional
             Each row's period, for "HAC" and "DK"; and its unit, for "HAC" on a panel.
+        step : number, timedelta or {"month", "quarter", "year", "distinct"}, optional
+            One step in time. By default the times show it.
 
         Returns
         -------
@@ -213,10 +216,8 @@ class LinearRegression(ChunkedEstimator):
 
         level = options.number("level", level, most=1, strict=True)
         place = _target_place(target, self._fitted().schema)
-        choice = choose_errors(
-            None if cov == "classical" else cov, _cluster_columns(cluster), lags, time, unit
-        )
-        if self._owner and choice.cov == "classical":
+        choice = choose_errors(cov, _cluster_columns(cluster), lags, time, unit, step)
+        if self._owner and cov is None and choice.cov == "classical":
             return self._owner.summary(level=level)
         system = self._system(place)
         if choice.cov != "classical":
@@ -325,6 +326,10 @@ class LinearRegression(ChunkedEstimator):
         own = own_variances(sample_weight, rows.count)
         if not new_row:
             own = 0.0
+        elif schema.is_weighted and sample_weight is None:
+            raise ValueError(
+                "the fit had weights, so an interval for a new row needs its sample_weight"
+            )
         middle = predictions(rows, self._predictor(), self._backend())
         margins = interval_margins(self._bread(), rows, level, own, self._backend())
         low = middle - margins

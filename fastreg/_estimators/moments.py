@@ -11,7 +11,7 @@ from fastreg._backends.sums import Sums
 from fastreg._estimators.saved_sums import restore_schema, restore_sums, schema_state, sums_state
 from fastreg._inputs.opening import to_source
 from fastreg._inputs.rows import Rows
-from fastreg._inputs.schema import Schema
+from fastreg._inputs.schema import Schema, sum_of_logs
 from fastreg._inputs.source import Source
 from fastreg._moments.algebra import merge
 from fastreg._moments.summing import Need, sum_rows
@@ -130,7 +130,9 @@ def unpack(moments: Moments) -> tuple[Schema, Sums]:
 def read_part(rows: Rows, backend: Backend, need: Need = Need.MERGING) -> Moments:
     if not rows.count:
         return Moments()
-    return moments_of(Schema.of(rows), sum_rows(rows, backend, need), backend)
+    sums = sum_rows(rows, backend, need)
+    logs = sum_of_logs(rows.weight_vector(), backend.threads) if rows.weights else 0.0
+    return moments_of(Schema.of(rows)._replace(log_weights=logs), sums, backend)
 
 
 def join(first: Moments, second: Moments, backend: Backend, owner: str = "Moments") -> Moments:

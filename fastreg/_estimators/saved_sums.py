@@ -20,6 +20,7 @@ def schema_state(schema: Schema) -> State:
         "flat_features": schema.flat_features,
         "flat_target": schema.flat_target,
         "weighted": schema.is_weighted,
+        "log_weights": np.array([schema.log_weights]),
     }
 
 
@@ -36,7 +37,8 @@ def restore_schema(state: State) -> Schema:
     if any(flat and count != 1 for flat, count in zip(is_flat, counts, strict=True)):
         raise ValueError("its list of columns is damaged")
     is_weighted = typed("columns", state["weighted"], bool)
-    return Schema(*counts, labels[0], labels[1], is_flat[0], is_flat[1], is_weighted)
+    logs = shaped("weights", state["log_weights"], (1,), finite=False).item()
+    return Schema(*counts, labels[0], labels[1], is_flat[0], is_flat[1], is_weighted, logs)
 
 
 def _lower(p: int, n: int) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
 from fastreg._formula.bases import Recurrence
-from fastreg._inputs.batch import Batch
+from fastreg._inputs.batch import Batch, instants_of
 from fastreg._inputs.conversion import as_floats, fits_float64, to_split
 from fastreg._levels.lookup import place_of_level
 from fastreg._storage.state import shaped, typed
@@ -109,11 +109,33 @@ def _floats(values: Any) -> Floats:
     return as_floats(np.asarray(values))
 
 
+def _comparable(first: Array, second: Array) -> list[Any]:
+    """Return operands that compare as they would in the column's own type."""
+    if not (fits_float64(first) and fits_float64(second)):
+        return [(_exactly(first) - _exactly(second)).hi, 0.0]
+    narrow = [each.dtype for each in (first, second) if each.dtype.kind == "f" and each.ndim]
+    if not narrow:
+        return [first, second]
+    return [each if each.ndim else each.astype(narrow[0]) for each in (first, second)]
+
+
+def _between_instants(steps: Program, batch: Batch, rows: slice) -> Floats | None:
+    """Return the days between two columns of instants, if the last steps subtract those."""
+    if len(steps) < 3 or steps[-1] != (APPLY, "-") or {steps[-3][0], steps[-2][0]} != {COLUMN}:
+        return None
+    names = [instants_of(name) for _, name in steps[-3:-1]]
+    if not all(name in batch.numbers for name in names):
+        return None
+    return (batch.values(names[0], rows) - batch.values(names[1], rows)) / np.timedelta64(1, "D")
+
+
 def _applied(name: str, stored: list[Any]) -> Floats:
     if name in ("+", "-") and not all(fits_float64(np.asarray(each)) for each in stored):
         # Long integers, such as timestamps, lose nothing before they cancel.
         first, second = map(_exactly, stored)
         return (first + second if name == "+" else first - second).hi
+    if name in COMPARISONS:
+        stored = _comparable(*map(np.asarray, stored))
     operands = list(map(_floats, stored))
     if name == "**" and not operands[1].ndim and operands[1] == 2:
         return np.square(operands[0])
@@ -125,7 +147,7 @@ def _applied(name: str, stored: list[Any]) -> Floats:
 
 def _run(program: Program, batch: Batch, codes: dict[Any, int], rows: slice) -> Array:
     stack: list[Any] = []
-    for step in program:
+    for place, step in enumerate(program):
         kind, value = step
         start = len(stack) - _count_operands(step)
         operands = stack[start:]
@@ -134,7 +156,8 @@ def _run(program: Program, batch: Batch, codes: dict[Any, int], rows: slice) -> 
         elif kind == EQUALS:
             result = batch.levels[value[0],].codes[rows] == codes[value]
         elif kind == APPLY:
-            result = _applied(value, operands)
+            exact = _between_instants(program[max(place - 2, 0) : place + 1], batch, rows)
+            result = _applied(value, operands) if exact is None else exact
         elif kind == PIECES:
             result = batch.backend.piecewise(
                 np.ascontiguousarray(_floats(operands[0])), np.array(value)

@@ -19,7 +19,7 @@ from fastreg._formula.arithmetic import (
     column_program,
 )
 from fastreg._formula.bases import Transform
-from fastreg._formula.hints import unknown_function
+from fastreg._formula.hints import stata_prefix, unknown_function
 from fastreg._formula.literals import TRUTHS, read_keywords, read_level
 from fastreg._formula.tokens import MAX_LENGTH, NAME, NUMERAL, QUOTED, TEXT, Token, Tokens
 from fastreg._formula.variables import AS_IT_IS, AS_KEY, AS_NUMBER, Variable
@@ -71,7 +71,7 @@ class ExpressionParser:
         try:
             variable = self.resolve(token.text, use)
         except ValueError as error:
-            raise self.tokens.error(str(error), token) from None
+            raise self.tokens.error(f"{error}{stata_prefix(token.text)}", token) from None
         self.names.add(variable.name)
         return variable
 
@@ -116,13 +116,15 @@ class ExpressionParser:
         ahead = int(tokens.sees("-"))
         token = tokens.peek(ahead)
         is_truth = token.kind == NAME and token.text in TRUTHS and len(token.text) > 1
+        is_infinite = token.kind == NAME and token.text in ("inf", "Inf")
         goes_on = tokens.sees("+", "-", "*", "/", "^", "**", ahead=ahead + 1)
-        if not mark or goes_on or not (token.kind in (NUMERAL, TEXT) or is_truth):
+        if not mark or goes_on or not (token.kind in (NUMERAL, TEXT) or is_truth or is_infinite):
             tokens.at = start
             return None
         level = read_level(tokens)
         column = self.resolved(name, AS_IT_IS)
-        is_long = token.text.isdigit() and float(token.text) >= _EXACT
+        # Infinity can only be a level, since a column of numbers may not hold it.
+        is_long = is_infinite or (token.text.isdigit() and float(token.text) >= _EXACT)
         if column.kind == DATE:
             value = self._days(level, token)
         elif column.kind != CATEGORY and token.kind != TEXT and not is_long:

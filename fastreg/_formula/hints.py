@@ -1,5 +1,7 @@
 """Other tools' functions that are not offered, each with the nearest way to do its job."""
 
+import re
+
 from fastreg._formula.arithmetic import FUNCTIONS
 
 STEPWISE = ("sw", "sw0", "csw", "csw0")
@@ -39,3 +41,16 @@ def unknown_contrast(name: str) -> str:
         f"the contrast {name!r} is not offered; C(g, ref=level) compares each level with one, and "
         "summary().estimate gives any other contrast of those"
     )
+
+
+def stata_prefix(name: str) -> str:
+    """Return what to write for a name such as L.x or i.g, which is no column."""
+    found = re.fullmatch(r"([LFDlfdic])([0-9]*)\.(.+)", name)
+    if not found:
+        return ""
+    kind, order, column = found[1].lower(), found[2] or "1", found[3]
+    if kind in "lfd":
+        return f". For Stata's {name}, write {kind}({column}, {order}), and give time= and unit="
+    if kind == "c":
+        return f". For Stata's {name}, write {column}"
+    return f". For {name}, write C({column}); inside i(), write i(t):C({column})"

@@ -16,6 +16,9 @@ _CLOSING = {"(": ")", "[": "]"}
 def read_level(tokens: Tokens) -> str:
     sign = tokens.accept("-")
     token = tokens.peek()
+    if token.kind == NAME and token.text in ("inf", "Inf"):
+        tokens.take()
+        return f"{sign}inf"
     if token.kind not in ((NUMERAL,) if sign else (NUMERAL, TEXT, NAME, QUOTED)):
         raise tokens.unexpected("a level")
     tokens.take()

@@ -13,7 +13,7 @@ from fastreg._formula.factors import CATEGORIES, FactorParser
 from fastreg._formula.formula import Formula, Slopes
 from fastreg._formula.hints import STEPWISE, unknown_function
 from fastreg._formula.literals import Written, read_level
-from fastreg._formula.terms import Factor, Term, identity
+from fastreg._formula.terms import VALUES, Factor, Term, identity, term_name
 from fastreg._formula.tokens import END, NUMERAL, Token, Tokens
 from fastreg._formula.variables import AS_CATEGORY, AS_IT_IS, AS_KEY, AS_NUMBER, Variable
 from fastreg._inputs.columns import CATEGORY
@@ -27,6 +27,11 @@ MAX_SLOPES = 32
 
 Terms = dict[frozenset[Any], Term]
 _INTERCEPT: frozenset[Any] = frozenset()
+
+
+def _is_made_from(factor: Factor, part: Factor) -> bool:
+    steps, size = factor.program, len(part.program)
+    return any(steps[start : start + size] == part.program for start in range(len(steps)))
 
 
 class _Parser:
@@ -96,6 +101,14 @@ class _Parser:
                 raise self.tokens.error(
                     f"{name!r} is endogenous, so it must stand only before this part's '~'", start
                 )
+        for term in [*found.terms, *found.instruments]:
+            for own in found.endogenous:
+                if all(any(_is_made_from(f, part) for f in term) for part in own):
+                    raise self.tokens.error(
+                        f"{term_name(term)!r} is made from the endogenous {term_name(own)!r}, so "
+                        "it is endogenous too; put it before this part's '~', with an instrument",
+                        start,
+                    )
 
     def instruments_follow(self) -> bool:
         tokens = self.tokens
@@ -191,10 +204,18 @@ class _Parser:
             for key, term in part.items():
                 if adds:
                     terms.setdefault(key, term)
-                else:
-                    terms.pop(key, None)
+                elif terms.pop(key, None) is None and term and not self.has_dot:
+                    raise tokens.error(
+                        f"{term_name(term)!r} is not among the terms, so it cannot be taken away; "
+                        "a range of columns is written out with +, and arithmetic goes inside I(…)",
+                        token,
+                    )
             self.spend(len(part), len(terms) - 1, token)
             sign = tokens.accept("+", "-")
+        if tokens.sees("["):
+            raise tokens.error(
+                "an effect's slopes go after '|', as in y ~ 1 | id[x]", tokens.peek()
+            )
         if tokens.sees(*COMPARISONS):
             raise tokens.error("a comparison goes inside I(…), as in I(x > 0)", tokens.peek())
         return terms
@@ -208,6 +229,14 @@ class _Parser:
 
     def crossed(self, left: Terms, right: Terms, token: Token) -> Terms:
         self.spend(len(left) * len(right), 0, token)
+        if len(left) == len(right) == 1 and token.text != "/":
+            (first,), (second,) = left.values(), right.values()
+            twice = [f for f in first if f.coding == VALUES and identity([f]) <= identity(second)]
+            if twice and self.expressions.has_kinds:
+                name = twice[0].family or twice[0].label
+                raise self.tokens.error(
+                    f"{name!r} times itself is no term; write I({name}^2)", token
+                )
         terms: Terms = {}
         for key, first in left.items():
             for other, second in right.items():

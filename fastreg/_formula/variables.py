@@ -7,7 +7,7 @@ from fastreg._base.text import list_names
 from fastreg._inputs.columns import CATEGORY, DATE, FLAG, NUMBER
 from fastreg._levels.lookalikes import EXACT
 from fastreg._levels.saved_values import array_state, restore_array, restore_match
-from fastreg._levels.values import Values, objects
+from fastreg._levels.values import Declared, Values, objects
 from fastreg._storage.state import State, listed, typed
 
 # What a column must be read as, if a formula or an option settles that.
@@ -31,7 +31,9 @@ class Variable(NamedTuple):
 
 def named(values: Values) -> Values:
     """Return the values with their names settled, so that no choice among them can change one."""
-    return Values(values.array, objects(values.names()), match=values.match)
+    return Values(
+        values.array, objects(values.names()), declared=values.declared, match=values.match
+    )
 
 
 def no_such_column(source: str, name: Any, names: list[str]) -> ValueError:
@@ -47,6 +49,8 @@ def variable_state(variable: Variable) -> State:
         state["levels"] = variable.levels.spelled()
         if not (variable.levels.is_text and variable.levels.array.tolist() == state["levels"]):
             state["values"] = array_state(variable.levels.array)
+        if variable.levels.declared and variable.levels.declared.is_ordered:
+            state["ordered"] = True
         if variable.levels.match not in (None, EXACT):
             state["match"] = variable.levels.match
     return state
@@ -66,5 +70,10 @@ def restore_variable(state: State) -> Variable:
         raise ValueError(f"the levels of its column {name!r} are damaged")
     if len(names) and state["kind"] != CATEGORY:
         raise ValueError(f"its column {name!r} is damaged: it has levels, but is no category")
-    levels = Values(array, names, match=restore_match(state))
+    levels = Values(
+        array,
+        names,
+        declared=Declared(array, True) if state.get("ordered") else None,
+        match=restore_match(state),
+    )
     return Variable(name, state["kind"], levels if len(names) else None)

@@ -20,7 +20,7 @@ from fastreg._inputs.labels import decode_labels
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
 from fastreg._levels.chronology import order_in_time
-from fastreg._levels.levels import crossed, recoded
+from fastreg._levels.levels import Levels, crossed, recoded
 from fastreg._levels.lookup import UNSEEN, Lookup
 from fastreg._levels.saved_values import array_state, details_state
 from fastreg._levels.values import Values
@@ -62,6 +62,7 @@ class Fits(Stored):
     # For windows: the rows in order, and where each group starts. They are None if they are plain.
     _order: Array | None = None
     _starts: Array | None = None
+    _ties: Array | None = None  # In that order, the last row of each run of one time.
 
     def __init__(self) -> None:
         raise TypeError("Fits come from fastreg.fit_groups, fastreg.fit_rolling or fastreg.load")
@@ -199,13 +200,17 @@ class Fits(Stored):
         names = [*self._key_names, *names]
         if len(set(names)) < len(names):
             raise ValueError(f"polars needs distinct names, and these are {list_names(names)}")
-        return pl.DataFrame(dict(zip(names, [*keys, *columns], strict=True)))
+        values = [pl.Series(column, nan_to_null=True) for column in columns]
+        return pl.DataFrame(dict(zip(names, [*keys, *values], strict=True)))
 
     def _earlier_windows(self, lag: int) -> Array:
-        """Return the row that is so far before each in its own group, or −1."""
+        """Return the row that is so many rows or times before each in its own group, or −1."""
         if lag and self._starts is None:
             raise ValueError("these fits were saved without their rows' order; fit them again")
         places = np.arange(len(self)) - min(lag, len(self))
+        if self._ties is not None:
+            runs = np.searchsorted(self._ties, np.arange(len(self))) - min(lag, len(self))
+            places = np.where(runs < 0, -1, self._ties[runs.clip(0)])
         if self._starts is not None:
             places[places < np.repeat(self._starts[:-1], np.diff(self._starts))] = -1
         if self._order is not None:
@@ -297,10 +302,10 @@ class Fits(Stored):
         predicted[:, ~is_known] = np.nan
         return predicted
 
-    def average(self, lags: int = 0, *, level: float = 0.95) -> Summary:
+    def average(self, lags: int = 0, *, level: float = 0.95, step: Any = None) -> Summary:
         """Return the mean θ over the groups in the order of their keys, as Fama and MacBeth do.
 
-        A group that lacks a coefficient is left out, with a warning.
+        Each term is averaged over the groups that determine it, with a warning if some do not.
 
         Parameters
         ----------
@@ -308,6 +313,8 @@ class Fits(Stored):
             For Newey-West's errors.
         level : float, default 0.95
             The coverage of the intervals.
+        step : number, timedelta or {"month", "quarter", "year", "distinct"}, optional
+            One step in time. By default the times show it.
 
         Returns
         -------
@@ -320,17 +327,22 @@ class Fits(Stored):
         >>> float(fastreg.fit_groups(x, y, g).average().coef[1].round(6))
         1.75
         """
-        from fastreg._groups.averages import summarise_average
+        from fastreg._groups.averages import Series, summarise_average
+        from fastreg._levels.calendars import calendar_of, checked_step, places_in_time
 
         if self._keys is None:
             raise ValueError("average is for the fits of fit_groups; windows overlap")
         lags = options.integer("lags", lags, 0)
         level = options.number("level", level, most=1, strict=True)
-        order = order_in_time(self._keys, "groups") if lags else slice(None)
+        places, period = np.arange(len(self)), 1
+        if lags:
+            order_in_time(self._keys, "groups")  # It refuses keys that are no times.
+            calendar = calendar_of(Levels.one_row_each(self._keys), None, checked_step(step))
+            places, period = places_in_time(calendar, self._keys, select_backend())
+        order = np.argsort(places, kind="stable")
         r2 = None if self._errors is None else self.r2[order]
-        return summarise_average(
-            self.theta_[order], self.names, self._has_intercept, self.n_obs[order], r2, lags, level
-        )
+        series = Series(self.theta_[order], places[order], period, self.n_obs[order], r2)
+        return summarise_average(series, self.names, self._has_intercept, lags, level)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fits as JSON, without any pandas index. `load` opens it.
@@ -371,6 +383,7 @@ class Fits(Stored):
             df=self._df,
             order=self._order,
             starts=self._starts,
+            ties=self._ties,
         )
 
     def __setstate__(self, state: State) -> None:

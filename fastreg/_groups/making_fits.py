@@ -23,11 +23,14 @@ def _warn_of(fits: Fits, is_flagged: Array, outcome: str, category: type[Warning
     warn(f"{len(places):,} of {len(fits):,} fits {outcome}; the first {first}", category)
 
 
-def windows_of(fits: Fits, index: Any, order: Array | None, starts: Array) -> Fits:
+def windows_of(
+    fits: Fits, index: Any, order: Array | None, starts: Array, ties: Array | None
+) -> Fits:
     """Return the fits of windows, with the order of their rows."""
     fits._index = index
     fits._order = None if order is None else order.astype(np.int64, copy=False)
     fits._starts = starts
+    fits._ties = ties
     return fits
 
 

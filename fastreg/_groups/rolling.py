@@ -87,9 +87,14 @@ def _ticks(window: Any, dtype: np.dtype[Any] | None) -> int:
 
 
 def _windows(
-    rows: Rows, window: Any, groups: Levels | None, time: Any, decay: float, backend: Backend
+    rows: Rows,
+    window: Any,
+    groups: Levels | None,
+    times: Array | None,
+    dtype: np.dtype[Any] | None,
+    decay: float,
+    backend: Backend,
 ) -> Windows:
-    times, dtype = (None, None) if time is None else _times(time, rows, backend)
     is_duration = isinstance(window, timedelta | np.timedelta64)
     if is_duration:
         width = _ticks(window, dtype)
@@ -118,6 +123,25 @@ def _windows(
         decay,
         starts,
     )
+
+
+def _share_among_ties(results: GroupResults, times: Array, windows: Windows) -> Array | None:
+    """Give the rows of one time the window of their last, and return where those last rows are."""
+    assert windows.starts is not None
+    order = windows.order
+    ordered = times if order is None else times[order]
+    is_last = np.append(ordered[1:] != ordered[:-1], True)
+    is_last[windows.starts[1:] - 1] = True
+    if is_last.all():
+        return None
+    lasts = np.flatnonzero(is_last)
+    sources = np.repeat(lasts, np.diff(lasts, prepend=-1))
+    if order is not None:
+        sources[order] = order[sources]
+    for values in results:
+        if values is not None:
+            values[:] = values[sources]
+    return lasts
 
 
 def _least_rows(min_rows: Any, window: Any, coefficients: int) -> int:
@@ -221,13 +245,15 @@ def fit_rolling(
     strays = None if levels is None else levels.missing()
     if levels is not None and strays is not None:  # They get a group, whose fits are then blanked.
         levels = Levels.numbered(np.where(strays, levels.size, levels.codes), levels.size + 1)
-    windows = _windows(rows, window, levels, time, decay, reader)
+    times, dtype = (None, None) if time is None else _times(time, rows, reader)
+    windows = _windows(rows, window, levels, times, dtype, decay, reader)
     alpha = checked_alpha(alpha, statistics)
     least = _least_rows(min_rows, window, 1 if alpha else rows.features + intercept)
     results = GroupResults.blank(rows.count, rows.features, statistics, has_far_features(block))
     run = partial(reader.fit_windows, block, windows, out=results)
     settings = with_penalty(group_options(block, intercept, drops, least), alpha)
     run_in_range(rows, block, settings, results, run)
+    ties = None if times is None else _share_among_ties(results, times, windows)
     if strays is not None:
         for values in results:
             if values is not None:
@@ -237,4 +263,4 @@ def fit_rolling(
     indexes = [each.pandas_index for each in rows.arguments if each.pandas_index is not None]
     fits = fits_of(results, Schema.of(rows), intercept, None, [], WINDOWS)
     assert windows.starts is not None
-    return windows_of(fits, indexes[0] if indexes else None, windows.order, windows.starts)
+    return windows_of(fits, indexes[0] if indexes else None, windows.order, windows.starts, ties)

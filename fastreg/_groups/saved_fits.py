@@ -31,7 +31,7 @@ def _restore_layout(fits: SimpleNamespace, state: State) -> None:
     fits._kind = state["of"]
     kinds = (WINDOWS,) if fits._keys is None else (GROUPS, TARGETS, CANDIDATES)
     options.choice("its kind of fit", fits._kind, kinds)
-    fits._df = None if state["df"] is None else shaped("df", state["df"], (count,), finite=False)
+    fits._df = None if fits._errors is None else shaped("df", state["df"], (count,), finite=False)
     if state["order"] is not None:
         fits._order = shaped("order", state["order"], (count,), np.int64)
         if not np.array_equal(np.sort(fits._order), np.arange(count)):
@@ -39,6 +39,10 @@ def _restore_layout(fits: SimpleNamespace, state: State) -> None:
     if state["starts"] is not None:
         fits._starts = shaped("starts", state["starts"], (len(state["starts"]),), np.int64)
         if fits._starts[0] or fits._starts[-1] != count or (np.diff(fits._starts) < 0).any():
+            raise ValueError("the order of its rows is damaged")
+    if state["ties"] is not None:
+        fits._ties = shaped("ties", state["ties"], (len(state["ties"]),), np.int64)
+        if fits._ties[-1] != count - 1 or (np.diff(fits._ties, prepend=-1) <= 0).any():
             raise ValueError("the order of its rows is damaged")
 
 

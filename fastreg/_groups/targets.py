@@ -36,6 +36,7 @@ from fastreg._inference.bread import Bread
 from fastreg._inference.covariance import Heteroscedastic
 from fastreg._inference.error_choice import ErrorChoice, choose_errors
 from fastreg._inference.system import System
+from fastreg._inference.unreplicated import lost_directions, owners_of
 from fastreg._inputs.argument import Argument, Compressed
 from fastreg._inputs.arrays import from_array
 from fastreg._inputs.checks import check_alignment, to_argument, to_features, to_weights
@@ -75,10 +76,11 @@ def _gaps(basis: Basis) -> Floats:
     return 1 - np.einsum("ij,ij->i", basis.q, basis.q)
 
 
-def _borne_by_full_rows(basis: Basis) -> Array:
-    """Return whether each coefficient moves with a row whose residual is always zero."""
-    influence = basis.q[_gaps(basis) <= FULL_GAP] @ basis.to_theta.T
-    return (influence**2).sum(axis=0) > FULL_GAP * (basis.to_theta**2).sum(axis=1)
+def _is_unreplicated(basis: Basis, clusters: Levels | None) -> Array:
+    """Return whether each coefficient rests on one row or cluster, whose residuals show nothing."""
+    codes = np.arange(len(basis.q)) if clusters is None else clusters.codes
+    owners = owners_of(basis.to_theta, lost_directions(basis.q, codes))
+    return np.array(list(map(bool, owners)) or [False] * len(basis.to_theta))
 
 
 def _project_targets(
@@ -155,13 +157,13 @@ def _results(
     if cov != "classical":
         classical = variances
         variances, df = _robust_variances(found, cov, clusters, df)
-        is_borne = _borne_by_full_rows(design.basis)
+        is_borne = _is_unreplicated(design.basis, clusters)
         is_sure &= (variances >= LEAST_VARIANCE * classical)[:, ~is_borne].all(axis=1) & (df > 0)
         is_sure &= facts.leverage < MOST_LEVERAGE
         if cov in ("HC2", "HC3"):
             gaps = _gaps(design.basis)
             is_sure &= not ((gaps > FULL_GAP) & (gaps < 1 - MOST_LEVERAGE)).any()
-            variances[:, is_borne] = np.nan
+        variances[:, is_borne] = np.nan
     total = facts.squares
     if bread.spans_constant:
         total = centred_squares(facts)
@@ -207,8 +209,9 @@ def _single_errors(
         return np.full(rows.features + 1, np.nan), 0
     rows = Rows(*rows.select(kept).copy().arguments, labels=labels)
     bread = Bread(sum_rows(rows, backend, Need.PRECISE), intercept, backend)
-    errors = System(bread, Schema.of(rows), 0, ErrorChoice(cov, None, labels), rows).errors
-    return errors.std_error, errors.df
+    system = System(bread, Schema.of(rows), 0, ErrorChoice(cov, None, labels), rows)
+    is_lone = np.array(list(map(bool, system.owners)) or False)
+    return np.where(is_lone, np.nan, system.errors.std_error), system.errors.df
 
 
 def _mend_errors(
@@ -258,7 +261,7 @@ def fit_targets(
     sample_weight: Any = None,
     fit_intercept: bool = True,
     missing: str = "raise",
-    cov: str = "classical",
+    cov: str | None = None,
     cluster: Any = None,
     progress: bool = False,
     n_jobs: int | None = None,
@@ -311,9 +314,9 @@ def fit_targets(
     if not given.targets:
         raise ValueError("Y has no columns")
     intercept, drops, _ = checked_settings(fit_intercept, missing, True, given.features)
-    options.choice("cov", cov, ("classical", "HC0", "HC1", "HC2", "HC3", "cluster"))
     clustering = [] if cluster is None else [cluster]
-    cov = choose_errors(None if cov == "classical" else cov, clustering, None, None, None).cov
+    cov = choose_errors(cov, clustering, None, None, None).cov
+    options.choice("cov", cov, ("classical", "HC0", "HC1", "HC2", "HC3", "cluster"))
     reader = given.backend(backend, n_jobs)
 
     rows = Rows(features, from_array("Y", np.zeros(count, np.int8)), weights)

@@ -172,6 +172,16 @@ class Bread:
         allowed = rounding[:, self.dependent] + rounding[:, self.basis] @ abs(self.relations).T
         return np.all(abs(breach) <= allowed + 4 * np.outer(leverage**0.5, self.slack), axis=1)
 
+    def null_directions(self, target: int) -> Floats:
+        """Return changes of θ that change no fitted value, in the caller's units."""
+        n = self.sums.features
+        null = np.zeros((len(self.dependent), n + 1))
+        null[range(len(null)), 1 + self.dependent] = 1
+        null[:, 1 + self.basis] = -self.relations
+        null[:, 0] = -null[:, 1:] @ self.mean.hi[:n]
+        null[:, ~np.isnan(self.unit_variances())] = 0
+        return self.sums.units.like_theta_out(null, target)
+
     def unit_variances(self) -> Floats:
         """Return the variances of θ for a residual variance of 1, with NaN if inestimable."""
         n = self.sums.features

@@ -31,7 +31,7 @@ from fastreg._inputs.coded_matrix import coded_part
 from fastreg._inputs.labels import weighted_rows_and_labels
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.source import Source
-from fastreg._levels.chronology import order_in_time
+from fastreg._levels.calendars import Calendar, calendar_of, places_in_time
 from fastreg._levels.levels import Levels
 from fastreg._levels.levels import combinations as combinations_of
 from fastreg._levels.tally import settled
@@ -160,10 +160,12 @@ class Clustered:
         scored = found[0].scored
         matrix = Twofold.zeros(len(model.regressors), len(model.regressors))
         counts = []
+        singles = []
         for way, (products, count, _) in zip(_ways(len(found).bit_length()), found, strict=True):
             matrix = matrix + products if len(way) % 2 else matrix - products
             if len(way) == 1:
                 counts.append(count)
+                singles.append(products)
         if (groups := min(counts)) < 2:
             which = f" of {self.names[counts.index(groups)]!r}" if self.names else ""
             raise ValueError(f"every row is in one cluster{which}; errors need at least two")
@@ -180,6 +182,11 @@ class Clustered:
             n_clusters=counts,
             is_of_totals=True,
             factor=factor,
+            ways=tuple(
+                products * small_sample_factor(count, scored.n_rows, df_residual + self.nested)
+                for products, count in zip(singles, counts, strict=True)
+                if len(counts) > 1
+            ),
         )
 
 
@@ -262,6 +269,10 @@ def default_lags(periods: int) -> int:
     return int(np.sqrt(np.sqrt(periods)))
 
 
+# The meat, the counts of periods and of lags, the rows' totals, and the step in words.
+_Read = tuple[Twofold, int, int, Scored, str]
+
+
 class Lagged:
     """Newey-West pairs the rows of a unit; Driscoll-Kraay first totals each period.
 
@@ -270,16 +281,19 @@ class Lagged:
 
     power = 0
 
-    def __init__(self, cov: str, lags: int | None, has_time: bool, n_rows: int) -> None:
+    def __init__(
+        self, cov: str, lags: int | None, has_time: bool, n_rows: int, step: Calendar | None
+    ) -> None:
         self.cov = cov
         self.lags = lags
         self.has_time = has_time
         self.n_rows = n_rows
+        self.step = step
 
     def meat(self, fitted: FittedRows, model: ScoreModel, units: Units, df_residual: int) -> Meat:
         scoring = Scoring(model, units, fitted.schema, fitted.backend)
         read = self._by_period if self.has_time else self._by_row
-        matrix, periods, lags, scored = read(fitted, scoring)
+        matrix, periods, lags, scored, step = read(fitted, scoring)
         if periods < 2:
             raise ValueError(f"every row is in one period, and cov={self.cov!r} needs at least two")
         factor = small_sample_factor(periods, scored.n_rows, df_residual)
@@ -292,34 +306,46 @@ class Lagged:
             detail=f"{lags:,} {'lag' if lags == 1 else 'lags'}, {periods:,} periods",
             is_of_totals=self.cov == "DK",
             factor=factor,
+            step=step,
         )
 
-    def _by_row(self, fitted: FittedRows, scoring: Scoring) -> tuple[Twofold, int, int, Scored]:
+    def _by_row(self, fitted: FittedRows, scoring: Scoring) -> _Read:
         lags = default_lags(self.n_rows) if self.lags is None else self.lags
         merge = partial(_join_series, lags, scoring.backend)
         series = fitted.source.reduce(partial(_series_part, lags, scoring), merge)
         scored = Scored([], series.n_rows, series.rss) if series else _NOTHING
         _require_rows(scored)
         assert series is not None
-        return series.matrix, series.n_rows, lags, scored
+        return series.matrix, series.n_rows, lags, scored, ""
 
-    def _by_period(self, fitted: FittedRows, scoring: Scoring) -> tuple[Twofold, int, int, Scored]:
+    def _by_period(self, fitted: FittedRows, scoring: Scoring) -> _Read:
         backend = scoring.backend
         scored = fitted.source.reduce(partial(_period_part, scoring), partial(add_scored, backend))
         _require_rows(scored)
         (*units, times), sums = settled(scored.tallies[0], backend)
-        if self.cov == "HAC" and len(sums) < scored.n_rows:
-            repeated = "a unit has two rows at one time" if units else "two rows have one time"
-            remedy = "use cov='DK'" if units else "give unit, or use cov='DK'"
-            raise ValueError(f"{repeated}, so cov='HAC' cannot order them; {remedy}")
-        lags = default_lags(times.size) if self.lags is None else self.lags
-        places = times.codes.astype(np.int64)
-        if lags:
-            places = np.argsort(order_in_time(times.columns, "time"))[times.codes]
-        if units:  # They are set so far apart that no window holds two.
-            places += units[0].codes * np.int64(times.size + lags + 1)
+        unit = units[0] if units else None
+        calendar = None
+        own = np.arange(times.size)
+        if self.lags != 0 or self.step:  # With no lags, the periods need no order.
+            calendar = calendar_of(times, unit, self.step)
+            own, period = places_in_time(calendar, times.columns, backend)
+            own //= period  # Fiscal years that end in different months are one period.
+        n_periods = len(np.unique(own))
+        lags = default_lags(n_periods) if self.lags is None else self.lags
+        places = own[times.codes]
+        if unit:  # They are set so far apart that no window holds two.
+            if (stride := int(own.max()) + lags + 2) * unit.size >= 2**62:
+                raise ValueError(
+                    "the lags reach too far for so fine a time; round it, or give step"
+                )
+            places += unit.codes * np.int64(stride)
         if (places[1:] < places[:-1]).any():
             order = np.argsort(places)
             places = places[order]
             sums = sums[order]
-        return bartlett_products(sums, places, lags, backend), times.size, lags, scored
+        if self.cov == "HAC" and (len(sums) < scored.n_rows or not np.diff(places).all()):
+            repeated = "a unit has two rows at one time" if units else "two rows have one time"
+            remedy = "use cov='DK'" if units else "give unit, or use cov='DK'"
+            raise ValueError(f"{repeated}, so cov='HAC' cannot order them; {remedy}")
+        products = bartlett_products(sums, places, lags, backend)
+        return products, n_periods, lags, scored, str(calendar or "")

@@ -58,6 +58,9 @@ class Meat(NamedTuple):
     # The totals of G clusters or periods span only G − 1 directions.
     is_of_totals: bool = False
     factor: float = 1.0  # for small samples
+    # With several ways of clustering: each one's own meat, as if it were the only one.
+    ways: tuple[Twofold, ...] = ()
+    step: str = ""  # in time
 
 
 class Covariance(Protocol):

@@ -14,7 +14,7 @@ from fastreg._backends.lazy_columns import LevelTable
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
 from fastreg._base.twofold import EPSILON
-from fastreg._base.types import Floats
+from fastreg._base.types import Array, Floats
 from fastreg._effects.effect_values import sum_of_tables
 from fastreg._effects.within import Within
 from fastreg._inference.bread import Bread
@@ -24,6 +24,9 @@ from fastreg._storage.state import State, shaped
 
 # As a share of the terms of a relation: a breach no larger than this is rounding.
 BREACH_TOLERANCE = 1e-8
+
+# The same for a relation among effects, which iterating finds to fewer digits.
+EFFECTS_TOLERANCE = 1e-4
 
 
 class Relation(NamedTuple):
@@ -38,8 +41,8 @@ class Relation(NamedTuple):
     tolerance: float
     tables: Sequence[Floats] = ()  # For each part of the effects, the value of each level.
 
-    def count_breaches(self, rows: Rows, parts: list[LevelTable], backend: Backend) -> int:
-        """Count the rows that break a relation. `parts` have their levels and factors."""
+    def breaches(self, rows: Rows, parts: list[LevelTable], backend: Backend) -> Array:
+        """Return the rows that break a relation. `parts` have their levels and factors."""
         predictor = Predictor(np.append(0, self.direction)[None], np.append(self.centre, 0))
         breach = predictions(rows, predictor, backend)[:, 0]
         if parts:
@@ -47,11 +50,11 @@ class Relation(NamedTuple):
             breach -= sum_of_tables(part._replace(values=table) for part, table in pairs)
         doubtful = np.flatnonzero(abs(breach) > self.tolerance)
         if not len(doubtful):
-            return 0
+            return doubtful
         allowed = np.concatenate(
             [abs(values) @ self.rounding for _, values in rows.select(doubtful).matrices()]
         )
-        return int(np.count_nonzero(abs(breach[doubtful]) > self.tolerance + allowed))
+        return doubtful[abs(breach[doubtful]) > self.tolerance + allowed]
 
     def state(self) -> State:
         return self._asdict()
@@ -97,3 +100,13 @@ def relation_of(bread: Bread, given: Sums, within: Within | None = None) -> Rela
     rounding = 4 * np.maximum(given.epsilon[:n], EPSILON) * abs(direction)
     tolerance = BREACH_TOLERANCE * abs(direction) @ sizes + rounding @ abs(mean)
     return Relation(direction, centre, rounding, float(tolerance), tables)
+
+
+def with_null_effects(relation: Relation | None, features: int, null: list[Floats]) -> Relation:
+    """Add values of the effects, of about 1 in size, that change no fitted value."""
+    if relation is None:
+        zeros = np.zeros(features)
+        return Relation(zeros, zeros, zeros, EFFECTS_TOLERANCE, null)
+    scale = relation.tolerance / EFFECTS_TOLERANCE
+    tables = [table + scale * own for table, own in zip(relation.tables, null, strict=True)]
+    return relation._replace(tolerance=2 * relation.tolerance, tables=tables)

@@ -11,11 +11,10 @@ from fastreg._base.types import Array, Floats
 from fastreg._inference.bread import Bread
 from fastreg._inference.cluster_sums import NO_INFORMATION, ClusterSums
 from fastreg._inference.sandwich import Errors, errors_of, overall_f
+from fastreg._inference.unreplicated import NO_BEARING
 
 # With its Gram matrix's trace under this, leaving a cluster out is a well-conditioned solve.
 SAFE_LEVERAGE = 0.5
-# A coefficient that moves by more than this along a lost direction is not determined.
-NO_BEARING = 1e-6
 # Bootstrap statistics that agree to this share are ties.
 TIE = 1e-9
 MAX_DRAWS = 10**8

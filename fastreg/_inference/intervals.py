@@ -57,5 +57,5 @@ def interval_margins(
     return np.outer(reach, spread * critical_t(bread.df_residual, level))
 
 
-def critical_t(df: int, level: float) -> float:
-    return float(-special.stdtrit(df, (1 - level) / 2))
+def critical_t(df: Any, level: float) -> Any:
+    return -special.stdtrit(df, (1 - level) / 2)

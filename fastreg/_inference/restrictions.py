@@ -1,6 +1,8 @@
 """Linear restrictions on coefficients, such as "a = 0, b = 2*c", as a matrix."""
 
 import re
+from collections.abc import Sequence
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -12,11 +14,22 @@ _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
 
 MAX_BRACKETS = 200
+MAX_REORDERED = 5
 
 
-def _tokens(text: str, names: list[str]) -> list[str | float | int]:
-    """Return operators, numbers, and the places of terms. A name may itself hold = or *."""
-    places = {name: place for place, name in enumerate(names)}
+def _tokens(text: str, names: list[str], baselines: Sequence[str]) -> list[str | float | int]:
+    """Return operators, numbers, and the places of terms. A name may itself hold = or *.
+
+    A product's factors may come in any order, and a baseline level is zero.
+    """
+    own: dict[str, Any] = dict.fromkeys(baselines, 0.0)
+    own |= {name: place for place, name in enumerate(names)}
+    places: dict[str, Any] = {}
+    for name, place in own.items():
+        factors = name.split(":")
+        if 1 < len(factors) <= MAX_REORDERED and all(factor in text for factor in factors):
+            places |= dict.fromkeys(map(":".join, permutations(factors)), place)
+    places |= own
     places = {printable(name): place for name, place in places.items()} | places
     longest_first = sorted(
         (name for name in places if name and name in text), key=len, reverse=True
@@ -95,15 +108,17 @@ class _Combination:
         return row
 
 
-def parse_combination(text: str, names: list[str]) -> Floats:
+def parse_combination(text: str, names: list[str], baselines: Sequence[str] = ()) -> Floats:
     """Return the factor of each term, and then the constant."""
-    return _Combination(_tokens(text, names), len(names), text).whole()
+    return _Combination(_tokens(text, names, baselines), len(names), text).whole()
 
 
-def parse_restrictions(text: str, names: list[str]) -> tuple[Floats, Floats]:
+def parse_restrictions(
+    text: str, names: list[str], baselines: Sequence[str] = ()
+) -> tuple[Floats, Floats]:
     """Return R and q, of Rθ = q."""
     rows: list[Floats] = []
-    for equation in _split(_tokens(text, names), ","):
+    for equation in _split(_tokens(text, names, baselines), ","):
         parts = _split(equation, "=")
         if not all(part and part[-1] not in ("+", "-", "*", "/") for part in parts):
             raise ValueError(f"{text!r} has an equation that is not finished")

@@ -42,6 +42,11 @@ class Errors(NamedTuple):
     n_clusters: list[int] | None = None
     is_clipped: bool = False
     factored: Correlation | None = None  # It is kept only if `correlation` would lose digits.
+    spread: Floats | None = None  # The errors of one of the equally good fits, if there are many.
+    # For each way of clustering: its meat in white coordinates, and its count of clusters.
+    meats: tuple[tuple[Floats, int], ...] = ()
+    one_way: tuple[int, ...] = ()  # These coefficients have the larger of their one-way errors.
+    step: str = ""  # in time
 
 
 def _factored(bread: Bread, to_theta: Floats, white: Floats, roots: Floats) -> Correlation | None:
@@ -65,22 +70,58 @@ def errors_of(
     df: int,
 ) -> Errors:
     """Return the errors for vcov = to_theta · white · to_thetaᵀ, with NaN for those not `known`."""
-    is_known = known & ~np.isnan(bread.unit_variances())
-    roots = np.where(is_known, np.sqrt(vcov.diagonal().clip(0)), np.nan)
+    is_unique = ~np.isnan(bread.unit_variances())
+    known = known | (~is_unique & np.any(known))
+    roots = np.where(known, np.sqrt(vcov.diagonal().clip(0)), np.nan)
     correlation = np.where(np.outer(roots, roots) == 0, 0, vcov / roots / roots[:, None])
-    std_error = bread.sums.units.like_theta_out(roots, target)
-    return Errors(std_error, correlation, f, df, factored=_factored(bread, to_theta, white, roots))
+    spread = bread.sums.units.like_theta_out(roots, target)
+    factored = _factored(bread, to_theta, white, roots)
+    std_error = np.where(is_unique, spread, np.nan)
+    return Errors(std_error, correlation, f, df, factored=factored, spread=spread)
 
 
-def _described(errors: Errors, meat: Meat, bread: Bread, is_clipped: bool) -> Errors:
-    slopes = len(bread.basis) + bread.fit_intercept - bread.spans_constant
+def _with_one_way_errors(errors: Errors, bread: Bread, target: int, white: Floats) -> Errors:
+    """Where several ways give a negative variance, take the largest that any one of them gives."""
+    to_theta = bread.to_theta(False).hi
+    both, *singles = (
+        ((to_theta @ meat) * to_theta).sum(axis=1)
+        for meat in [white, *(m for m, _ in errors.meats)]
+    )
+    is_negative = (both < 0) & ~np.isnan(errors.std_error)
+    if not is_negative.any() or errors.spread is None:
+        return errors
+    largest = bread.sums.units.like_theta_out(np.sqrt(np.max(singles, axis=0).clip(0)), target)
+    spread = np.where(is_negative, largest, errors.spread)
+    # Their covariances stay, unless that would put a correlation beyond 1.
+    shrinking = np.where(is_negative, np.minimum(errors.spread / spread, 1), 1)
+    correlation = errors.correlation * shrinking * shrinking[:, None]
+    correlation[is_negative, is_negative] = 1
     return errors._replace(
+        std_error=np.where(is_negative, largest, errors.std_error),
+        spread=spread,
+        correlation=correlation,
+        factored=None,
+        f=np.nan,
+        one_way=tuple(np.flatnonzero(is_negative).tolist()),
+    )
+
+
+def _described(
+    errors: Errors, meat: Meat, bread: Bread, target: int, whites: list[Floats], is_clipped: bool
+) -> Errors:
+    """`whites` are the meat and then its ways, in white coordinates and before any clipping."""
+    slopes = len(bread.basis) + bread.fit_intercept - bread.spans_constant
+    counts = meat.n_clusters or [meat.df + 1 if meat.is_of_totals else int(meat.n_rows)]
+    errors = errors._replace(
         f=np.nan if meat.is_of_totals and slopes > meat.df else errors.f,
         name=meat.name,
         detail=meat.detail,
         n_clusters=meat.n_clusters,
         is_clipped=is_clipped,
+        meats=tuple(zip(whites[1:] or whites, counts, strict=True)),
+        step=meat.step,
     )
+    return _with_one_way_errors(errors, bread, target, whites[0]) if is_clipped else errors
 
 
 def _clipped(white: Twofold, meat: Meat) -> Twofold | None:
@@ -170,11 +211,13 @@ def _in_float64(
         units = origin.units
         terms = max(terms, float(model.combination[0, 1:] ** 2 @ origin.squares))
     meat = covariance.meat(fitted, model, units, bread.df_residual)
-    sizes = np.sqrt(abs(meat.matrix.hi.diagonal()))
+    matrices = [each.hi for each in (meat.matrix, *meat.ways)]
+    sizes = np.sqrt(abs(matrices[0].diagonal()))
     if origin:
         sizes = abs(mixing) @ sizes
-        meat = meat._replace(matrix=Twofold.of(mixing @ meat.matrix.hi @ mixing.T))
-    white = to_white @ meat.matrix.hi @ to_white.T
+        matrices = [mixing @ each @ mixing.T for each in matrices]
+    whites = [to_white @ each @ to_white.T for each in matrices]
+    white = whites[0]
     if clipped := _clipped(Twofold.of(white), meat):
         white = clipped.hi
     vcov = to_theta @ white @ to_theta.T
@@ -196,7 +239,7 @@ def _in_float64(
     errors = errors_of(
         bread, target, to_theta, white, vcov, np.array(bread.df_residual > 0), f, meat.df
     )
-    return _described(errors, meat, bread, bool(clipped))
+    return _described(errors, meat, bread, target, whites, bool(clipped))
 
 
 def _precisely(bread: Bread, target: int, covariance: Covariance, fitted: FittedRows) -> Errors:
@@ -205,6 +248,7 @@ def _precisely(bread: Bread, target: int, covariance: Covariance, fitted: Fitted
     least_gap = min(error / LAST_TOLERANCE, LAST_TOLERANCE)
     model = bread.score_model(target, True)._replace(power=covariance.power, least_gap=least_gap)
     meat = covariance.meat(fitted, model, bread.sums.units, bread.df_residual)
+    whites = [each.hi for each in (meat.matrix, *meat.ways)]
     if clipped := _clipped(meat.matrix, meat):
         meat = meat._replace(matrix=clipped)
     to_theta = bread.to_theta(True)
@@ -224,7 +268,7 @@ def _precisely(bread: Bread, target: int, covariance: Covariance, fitted: Fitted
         known = np.array(False)
         f = np.nan
     errors = errors_of(bread, target, to_theta.hi, meat.matrix.hi, vcov, known, f, meat.df)
-    return _described(errors, meat, bread, bool(clipped))
+    return _described(errors, meat, bread, target, whites, bool(clipped))
 
 
 def overall_f(bread: Bread, white_slopes: Twofold, white: Twofold, resolution: float) -> float:

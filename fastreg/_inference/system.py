@@ -21,6 +21,7 @@ from fastreg._inference.error_choice import ErrorChoice
 from fastreg._inference.few_clusters import jackknife_errors
 from fastreg._inference.outcomes import InstrumentChecks
 from fastreg._inference.sandwich import Errors, errors_of, sandwich
+from fastreg._inference.unreplicated import Owners, unreplicated
 from fastreg._inference.wald import correlation_of, wald_test
 from fastreg._inputs.schema import Schema
 from fastreg._inputs.source import Source
@@ -57,13 +58,13 @@ class System:
     @property
     def covariance(self) -> Covariance | None:
         """The way to sum the scores, or None for classical errors."""
-        cov, lags, labels = self.choice
+        cov, lags, labels, step = self.choice
         if cov == "classical":
             return None
         if cov in ("cluster", "CR3"):
             return Clustered(self.cluster_names, self.absorption.nested if self.absorption else 0)
         if cov in ("HAC", "DK"):
-            return Lagged(cov, lags, labels.time is not None, self.bread.sums.n_rows)
+            return Lagged(cov, lags, labels.time is not None, self.bread.sums.n_rows, step)
         return Heteroscedastic(cov)
 
     @property
@@ -116,6 +117,20 @@ class System:
         if (covariance := self.covariance) is None:
             return self._classical_errors()
         return sandwich(self.bread, self.target, covariance, self.fitted_rows)
+
+    @cached_property
+    def owners(self) -> Owners:
+        """For each coefficient, the clusters or rows that it rests on alone, if any does."""
+        cov = self.choice.cov
+        if cov not in ("HC0", "HC1", "cluster", "HAC", "DK") or self.bread.df_residual <= 0:
+            return ()
+        nesting = self.absorption.nesting if self.absorption else None
+        is_one_way = cov == "cluster" and len(self.errors.meats) == 1
+        if nesting and is_one_way and len(nesting.nested) == len(nesting.cells.levels):
+            nesting = None
+        by = {"cluster": "clusters", "DK": "time"}.get(cov, "rows")
+        meats = list(self.errors.meats)
+        return unreplicated(self.bread, self.target, self.fitted_rows, by, meats, nesting)
 
     @property
     def fitted_rows(self) -> FittedRows:

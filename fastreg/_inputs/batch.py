@@ -20,7 +20,7 @@ from fastreg._base import thresholds
 from fastreg._base.machine import memory_limit
 from fastreg._base.types import Array, Floats
 from fastreg._base.units import Units
-from fastreg._inputs.columns import Column
+from fastreg._inputs.columns import DATE, Column, kind_of
 from fastreg._inputs.conversion import with_nans
 from fastreg._inputs.source import Source
 from fastreg._levels.levels import Levels, crossed, gathered, levels_of
@@ -29,6 +29,11 @@ from fastreg._levels.values import Values
 
 # The names of the columns of a combined effect or cluster, or of just one column.
 Grouped = tuple[str, ...]
+
+
+def instants_of(name: str) -> str:
+    """Return the key in a batch's numbers of a column's own instants, which days would round."""
+    return f"{name}\0"
 
 
 class Batch(NamedTuple):
@@ -153,7 +158,9 @@ def collected(batches: Source, backend: Backend) -> Batch | None:
     if not parts:
         return None
     numbers = {
-        name: np.concatenate([part.numbers[name] for part in parts]) for name in parts[0].numbers
+        name: np.concatenate([part.numbers[name] for part in parts])
+        for name in parts[0].numbers
+        if all(name in part.numbers for part in parts)
     }
     levels = {
         names: stacked([part.levels[names] for part in parts], backend) for names in parts[0].levels
@@ -190,6 +197,7 @@ def complete_rows(
     is_missing = np.zeros(count, bool)
     counts: Counter[str] = Counter()
     floats = []
+    keeps_instants = sum(kind_of(column) == DATE for _, column in columns) > 1
     for name, column in columns:
         if isinstance(column, Levels):
             batch.levels[name,] = column
@@ -197,6 +205,8 @@ def complete_rows(
         else:
             values = batch.numbers[name] = column.readable()
             nulls = column.nulls
+            if column.values.dtype.kind == "M" and keeps_instants:
+                batch.numbers[instants_of(name)] = column.values
             if values.dtype.kind in "fV" and nulls is not None:
                 batch.numbers[name] = with_nans(values, nulls)
             if values.dtype.kind in "fV" and name not in unchecked:

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
+from fastreg._backends.side_by_side import in_slices
 from fastreg._base.text import list_names
+from fastreg._base.types import Array
 from fastreg._inputs.argument import Argument
 from fastreg._inputs.rows import Rows
 
@@ -33,6 +37,21 @@ def _check_labels(name: str, seen: ColumnNames | None, given: ColumnNames | None
     raise ValueError(f"the columns of {name} differ from those that were fitted ({cause})")
 
 
+@np.errstate(all="ignore")
+def sum_of_logs(weights: Array, threads: int) -> float:
+    """Return Σ log w over the weights that are not zero. Products spare most of the logarithms."""
+
+    def of_slice(rows: slice) -> float:
+        own = np.asarray(weights[rows], np.float64)
+        whole = len(own) - len(own) % 16
+        products = np.append(own[:whole].reshape(16, -1).prod(axis=0), own[whole:])
+        if not (products.min(initial=1) > 1e-200 and products.max(initial=1) < 1e200):
+            products = own[own > 0]
+        return float(np.log(products).sum())
+
+    return sum(in_slices(of_slice, len(weights), threads))
+
+
 class Schema(NamedTuple):
     features: int
     targets: int
@@ -41,6 +60,7 @@ class Schema(NamedTuple):
     flat_features: bool  # X was 1-D
     flat_target: bool  # y was 1-D
     is_weighted: bool = False
+    log_weights: float = 0.0  # Σ log w, which a likelihood needs
 
     @staticmethod
     def of(rows: Rows) -> Schema:
@@ -85,4 +105,5 @@ class Schema(NamedTuple):
             labels=self.labels or other.labels,
             target_labels=self.target_labels or other.target_labels,
             is_weighted=self.is_weighted or other.is_weighted,
+            log_weights=self.log_weights + other.log_weights,
         )

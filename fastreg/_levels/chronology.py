@@ -9,6 +9,7 @@ from fastreg._base.text import list_names
 from fastreg._base.types import Array
 from fastreg._levels.lookup import ColumnLookup
 from fastreg._levels.spelling import name_of, read_value
+from fastreg._levels.timelines import periods_in
 from fastreg._levels.values import Values, key_of
 
 _DIGITS = re.compile(r"([0-9]{1,18})")
@@ -38,6 +39,8 @@ def _ranks(keys: list[Any]) -> Array | None:
 def _ranks_by_value(values: Values) -> Array | None:
     if values.array.dtype.kind in "biufmM":
         return np.unique(values.array, return_inverse=True)[1]
+    if values.is_text and len(values) and (periods := periods_in(values.array.tolist())):
+        return np.unique(periods.times, return_inverse=True)[1]
     items = [
         item.decode(errors="replace") if isinstance(item, bytes) else item for item in values.array
     ]

@@ -16,6 +16,7 @@ from fastreg._base import thresholds
 from fastreg._base.types import Array
 from fastreg._effects.graph import Cells
 from fastreg._inputs.batch import Batch
+from fastreg._inputs.schema import sum_of_logs
 from fastreg._levels.levels import Levels, combinations
 from fastreg._levels.tally import LevelTotals, Tally, add_each, add_tallies, count_by_level, settled
 from fastreg._models.specification import Specification
@@ -31,6 +32,7 @@ class Census(NamedTuple):
     cells: Tally  # The count and the weight of each combination of the effects' levels.
     # For each effect and cluster: each level's cluster, or None if some level has several.
     nests: list[Tally | None]
+    log_weights: float = 0.0
 
     def nested_effects(self, spec: Specification, backend: Backend) -> list[int]:
         """Return the effects that are nested in some cluster."""
@@ -106,6 +108,7 @@ def census_of(plan: CensusPlan, batch: Batch) -> Census:
             _nest(effect, cluster, plan.backend)
             for effect, cluster in product(labels.effects, labels.clusters)
         ],
+        sum_of_logs(batch.values(spec.weights), plan.backend.threads) if spec.weights else 0.0,
     )
 
 
@@ -125,6 +128,7 @@ def add_censuses(backend: Backend, a: Census, b: Census) -> Census:
         add_each(backend, a.levels, b.levels),
         add_tallies(backend, a.cells, b.cells),
         nests,
+        a.log_weights + b.log_weights,
     )
 
 

@@ -60,7 +60,9 @@ def _specification(parts: ModelParts) -> Specification:
     )
     errors = ErrorChoice("cluster", None, Labels(clusters=table.clusters))
     variables = list({each.use: each for each in [*table.design.variables, *table.read]}.values())
-    return Specification(formula, variables, table.weights, errors, panel=table.panel)
+    return Specification(
+        formula, variables, table.weights, errors, panel=table.panel, subset=table.split
+    )
 
 
 def _batch_scores(
@@ -132,6 +134,8 @@ def _checked_restriction(parts: ModelParts, restriction: str) -> tuple[Summary, 
     R, q = parse_restrictions(restriction, summary.names)
     if len(R) != 1 or not R.any():
         raise ValueError("wild_test takes one restriction on the terms, such as 'x = 0'")
+    if summary._behind.rests_on_one(R)[0]:
+        raise ValueError("this combination has no clustered error: it rests on a single cluster")
     return summary, R[0], float(q[0])
 
 

@@ -13,14 +13,17 @@ from fastreg._base.types import Floats
 from fastreg._effects.dummies import Nesting
 from fastreg._effects.effect_values import Effects, effects_of, with_slopes
 from fastreg._effects.graph import rank_of
+from fastreg._effects.null_effects import null_effects
 from fastreg._effects.slopes import parts_of, sloped_effects
 from fastreg._effects.within import Within, absorb
 from fastreg._estimators.fit_warnings import advising
 from fastreg._estimators.linear import LinearRegression, regression_of
+from fastreg._exceptions import muting
 from fastreg._formula.design import Design
-from fastreg._formula.terms import INDICATORS, VALUES
+from fastreg._formula.terms import INDICATORS, SELECTED, VALUES
 from fastreg._inference.bread import Bread
-from fastreg._inference.estimable import Relation, relation_of
+from fastreg._inference.error_choice import ErrorChoice
+from fastreg._inference.estimable import Relation, relation_of, with_null_effects
 from fastreg._inference.instrument_checks import Roles
 from fastreg._inference.instruments import two_stage
 from fastreg._inference.system import Absorption, System
@@ -121,7 +124,7 @@ def _within(sample: Sample, rows: Source, progress: bool) -> Within:
 
 
 def _absorption(sample: Sample, within: Within, features: int) -> tuple[Absorption, int]:
-    """Return what the effects took, and their rank. Each slope counts all of its levels."""
+    """Return what the effects took, and their rank. A slope counts the levels that determine it."""
     selection = sample.selection
     assert selection.cells is not None
     formula = sample.spec.formula
@@ -133,7 +136,8 @@ def _absorption(sample: Sample, within: Within, features: int) -> tuple[Absorpti
     )
     parts = []
     for k, (name, *slopes) in enumerate(formula.effect_names()):
-        rank += len(slopes) * sizes[k]
+        if slopes and (bases := within.bases[k]):
+            rank += int(np.count_nonzero(bases.scales))
         if name and k < count:
             parts.append((name, sizes[k]))
         parts += [(each, sizes[k]) for each in slopes]
@@ -170,10 +174,33 @@ def _indicator_advice(design: Design) -> tuple[range, str]:
         if sorted(factor.coding for factor in term) == [INDICATORS, VALUES]:
             category, number = (each.label for each in sorted(term, key=attrgetter("coding")))
             return places, (
-                f"{category}:{number} has a column for every level, even that of a ref; write "
+                f"{category}:{number} has a column for every level; write "
                 f"i({category}, {number}, ref=…) to leave one out"
             )
     return range(0), ""
+
+
+def with_references(sample: Sample, reading: ReadOptions, data: Data) -> Sample:
+    """Leave out the ref's columns of a term such as C(t, ref=2):d, if the others span them."""
+    references = sample.spec.formula.references or {}
+    for k in range(len(sample.coded.design.terms)):
+        for place, factor in enumerate(sample.coded.design.terms[k]):
+            if factor.coding != INDICATORS or factor.label not in references:
+                continue
+            design = sample.coded.design
+            terms = list(design.terms)
+            fewer = factor._replace(coding=SELECTED, omitted=(references[factor.label],))
+            terms[k] = (*terms[k][:place], fewer, *terms[k][place + 1 :])
+            coded = sample.coded._replace(design=Design(design.variables, terms))
+            if _rank(sample._replace(coded=coded), reading, data) == _rank(sample, reading, data):
+                sample = sample._replace(coded=coded)
+    return sample
+
+
+def _rank(sample: Sample, reading: ReadOptions, data: Data) -> int | None:
+    with muting(Warning):
+        spec = sample.spec._replace(errors=ErrorChoice())
+        return estimate(sample._replace(spec=spec), reading, data).estimator.rank_
 
 
 def estimate(sample: Sample, reading: ReadOptions, data: Data) -> Estimate:
@@ -217,4 +244,8 @@ def _estimate_system(sample: Sample, reading: ReadOptions, data: Data) -> Estima
         return Estimate(model, design, system, None, relation_of(system.bread, sums))
     effects = _effects(sample, within, model.coef_)
     relation = relation_of(system.bread, within.before, within)
+    if formula.slopes and len(formula.effects) > 1:
+        assert system.absorption is not None
+        null = null_effects(within.rows, system.absorption.nesting, backend)
+        relation = with_null_effects(relation, n, null)
     return Estimate(model, design, system, effects, relation)

@@ -8,14 +8,14 @@ import numpy as np
 from fastreg._base import options
 from fastreg._estimators.gradient_descent import GradientDescent
 from fastreg._estimators.moments import moments_of
-from fastreg._models.estimate import Estimate, estimate
+from fastreg._models.estimate import Estimate, estimate, with_references
 from fastreg._models.sample import Sample, take_sample
 from fastreg._models.saved_models import DEFAULT_LEVEL, ModelParts
 from fastreg._models.specification import Specification
 from fastreg._models.specifying import Request, Specified, from_choice, from_formula
 from fastreg._models.table_design import report, table_design
 from fastreg._models.table_model import TableModel, table_model
-from fastreg._report.summarising import summarise, weak_instrument_notes
+from fastreg._report.summarising import summarise, unreplicated_notes, weak_instrument_notes
 from fastreg._tables.choosing import ColumnChoice
 from fastreg._tables.column_names import Key
 from fastreg._tables.data import Data
@@ -34,6 +34,7 @@ def ols(
     lags: int | None = None,
     time: str | None = None,
     unit: str | None = None,
+    step: Any = None,
     n_jobs: int | None = None,
     backend: str = "auto",
     **reading: Unpack[Reading],
@@ -62,13 +63,16 @@ def ols(
         The column of periods, for "HAC", "DK" and lagged terms.
     unit : str, optional
         The column of a panel's units, for "HAC" and lagged terms.
+    step : number, timedelta or {"month", "quarter", "year", "distinct"}, optional
+        One step in time. By default the times show it.
     n_jobs : int, optional
         The count of threads, which is every core by default. It never changes the result.
     backend : {"auto", "native", "numpy"}, default "auto"
         The compiled kernels, or their NumPy reference.
     na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
-    sheet, match, progress : optional
         How the table is read, as in `fit_table`.
+    sheet, match, progress : optional
+        Likewise.
 
     Returns
     -------
@@ -83,7 +87,7 @@ def ols(
     >>> fastreg.ols("y ~ x | g", data).coef_.round(3).tolist()
     [2.125]
     """
-    request = Request(weights, cov, cluster, lags, time, unit)
+    request = Request(weights, cov, cluster, lags, time, unit, step=step)
     how = ReadOptions.of(reading, n_jobs=n_jobs, backend=backend)
     with from_formula(formula, data, request, how) as specified:
         return _fit(specified, how, formula, descends=False)
@@ -102,6 +106,7 @@ def fit_table(
     lags: int | None = None,
     time: Key | None = None,
     unit: Key | None = None,
+    step: Any = None,
     na: Any = None,
     not_na: Any = None,
     sep: str | None = None,
@@ -146,6 +151,8 @@ def fit_table(
         The column of periods, for "HAC", "DK" and lagged terms.
     unit : str, optional
         The column of a panel's units, for "HAC" and lagged terms.
+    step : number, timedelta or {"month", "quarter", "year", "distinct"}, optional
+        One step in time. By default the times show it.
     na, not_na : str or list of str, optional
         Other spellings of missing; and levels, such as NA, that are not missing.
     sep, quote : str, optional
@@ -204,7 +211,7 @@ def fit_table(
         target, None if features is None else as_list(features), as_list(categorical), weights
     )
     with from_choice(
-        source, choice, Request(None, cov, cluster, lags, time, unit), reading
+        source, choice, Request(None, cov, cluster, lags, time, unit, step=step), reading
     ) as specified:
         return _fit(specified, reading, None, descends)
 
@@ -230,6 +237,7 @@ def _estimated(
     sample = _unchecked_sample(spec, data)
     if sample.is_unchecked:
         with suppress(ValueError):
+            sample = with_references(sample, reading, data)
             found = estimate(sample, reading, data)
             report(notes := [*data.notes(), *choice_notes, *sample.notes])
             return sample, found, notes
@@ -237,6 +245,7 @@ def _estimated(
     if needs_features and not sample.coded.design.names:
         raise ValueError("no feature has more than one value in the rows that are complete")
     report(notes := [*data.notes(), *choice_notes, *sample.notes])
+    sample = with_references(sample, reading, data)
     return sample, estimate(sample, reading, data), notes
 
 
@@ -262,7 +271,7 @@ def model_of(
     absorbed = []
     if system := found.system:
         summary = summarise(system, DEFAULT_LEVEL)
-        notes = notes + weak_instrument_notes(system)
+        notes = notes + weak_instrument_notes(system) + unreplicated_notes(system)
         if system.absorption:
             absorbed = np.flatnonzero(system.absorption.terms).tolist()
     descent = None
@@ -283,5 +292,6 @@ def model_of(
             absorbed,
             found.relation,
             system.bread.centred_sums if system and not found.estimator._fitted().sums else None,
+            sample.selection.census.log_weights,
         )
     )

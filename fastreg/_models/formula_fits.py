@@ -202,8 +202,9 @@ class FormulaFits(Fits):
         data : table
             A frame, a dict of columns, a lazy frame, an Arrow stream, or files.
         na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
-        sheet, match, progress, n_jobs, backend : optional
             How the table is read, as in `fit_table`.
+        sheet, match, progress, n_jobs, backend : optional
+            Likewise.
 
         Returns
         -------
@@ -227,8 +228,9 @@ class FormulaFits(Fits):
         data : table
             A frame, a dict of columns, a lazy frame, an Arrow stream, or files.
         na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
-        sheet, match, progress, n_jobs, backend : optional
             How the table is read, as in `fit_table`.
+        sheet, match, progress, n_jobs, backend : optional
+            Likewise.
 
         Returns
         -------

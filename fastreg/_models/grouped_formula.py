@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from fastreg._backends.blocks import Block
 from fastreg._backends.groupings import UNDETERMINED, GroupResults
 from fastreg._backends.protocol import Backend
 from fastreg._backends.side_by_side import in_slices
@@ -20,10 +20,11 @@ from fastreg._groups.by_group import solve_held_groups, solve_streamed_groups
 from fastreg._groups.group_errors import factored_results, use_robust_errors
 from fastreg._groups.making_fits import fits_of
 from fastreg._groups.running import group_options, one_block, require_few_features
-from fastreg._inference.error_choice import ErrorChoice
+from fastreg._inference.error_choice import COVARIANCES, choose_errors
 from fastreg._inputs.batch import Batch, collected
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
+from fastreg._levels.calendars import calendar_of, places_in_time
 from fastreg._levels.chronology import order_in_time
 from fastreg._levels.levels import Levels, gathered, sorted_by_level
 from fastreg._levels.lookup import Lookup
@@ -141,25 +142,53 @@ def _solve_held(spec: Specification, design: Design, batch: Batch, notes: list[s
         if slopes:
             rows, bases, values = less_cell_slopes(rows, levels, slopes[0], backend)
             cells = cells._replace(bases=bases, slopes=values)
-            unknowns *= 1 + len(values)
+            unknowns = np.bincount(groups.codes[firsts], 1 + np.count_nonzero(bases.scales, axis=0))
         results = _solve(rows, groups, True, backend)
         _allow_for_effects(results, alone, unknowns)
     else:
         results = _solve(rows, groups, spec.formula.intercept, backend)
     if spec.errors.cov != "classical":
-        _make_robust(results, one_block(rows), spec.errors, backend)
+        shares = None
+        if spec.formula.effects:  # Each row's leverage on its own level's mean.
+            shares = partial(_shares_of_levels, batch.levels[names].codes, rows.weight_vector())
+        _make_robust(results, rows, spec, batch, shares)
     return _Solved(_with_every_group(results, keys, groups.columns), keys, cells)
 
 
+def _shares_of_levels(codes: Array, weights: Floats, rows: Array) -> Floats:
+    return weights[rows] / np.bincount(codes, weights)[codes[rows]]
+
+
+def _gaps(spec: Specification, batch: Batch) -> Array:
+    """Return the count of steps that are missing after each row, within its group."""
+    assert spec.by is not None
+    groups, times = batch.levels[spec.by], batch.levels[spec.labels.time]
+    calendar = calendar_of(times, groups, spec.errors.step)
+    places, period = places_in_time(calendar, times.columns, batch.backend)
+    moves = np.diff(places[times.codes], append=0)
+    moves[np.cumsum(groups.counts()) - 1] = period
+    if period > 1 and (moves % period).any():
+        raise ValueError(f"a group's times are not whole steps of {calendar} apart; give --step")
+    if not moves.all():
+        raise ValueError("a group has two rows at one time, so cov='HAC' cannot order them")
+    return (moves // period if period > 1 else moves) - 1
+
+
 def _make_robust(
-    results: GroupResults, block: Block, errors: ErrorChoice, backend: Backend
+    results: GroupResults,
+    rows: Rows,
+    spec: Specification,
+    batch: Batch,
+    shares: Callable[[Array], Floats] | None,
 ) -> None:
     assert results.errors is not None
+    errors = spec.errors
     counts = results.n_obs
     lags = np.full(len(counts), errors.lags or 0)
     if errors.cov == "HAC" and errors.lags is None:
         lags = np.sqrt(np.sqrt(counts)).astype(np.int64)
-    use_robust_errors(results, block, np.append(0, np.cumsum(counts)), lags, backend)
+    gaps = _gaps(spec, batch) if spec.labels.time and lags.any() else None
+    use_robust_errors(results, rows, lags, gaps, shares, batch.backend)
     if errors.cov == "HAC":
         results.errors[:, -1] = counts - 1
 
@@ -252,10 +281,11 @@ def ols_groups(
     by: str | list[str],
     *,
     weights: str | None = None,
-    cov: str = "classical",
+    cov: str | None = None,
     lags: int | None = None,
     time: str | None = None,
     unit: str | None = None,
+    step: Any = None,
     n_jobs: int | None = None,
     backend: str = "auto",
     **reading: Unpack[Reading],
@@ -280,13 +310,16 @@ def ols_groups(
         The column that orders a group's rows, for "HAC" and for lagged terms.
     unit : str, optional
         The column within which lagged terms are taken. By default they stay within the group.
+    step : number, timedelta or {"month", "quarter", "year", "distinct"}, optional
+        One step in time. By default the times show it.
     n_jobs : int, optional
         The count of threads, which is every core by default. It never changes the result.
     backend : {"auto", "native", "numpy"}, default "auto"
         The compiled kernels, or their NumPy reference.
     na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
-    sheet, match, progress : optional
         How the table is read, as in `fit_table`.
+    sheet, match, progress : optional
+        Likewise.
 
     Returns
     -------
@@ -299,11 +332,13 @@ def ols_groups(
     >>> fastreg.ols_groups("y ~ x", data, by="g").coef_.tolist()
     [[2.0], [1.0]]
     """
-    options.choice("cov", cov, GROUP_COVARIANCES)
+    if cov not in (*GROUP_COVARIANCES, None):
+        choose_errors(cov if cov not in COVARIANCES else None, [], None, None, None)
+        options.choice("cov", cov, GROUP_COVARIANCES)
     names = as_list(by)
     if not (names and all(isinstance(name, str) for name in names)):
         raise TypeError(f"by must be a column's name, or a list of names, not {by!r:.60}")
     how = ReadOptions.of(reading, n_jobs=n_jobs, backend=backend)
-    request = Request(weights, cov, None, lags, time, unit, names)
+    request = Request(weights, cov, None, lags, time, unit, names, step=step)
     with from_formula(formula, data, request, how) as specified:
         return fit_by_group(specified, formula)

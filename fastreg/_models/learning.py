@@ -1,4 +1,4 @@
-"""The means, bases and knots that a formula takes from the fitted rows, whatever their weights."""
+"""The means, bases and knots that a formula takes from the fitted rows. Means are weighted."""
 
 from __future__ import annotations
 
@@ -48,8 +48,18 @@ def _sum_values(backend: Backend, x: Floats) -> Sums | None:
     return sum_columns(Rows(from_array("x", x)), backend) if len(x) else None
 
 
+def _sum_weighted(factor: Factor, weights: str | None, batch: Batch) -> Sums | None:
+    if not batch.n_rows:
+        return None
+    own = from_array("w", batch.values(weights)) if weights else None
+    return sum_columns(Rows(from_array("x", _values(factor, batch)), None, own), batch.backend)
+
+
 def _mean_and_spread(values: Source, backend: Backend) -> tuple[int, float, float]:
-    sums = values.reduce(partial(_sum_values, backend), partial(merge_any, backend))
+    return _described(values.reduce(partial(_sum_values, backend), partial(merge_any, backend)))
+
+
+def _described(sums: Sums | None) -> tuple[int, float, float]:
     assert sums is not None
     mean, spread = (sums.units.columns_out(each)[0] for each in (sums.mean[0], sums.spread()))
     return sums.n_rows, float(mean), float(spread) if sums.differs()[0] else 0.0
@@ -103,13 +113,18 @@ def _splines(values: Source, basis: Transform, label: str, threads: int) -> list
     return [((PIECES, tuple(map(tuple, pieces.tolist()))),) for pieces in columns]
 
 
-def _steps(values: Source, transform: Transform, label: str, backend: Backend) -> list[Program]:
+def _steps(
+    batches: Source, operand: Factor, transform: Transform, weights: str | None, backend: Backend
+) -> list[Program]:
     """Return the steps that make each column of a transform from its operand."""
+    label = operand.label
+    values = batches.map(partial(_values, operand))
     if transform.kind == "poly":
         return _polynomials(values, transform.width, label, backend)
     if transform.kind in ("bs", "ns"):
         return _splines(values, transform, label, backend.threads)
-    count, mean, spread = _mean_and_spread(values, backend)
+    sums = batches.reduce(partial(_sum_weighted, operand, weights), partial(merge_any, backend))
+    count, mean, spread = _described(sums)
     centring: Program = ((CONSTANT, mean), (APPLY, "-"))
     if transform.kind == "center":
         return [centring]
@@ -125,21 +140,21 @@ def _is_long(operand: Program, batch: Batch) -> bool:
 
 
 def _learn(
-    batches: Source, operand: Program, transform: Transform, label: str, backend: Backend
+    batches: Source, factor: Factor, transform: Transform, weights: str | None, backend: Backend
 ) -> list[Program]:
     """Return the steps. Values that float64 would round first lose their offset, exactly."""
-    values = batches.map(partial(_values, Factor(label, operand)))
+    operand = factor.program
     if not (is_column(operand) and batches.reduce(partial(_is_long, operand), operator.or_)):
-        return _steps(values, transform, label, backend)
-    offset = _mean_and_spread(values, backend)[1]
+        return _steps(batches, factor, transform, weights, backend)
+    offset = _mean_and_spread(batches.map(partial(_values, factor)), backend)[1]
     moving: Program = ((CONSTANT, offset), (APPLY, "-"))
     if transform.knots:
         transform = transform._replace(knots=tuple(knot - offset for knot in transform.knots))
-    values = batches.map(partial(_values, Factor(label, (*operand, *moving))))
-    return [(*moving, *steps) for steps in _steps(values, transform, label, backend)]
+    moved = factor._replace(program=(*operand, *moving))
+    return [(*moving, *steps) for steps in _steps(batches, moved, transform, weights, backend)]
 
 
-def learner(batches: Source, backend: Backend) -> Callable[[Factor], Factor]:
+def learner(batches: Source, weights: str | None, backend: Backend) -> Callable[[Factor], Factor]:
     """Return what gives a factor its means and bases. Each is found only once."""
     known: dict[tuple[Program, Transform], list[Program]] = {}
 
@@ -153,7 +168,9 @@ def learner(batches: Source, backend: Backend) -> Callable[[Factor], Factor]:
             transform, column = value
             operand = program[operand_start(program) :]
             if (operand, transform) not in known:
-                known[operand, transform] = _learn(batches, operand, transform, label, backend)
+                known[operand, transform] = _learn(
+                    batches, Factor(label, operand), transform, weights, backend
+                )
             program += known[operand, transform][column]
         return factor._replace(program=program)
 

@@ -11,12 +11,13 @@ from operator import attrgetter
 from typing import Any, NamedTuple, Unpack
 
 from fastreg._exceptions import RankWarning, warn
+from fastreg._formula.arithmetic import columns_in
 from fastreg._formula.parser import outline
 from fastreg._formula.stepwise import require_few_models, single_formulas
 from fastreg._formula.variables import AS_KEY, Variable
 from fastreg._inputs.batch import Batch
 from fastreg._levels.tally import Tally, add_tallies, count_by_level, counted_values
-from fastreg._models.estimate import estimate
+from fastreg._models.estimate import estimate, with_references
 from fastreg._models.fitting import model_of
 from fastreg._models.sample import Selection, sample_of, select_rows
 from fastreg._models.sharing import in_unions, with_shared_sums
@@ -64,11 +65,14 @@ def _jobs(
 ) -> tuple[list[_Job], Counter[str]]:
     """Return a job for each model, and the count of each column's missing values."""
     are_lagged = [bool(outline(text)[1].shifts) for text in formulas]
+    # No model's '.' may stand for what another has as its response, its time or its unit.
+    taken = [name for text in formulas for name in columns_in(outline(text)[1].response.program)]
+    request = request._replace(taken=[*taken, request.time, request.unit])
     each = []
     for text, is_lagged in zip(formulas, are_lagged, strict=True):
         own = request._replace(split=split)
         if any(are_lagged) and not (is_lagged or request.has_lagged_errors):
-            own = own._replace(time=None, unit=None)
+            own = own._replace(time=None, unit=None, step=None)
         each.append(specify(text, data, own))
     variables = _distinct(variable for spec, _, _ in each for variable in _stored(spec))
     data.keep(variables)
@@ -134,7 +138,8 @@ def _fit_family(
     samples = []
     for job in family:
         try:
-            samples.append(sample_of(job.specified.spec, selection, data))
+            sample = sample_of(job.specified.spec, selection, data)
+            samples.append(with_references(sample, reading, data))
             jobs.append(job)
         except ValueError as error:
             yield job.heading, error
@@ -179,6 +184,7 @@ def ols_many(
     lags: int | None = None,
     time: str | None = None,
     unit: str | None = None,
+    step: Any = None,
     n_jobs: int | None = None,
     backend: str = "auto",
     **reading: Unpack[Reading],
@@ -208,13 +214,16 @@ def ols_many(
         The column of periods, for "HAC", "DK" and lagged terms.
     unit : str, optional
         The column of a panel's units, for "HAC" and lagged terms.
+    step : number, timedelta or {"month", "quarter", "year", "distinct"}, optional
+        One step in time. By default the times show it.
     n_jobs : int, optional
         The count of threads, which is every core by default. It never changes the result.
     backend : {"auto", "native", "numpy"}, default "auto"
         The compiled kernels, or their NumPy reference.
     na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
-    sheet, match, progress : optional
         How the table is read, as in `fit_table`.
+    sheet, match, progress : optional
+        Likewise.
 
     Returns
     -------
@@ -232,7 +241,7 @@ def ols_many(
     formulas = single_formulas(formula)
     names = list(dict.fromkeys(name for text in formulas for name in outline(text)[0]))
     how = ReadOptions.of(reading, n_jobs=n_jobs, backend=backend)
-    request = Request(weights, cov, cluster, lags, time, unit)
+    request = Request(weights, cov, cluster, lags, time, unit, step=step)
     results = {}
     with open_data(data, Wanted(names), how) as opened:
         jobs, missing = _jobs(formulas, opened, request, split)

@@ -8,17 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg._backends.side_by_side import in_slices
-from fastreg._base import options, thresholds
+from fastreg._base import thresholds
 from fastreg._base.types import Array
 from fastreg._formula.expressions import Shift
 from fastreg._formula.variables import Variable, restore_variable, variable_state
 from fastreg._inputs.batch import Batch, Grouped, collected
-from fastreg._inputs.columns import CATEGORY, DATE
+from fastreg._inputs.columns import CATEGORY
 from fastreg._inputs.source import Source
+from fastreg._levels.calendars import Calendar, calendar_of, places_in_time
 from fastreg._levels.levels import gathered
 from fastreg._levels.lookup import Lookup
-from fastreg._levels.periods import Calendar, calendar_of, places_in_time
-from fastreg._levels.saved_values import restore_values, values_state
 from fastreg._storage.state import State, listed, typed
 from fastreg._tables.data import ONE_READ, Access, Data
 
@@ -30,6 +29,7 @@ class Panel(NamedTuple):
     lagged: list[Variable]
     shifts: tuple[Shift, ...]
     calendar: Calendar | None = None  # The fit settles it.
+    step: Calendar | None = None  # as it was asked for
 
     def stored(self, variables: list[Variable]) -> list[Variable]:
         """Return the columns of the table that these variables are, or are made from."""
@@ -55,13 +55,7 @@ class Panel(NamedTuple):
             "keys": list(map(variable_state, self.keys)),
             "lagged": list(map(variable_state, self.lagged)),
             "shifts": [list(shift) for shift in self.shifts],
-            "calendar": {"unit": "number", "step": self.calendar.step}
-            if self.calendar.step
-            else {
-                "unit": "distinct",
-                "step": 1,
-                "periods": list(map(values_state, self.calendar.periods)),
-            },
+            "calendar": self.calendar.state(),
         }
 
     @staticmethod
@@ -74,17 +68,11 @@ class Panel(NamedTuple):
             Shift(typed("lag", column, str), typed("lag", periods, int))
             for column, periods in listed("lags", state["shifts"], list)
         )
-        state = state["calendar"]
-        if state["unit"] == "number":
-            calendar = Calendar(options.integer("its step in time", state["step"], 1))
-        else:
-            periods = list(map(restore_values, listed("periods", state["periods"], dict)))
-            calendar = Calendar(None, periods)
+        calendar = Calendar.restored(state["calendar"], len(time))
         if (
             not time
             or {*time, *unit} != {each.name for each in keys}
             or {shift.column for shift in shifts} != {e.name for e in lagged if e.kind != CATEGORY}
-            or (calendar.step is None and len(periods) != len(time))
         ):
             raise ValueError("its lags are damaged")
         return Panel(time, unit, keys, lagged, shifts, calendar)
@@ -203,9 +191,9 @@ def history_of(panel: Panel, data: Data, shifts: list[Shift]) -> tuple[Panel, Hi
     if rows is None:
         return panel, History(None, shifts, {}, {})
     if panel.calendar is None:
-        has_dates = any(each.kind == DATE and each.name in panel.time for each in panel.keys)
-        times = rows.grouped_by([panel.time]).levels[panel.time].columns
-        panel = panel._replace(calendar=calendar_of(times, not has_dates))
+        levels = rows.grouped_by([panel.time, panel.unit]).levels
+        units = levels[panel.unit] if panel.unit else None
+        panel = panel._replace(calendar=calendar_of(levels[panel.time], units, panel.step))
     grid = _Grid(panel, rows)
     (slots,) = grid.slots(rows, [0])
     is_filled = grid.filled(slots)

@@ -34,4 +34,4 @@ def fit_plainly(
         moments = (
             moments_of(schema, sums, backend) if sums else read_moments(rows, backend, Need.PRECISE)
         )
-    model.fit_moments(moments)
+    model.fit_moments(moments)._fitted().is_chunked = False

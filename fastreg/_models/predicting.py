@@ -15,7 +15,7 @@ from fastreg._exceptions import RankWarning, warn
 from fastreg._formula.design import values_of
 from fastreg._inference.bread import Bread
 from fastreg._inference.estimable import Relation
-from fastreg._inference.intervals import interval_margins
+from fastreg._inference.intervals import critical_t, interval_margins
 from fastreg._inputs.batch import Batch
 from fastreg._inputs.checks import to_rows
 from fastreg._inputs.rows import Rows
@@ -24,7 +24,36 @@ from fastreg._levels.lookup import UNSEEN
 from fastreg._models.specification import slope_columns
 from fastreg._models.table_design import TableDesign
 from fastreg._moments.summing import sum_columns
+from fastreg._report.summary import Summary
 from fastreg._solvers.predictions import Predictor, predictions
+
+# It takes new rows and the variances of their own residuals, and gives half of each interval.
+Margins = Callable[[Rows, Floats | float, Backend], Floats]
+
+
+def classical_margins(
+    bread: Bread, level: float, rows: Rows, own: Floats | float, backend: Backend
+) -> Floats:
+    return interval_margins(bread, rows, level, own, backend)
+
+
+def robust_margins(summary: Summary, rows: Rows, own: Floats | float, backend: Backend) -> Floats:
+    """Return the margins under the summary's own covariance, and at its level."""
+    _, spread, _, owners = summary._behind
+    has_intercept = len(spread) > rows.features
+    is_known = ~np.isnan(spread)
+    transform, middle = summary._correlation_of(np.flatnonzero(is_known))
+    values, vectors = np.linalg.eigh(middle)
+    root = np.zeros((len(values) + 1, rows.features + 1))
+    shown = root[:, 1 - has_intercept :]
+    shown[1:, is_known] = (spread[is_known, None] * transform @ (vectors * values.clip(0) ** 0.5)).T
+    # The first column of the products shows any row that needs a term with no error.
+    lacks_error = ~is_known | np.array(list(map(bool, owners)) or False)
+    shown[0] = lacks_error * np.random.default_rng(0).uniform(1, 2, len(spread))
+    products = predictions(rows, Predictor(root, None), backend)
+    reach = np.hypot(np.linalg.norm(products[:, 1:], axis=1), summary.residual_sd * np.sqrt(own))
+    reach[products[:, 0] != 0] = np.nan
+    return reach[:, None] * critical_t(summary.df_test, summary._level)
 
 
 class Predicted(NamedTuple):
@@ -86,16 +115,18 @@ class BatchPredictor(NamedTuple):
             values += effects.totals(codes, columns, tables)
         if self.table.offset:
             values += self.table.offsets(batch)
-        undetermined = (
-            self.relation.count_breaches(rows, tables, self.backend) if self.relation else 0
-        )
+        if not self.relation:
+            return Predicted(batch, rows, values, 0)
+        broken = self.relation.breaches(rows, tables, self.backend)
+        undetermined = int(np.count_nonzero(~np.isnan(values[broken])))
+        values[broken] = np.nan
         return Predicted(batch, rows, values, undetermined)
 
     def predictions(self, batch: Batch) -> BatchResult:
         batch, _, values, undetermined = self.predicted(batch)
         return BatchResult([batch.spread(values[:, None])], undetermined)
 
-    def intervals(self, bread: Bread, level: float, own: str | float, batch: Batch) -> BatchResult:
+    def intervals(self, margins: Margins, own: str | float, batch: Batch) -> BatchResult:
         """Return predictions with their bounds.
 
         `own` is the variance of a row's own residual, or the column whose inverse that is.
@@ -104,9 +135,7 @@ class BatchPredictor(NamedTuple):
         batch, rows, values, undetermined = self.predicted(batch)
         variances = 1 / batch.values(own).astype(np.float64) if isinstance(own, str) else own
         middle = values[:, None]
-        margin = (
-            interval_margins(bread, rows, level, variances, self.backend) if rows.count else middle
-        )
+        margin = margins(rows, variances, self.backend) if rows.count else middle
         return BatchResult(
             [batch.spread(np.hstack([middle, middle - margin, middle + margin]))], undetermined
         )
@@ -136,8 +165,7 @@ def warn_of_undetermined(count: int) -> None:
     if count:
         warn(
             f"{count:,} rows break a relation that held among the fitted columns, so the fitted "
-            "rows do not determine their predictions; another baseline or order of terms would "
-            "change them",
+            "rows do not determine their predictions, which are NaN",
             RankWarning,
         )
 

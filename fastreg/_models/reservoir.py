@@ -64,7 +64,8 @@ def curve_at(model: TableModel, grid: Floats, level: float | None, new_row: bool
     """Return the predictions of a model of one column, beside any bounds."""
     reading = ReadOptions(n_jobs=model._solver.n_jobs, backend=model._solver.backend)
     data = Data([FrameTable(reading, {})], reading, Scratch())
-    has_bounds = model._parts.exact._fitted().sums is not None
+    is_weighted = model._parts.table.weights is not None
+    has_bounds = model._parts.exact._fitted().sums is not None and not (is_weighted and new_row)
     (variable,), per_batch = model._prediction(data, level if has_bounds else None, new_row)
     return per_batch(Batch({variable.name: grid}, {}, len(grid), str, data.backend)).values[0]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -20,18 +21,20 @@ from fastreg._effects.graph import (
 )
 from fastreg._effects.within import Within
 from fastreg._estimators.moments import Moments, join
+from fastreg._formula.arithmetic import EQUALS
 from fastreg._formula.design import Design
 from fastreg._formula.formula import Formula
 from fastreg._formula.terms import Factor
+from fastreg._formula.variables import Variable
 from fastreg._inputs.batch import Batch
 from fastreg._inputs.columns import CATEGORY
 from fastreg._inputs.source import Source
-from fastreg._levels.lookup import Lookup
+from fastreg._levels.lookup import UNSEEN, Lookup, place_of_level
 from fastreg._levels.values import Values
 from fastreg._models.census import Census, CensusPlan, add_censuses, cells_of, census_of
 from fastreg._models.coding import Coded, design_of, used_levels
 from fastreg._models.learning import learner
-from fastreg._models.panel import panel_batches
+from fastreg._models.panel import Panel, panel_batches
 from fastreg._models.plain import read_quickly
 from fastreg._models.specification import Specification
 from fastreg._tables.data import Access, Data
@@ -63,7 +66,7 @@ class Selection:
 
     @cached_property
     def learned(self) -> Callable[[Factor], Factor]:
-        return learner(self.batches, self.backend)
+        return learner(self.batches, self.spec.weights, self.backend)
 
 
 class Sample(NamedTuple):
@@ -108,6 +111,8 @@ def _dropping_notes(spec: Specification, census: Census, data: Data) -> list[str
     if not census.n_rows:
         if census.weightless:
             raise ValueError("every complete row has a weight of zero")
+        if spec.panel and any(census.missing[shift.name] for shift in spec.panel.shifts):
+            missing += f"; one step in time is {spec.panel.calendar}, which --step would change"
         raise ValueError(
             f"every row has a missing value: {missing}" if missing else "the data have no rows"
         )
@@ -128,6 +133,26 @@ def _singletons(formula: Formula, cells: Cells, backend: Backend) -> list[Single
     return found
 
 
+def _with_calendar(spec: Specification, panel: Panel | None) -> Specification:
+    """Give the lags and any lagged errors the calendar that a panel has settled."""
+    if not (spec.panel and panel):
+        return spec
+    errors = spec.errors._replace(step=panel.calendar) if spec.labels.time else spec.errors
+    return spec._replace(panel=spec.panel._replace(calendar=panel.calendar), errors=errors)
+
+
+def _has_level(name: str, level: str, batch: Batch) -> bool:
+    return place_of_level(batch.levels[name,].values, level) != UNSEEN
+
+
+def _require_compared_levels(spec: Specification, data: Data) -> None:
+    steps = (step for term in spec.formula.all_terms() for each in term for step in each.program)
+    for name, level in dict.fromkeys(value for kind, value in steps if kind == EQUALS):
+        batches = data.batches([Variable(name, CATEGORY)])
+        if not batches.reduce(partial(_has_level, name, level), operator.or_):
+            raise ValueError(f"no row has {level!r} in {name!r}, so comparing with it says nothing")
+
+
 def select_rows(
     spec: Specification,
     data: Data,
@@ -142,7 +167,8 @@ def select_rows(
     )
     access = Access(not has_design or spec.errors.cov != "classical", unchecked)
     panel, batches = panel_batches(spec.panel, data, spec.variables, access)
-    spec = spec._replace(panel=panel)
+    spec = _with_calendar(spec._replace(panel=panel), panel)
+    _require_compared_levels(spec, data)
     batches = batches.map(spec.prepared)
     if formula.effects:
         batches = batches.map(Batch.compacted)
@@ -182,8 +208,7 @@ def sample_of(spec: Specification, selection: Selection, data: Data) -> Sample:
     """Return the design that some selected rows give a model."""
     if spec.formula.must_learn:
         spec = spec._replace(formula=spec.formula.with_factors(selection.learned))
-    if spec.panel and selection.spec.panel:
-        spec = spec._replace(panel=spec.panel._replace(calendar=selection.spec.panel.calendar))
+    spec = _with_calendar(spec, selection.spec.panel)
     notes = list(selection.notes)
     tallies = dict(zip(selection.spec.categories, selection.census.levels, strict=True))
     levels = used_levels(spec, tallies, data, notes)

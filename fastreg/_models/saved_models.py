@@ -13,11 +13,11 @@ from fastreg._effects.effect_values import Effects
 from fastreg._estimators.gradient_descent import GradientDescent
 from fastreg._estimators.linear import LinearRegression
 from fastreg._estimators.saved_sums import restore_sums, sums_state
-from fastreg._inference.estimable import Relation
+from fastreg._inference.estimable import Relation, relation_of
 from fastreg._inference.outcomes import InstrumentTest
 from fastreg._models.saved_tables import restore_table, table_state
 from fastreg._models.table_design import TableDesign
-from fastreg._report.summarising import tests_of
+from fastreg._report.summarising import summarise, tests_of
 from fastreg._report.summary import Summary
 from fastreg._storage.state import State, current, listed, restore, shaped, stamped, typed
 
@@ -37,6 +37,7 @@ class ModelParts(NamedTuple):
     absorbed: list[int]  # The places of the terms that the effects absorb.
     relation: Relation | None  # It is None if there is none, or if `exact` can give it.
     sums: Sums | None = None  # Those of the last stage, if `exact` has none.
+    log_weights: float = 0.0
 
 
 def _test_state(test: InstrumentTest | None) -> State | None:
@@ -75,6 +76,8 @@ def _summary_state(summary: Summary) -> State:
         "overidentification": _test_state(summary.overidentification),
         "endogeneity": _test_state(summary.endogeneity),
         "response": np.array(summary._response),
+        "underlying": summary._underlying,
+        "step": summary._step,
     }
 
 
@@ -84,6 +87,23 @@ def _restore_factored(state: Any, size: int) -> tuple[Floats, Floats] | None:
     transform, middle = state
     rank = len(middle)
     return shaped("covariance", transform, (size, rank)), shaped("covariance", middle, (rank, rank))
+
+
+def _restore_underlying(state: Any, size: int) -> tuple[Any, ...] | None:
+    if state is None:
+        return None
+    coef, spread, null, owners = state
+    owners = tuple(
+        tuple(listed("clusters", own, int)) for own in listed("terms", owners, list, tuple)
+    )
+    if len(owners) not in (0, size):
+        raise ValueError("its summary is damaged")
+    return (
+        shaped("coef", coef, (size,)),
+        shaped("std_error", spread, (size,), finite=False),
+        shaped("relations", null, (len(null), size), finite=False),
+        owners,
+    )
 
 
 def _restore_summary(state: State, names: list[str], effects: Effects | None) -> Summary:
@@ -119,6 +139,8 @@ def _restore_summary(state: State, names: list[str], effects: Effects | None) ->
         n_obs=state["n_obs"],
         df_residual=typed("df_residual", state["df_residual"], int),
         _title=title,
+        _underlying=_restore_underlying(state["underlying"], size),
+        _step=typed("step", state["step"], str),
         _centred=typed("centred", state["centred"], bool),
         _notes=listed("notes", state["notes"], str),
         _effects=effects.listed() if effects else (),
@@ -132,6 +154,12 @@ def _restore_summary(state: State, names: list[str], effects: Effects | None) ->
 
 
 def model_state(parts: ModelParts) -> State:
+    if parts.exact._fitted().reveals_rows:
+        bread = parts.exact._bread()
+        summary = parts.summary or summarise(parts.exact._system(), DEFAULT_LEVEL)
+        parts = parts._replace(summary=summary, relation=relation_of(bread, bread.centred_sums))
+    if parts.sums and parts.sums.n_rows <= parts.sums.features:
+        parts = parts._replace(sums=None)
     return stamped(
         "TableModel",
         exact=parts.exact._portable_state(),
@@ -143,6 +171,7 @@ def model_state(parts: ModelParts) -> State:
         summary=None if parts.summary is None else _summary_state(parts.summary),
         sums=parts.sums and sums_state(parts.sums),
         n_dropped=parts.n_dropped,
+        log_weights=np.array([parts.log_weights]),
         notes=parts.notes,
     )
 
@@ -194,4 +223,5 @@ def restore_parts(state: State) -> ModelParts:
         absorbed,
         relation,
         sums,
+        shaped("weights", state["log_weights"], (1,), finite=False).item(),
     )

@@ -9,7 +9,9 @@ from fastreg._formula.formula import Slopes
 from fastreg._formula.terms import VALUES, factor_state, restore_factor, uses_in
 from fastreg._formula.variables import restore_variable, variable_state
 from fastreg._levels.lookalikes import LOOSE, USUAL
+from fastreg._levels.saved_values import restore_values, values_state
 from fastreg._models.panel import Panel
+from fastreg._models.specification import Subset
 from fastreg._models.table_design import TableDesign
 from fastreg._storage.state import State, listed, typed
 from fastreg._tables.read_options import ReadOptions
@@ -27,6 +29,8 @@ def table_state(table: TableDesign) -> State:
         "slopes": [list(map(factor_state, each.factors)) for each in table.slopes],
         "panel": table.panel and table.panel.state(),
         "clusters": [list(names) for names in table.clusters],
+        "split": table.split
+        and [table.split.column, values_state(table.split.level), table.split.n_rows],
         "loose_names": table.loose_names,
         "conventions": table.conventions,
     }
@@ -56,11 +60,17 @@ def _restore_conventions(state: State) -> dict[str, Any]:
     return dict(state)
 
 
+def _restore_split(column: str, level: State, n_rows: int) -> Subset:
+    return Subset(typed("split", column, str), restore_values(level), typed("split", n_rows, int))
+
+
 def _check_table(table: TableDesign) -> None:
     own = [table.response, *filter(None, [table.offset])]
     own += chain(*(each.factors for each in table.slopes))
     needed = uses_in([tuple(own)])
     needed |= {(name, True) for names in table.clusters for name in names}
+    if table.split is not None:
+        needed.add((table.split.column, True))
     if table.weights is not None:
         needed.add((table.weights, False))
     known = {variable.use for variable in [*table.read, *table.design.variables]}
@@ -95,6 +105,7 @@ def restore_table(state: State) -> TableDesign:
             tuple(listed("clusters", own, str))
             for own in listed("clusters", state["clusters"], list)
         ),
+        None if state["split"] is None else _restore_split(*state["split"]),
     )
     _check_table(table)
     return table

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
@@ -15,6 +16,7 @@ from fastreg._formula.terms import Factor
 from fastreg._formula.variables import AS_KEY, AS_NUMBER, AS_TIME, Variable
 from fastreg._inference.error_choice import ErrorChoice, choose_errors
 from fastreg._inputs.batch import Grouped
+from fastreg._levels.calendars import checked_step
 from fastreg._models.panel import Panel
 from fastreg._models.specification import Specification
 from fastreg._tables.choosing import ColumnChoice, choose_columns
@@ -47,6 +49,8 @@ class Request(NamedTuple):
     unit: Key | None = None
     by: Sequence[str] = ()
     split: str | None = None
+    step: Any = None
+    taken: Sequence[Key | None] = ()  # Further columns that '.' leaves out.
 
     @property
     def has_lagged_errors(self) -> bool:
@@ -60,9 +64,9 @@ class Request(NamedTuple):
         _check_keys([*clusters, *others])
         if has_shifts and self.time is None:
             raise ValueError("lags, leads and differences need time=, and on a panel unit=")
-        order = self.time, self.unit
+        order = self.time, self.unit, self.step
         if has_shifts and not self.has_lagged_errors:
-            order = None, None
+            order = None, None, None
         return choose_errors(self.cov, list(dict.fromkeys(clusters)), self.lags, *order)
 
 
@@ -80,6 +84,13 @@ class _Variables:
 
     def grouped(self, key: Key, use: str = AS_KEY) -> Grouped:
         """Resolve a name, or several that are joined by ^."""
+        if isinstance(key, str) and re.search("[+,]", key) and not self.data.has(key):
+            names = [part.strip() for part in re.split("[+,]", key)]
+            if all(map(self.data.has, names)):
+                raise ValueError(
+                    f"{key!r} is no column; give a list for several ways of clustering, as in "
+                    f"cluster={names}, or {'^'.join(names)!r} for their combinations"
+                )
         is_combined = isinstance(key, str) and "^" in key and not self.data.has(key)
         keys = [part.strip() for part in str(key).split("^")] if is_combined else [key]
         return tuple(self.resolve(self.data.name_of(each), use).name for each in keys)
@@ -88,6 +99,12 @@ class _Variables:
         labels = errors.labels._replace(time=None).map(self.grouped)
         if errors.labels.time is not None:
             labels = labels._replace(time=self.grouped(errors.labels.time, AS_TIME))
+            errors = errors._replace(step=errors.step or self.data.own_step(labels.time))
+        elif errors.cov == "HAC" and not self.data.has_an_order:
+            raise ValueError(
+                "cov='HAC' needs time here, since the rows of several files, a query or Dask have "
+                "no certain order"
+            )
         return errors._replace(labels=labels)
 
     def groups(self, by: Sequence[str]) -> Grouped | None:
@@ -107,6 +124,8 @@ def _left_out_notes(errors: ErrorChoice, used: set[str], whole: str) -> list[str
 def _check_formula(formula: Formula, errors: ErrorChoice) -> None:
     if not (formula.terms or formula.intercept or formula.effects or formula.endogenous):
         raise ValueError("the formula has no terms, and no intercept")
+    if errors.cov == "HAC" and formula.effects and errors.labels.time is None:
+        raise ValueError("with effects, cov='HAC' needs time, and on a panel unit")
     if errors.cov == "CR3" and formula.endogenous:
         raise ValueError("cov='CR3' is not offered with instruments; use cov='cluster'")
     if errors.cov in ("HC2", "HC3") and (formula.effects or formula.endogenous):
@@ -122,7 +141,8 @@ def _panel_of(formula: Formula, request: Request, groups: Grouped | None, data: 
     unit = keys.groups(groups or ()) if request.unit is None else keys.grouped(request.unit)
     names = dict.fromkeys(shift.column for shift in formula.shifts)
     lagged = [data.variable(name, AS_NUMBER) for name in names]
-    return Panel(time, unit or (), list(keys.found), lagged, formula.shifts)
+    step = checked_step(request.step) or data.own_step(time)
+    return Panel(time, unit or (), list(keys.found), lagged, formula.shifts, step=step)
 
 
 def specify(text: str, data: Data, request: Request) -> Specified:
@@ -143,6 +163,11 @@ def specify(text: str, data: Data, request: Request) -> Specified:
         notes = _left_out_notes(errors, {name for name, _ in formula.column_kinds()}, "'.' leaves")
         others = {name for name, _ in formula._replace(terms=[]).column_kinds()}
         others |= {variable.name for variable in [*reserved.found, *(panel.keys if panel else ())]}
+        for key in filter(None, request.taken):
+            parts = [key] if data.has(str(key)) else str(key).split("^")
+            others |= {
+                data.name_of(str(part).strip()) for part in parts if data.has(str(part).strip())
+            }
         rest = [name for name in data.usable_names() if name not in others]
         formula = parse(text, own.resolve, rest)
     _check_formula(formula, errors)

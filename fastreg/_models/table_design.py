@@ -14,13 +14,13 @@ from fastreg._effects.effect_values import Effects
 from fastreg._formula.arithmetic import columns_in
 from fastreg._formula.design import Design, values_of
 from fastreg._formula.formula import Slopes
-from fastreg._formula.terms import Factor, uses_in
+from fastreg._formula.terms import Factor, Term, uses_in
 from fastreg._formula.variables import Variable
 from fastreg._inputs.batch import Batch, Grouped
 from fastreg._inputs.columns import CATEGORY
 from fastreg._inputs.source import Source
 from fastreg._models.panel import Panel, panel_batches
-from fastreg._models.specification import Specification
+from fastreg._models.specification import Specification, Subset
 from fastreg._tables.column_names import Wanted
 from fastreg._tables.data import ONE_READ, Access, Data
 from fastreg._tables.flags import worded
@@ -48,6 +48,16 @@ class TableDesign(NamedTuple):
     slopes: tuple[Slopes, ...] = ()
     panel: Panel | None = None
     clusters: tuple[Grouped, ...] = ()
+    split: Subset | None = None  # The level whose rows were fitted.
+
+    def effect_terms(self) -> list[Term]:
+        """Return the terms that would give what the effects do."""
+        terms: list[Term] = []
+        for k, effect in enumerate(self.effects.each if self.effects else ()):
+            levels = tuple(Factor.of(name, True) for name in effect.names)
+            terms += [levels] * (effect.has_intercept and bool(levels))
+            terms += [(*levels, each) for each in (self.slopes[k].factors if self.slopes else ())]
+        return terms
 
     @property
     def inputs(self) -> list[Variable]:
@@ -109,4 +119,5 @@ def table_design(
         formula.slopes,
         spec.panel,
         spec.labels.clusters,
+        spec.subset,
     )

@@ -11,7 +11,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from fastreg._base import options
-from fastreg._base.types import Floats
+from fastreg._base.types import Array, Floats
 from fastreg._estimators.base import Owner
 from fastreg._estimators.gradient_descent import GradientDescent
 from fastreg._estimators.linear import LinearRegression
@@ -22,11 +22,18 @@ from fastreg._inference.inflation import inflation_factors
 from fastreg._inference.influence import Influence
 from fastreg._inputs.batch import Batch
 from fastreg._models.checking import table_influence, wild_test
-from fastreg._models.predicting import BatchPredictor, BatchResult, each_row
+from fastreg._models.predicting import (
+    BatchPredictor,
+    BatchResult,
+    Margins,
+    classical_margins,
+    each_row,
+    robust_margins,
+)
 from fastreg._models.saved_models import ModelParts, model_state, restore_parts
-from fastreg._models.table_design import report
 from fastreg._moments.algebra import merge_any
 from fastreg._report.records import WildTest
+from fastreg._report.spans import spans_of
 from fastreg._report.summarising import summarise, tests_of
 from fastreg._report.summary import Summary
 from fastreg._report.summary_text import summary_table
@@ -38,13 +45,6 @@ from fastreg._tables.data import Data
 from fastreg._tables.read_options import ReadOptions, Rereading, reads_tables
 
 DESCENT_NOTE = "The coefficients are from descent; the errors, R² and F are the exact solution's."
-UNIT_WEIGHT_NOTE = (
-    "the fit had weights, and these intervals are for a weight of 1; "
-    "--weights names a column of them"
-)
-CLASSICAL_INTERVALS_NOTE = (
-    "the intervals assume independent errors of one variance, which the summary does not"
-)
 
 
 class TableModel(Stored):
@@ -110,16 +110,30 @@ class TableModel(Stored):
 
     @property
     def coef_(self) -> Floats:
-        """The slopes, in the order of the summary. One that the effects absorb is NaN."""
-        slopes = self._solver.coef_.copy()
-        slopes[self._parts.absorbed] = np.nan
-        return slopes
+        """The slopes, in the order of the summary. One that the rows do not determine is NaN."""
+        return np.where(self._is_undetermined[1:], np.nan, self._solver.coef_)
+
+    @cached_property
+    def _is_undetermined(self) -> Array:
+        """For the intercept, and then for each slope."""
+        parts = self._parts
+        found = np.zeros(len(parts.table.design.names) + 1, bool)
+        found[1:][parts.absorbed] = True
+        fit = parts.exact._fitted()
+        if parts.exact.rank_ != len(found) - 1 and (sums := fit.sums or parts.sums):
+            bread = Bread(sums, bool(fit.options["fit_intercept"]), parts.exact._backend())
+            found |= np.isnan(bread.unit_variances())
+        elif parts.summary:
+            found[len(found) - len(parts.summary.names) :] |= parts.summary._behind.null.any(axis=0)
+        return found
 
     @property
     def intercept_(self) -> float:
         """Zero if there is none, or if there are effects, of which the first holds the constant."""
         effects = self._parts.table.effects
-        return effects.constant(self._solver.coef_) if effects else self._solver.intercept_
+        if effects:
+            return effects.constant(self._solver.coef_)
+        return np.nan if self._is_undetermined[0] else self._solver.intercept_
 
     def __repr__(self) -> str:
         return f"<TableModel of {self.target!r} on {len(self.features):,} column(s)>"
@@ -138,7 +152,11 @@ class TableModel(Stored):
             summary,
             _terms=tuple(map(tuple, term_columns(table.design, first))),
             _keys=(*summary.names[:first], *column_keys(table.design)),
+            _spans=spans_of([*table.design.terms, *table.effect_terms()]),
             _is_weighted=table.weights is not None,
+            _log_weights=self._parts.log_weights,
+            _n_dropped=self.n_dropped,
+            _step=str(table.panel.calendar) if table.panel else summary._step,
             _cluster_names=tuple("^".join(names) for names in table.clusters),
             # An offset changes what was summed, and not the response.
             _response=() if table.offset else summary._response,
@@ -168,9 +186,9 @@ class TableModel(Stored):
         parts = self._parts
         summary = parts.summary or summarise(parts.exact._system(), level)
         summary = self._described(summary)
-        if not (parts.summary or parts.descent):
-            return summary
-        coef = parts.descent.theta_ if parts.descent else summary.coef.copy()
+        coef = parts.descent.theta_ if parts.descent else summary.coef
+        is_undetermined = self._is_undetermined[len(self._is_undetermined) - len(coef) :]
+        coef = np.where(is_undetermined, np.nan, coef)
         notes = [*summary._notes, DESCENT_NOTE] if parts.descent else summary._notes
         assert summary._correlation is not None and summary._df is not None
         tests = tests_of(
@@ -235,15 +253,25 @@ class TableModel(Stored):
                 "a model with effects or instruments has no intervals for its predictions"
             )
         own: str | float = 1.0 if new_row else 0.0
+        if (
+            new_row
+            and weights is None
+            and (weights := parts.table.weights)
+            and not data.has(weights)
+        ):
+            raise ValueError(
+                f"the fit had the weights {weights!r}, so an interval for a new row needs its "
+                "weight; give that column, or name another with --weights"
+            )
         if weights is not None and new_row:
             variable = data.variable(data.name_of(weights), AS_NUMBER)
             own = variable.name
             variables = list(dict.fromkeys([*variables, variable]))
-        elif parts.table.weights and new_row:
-            report([UNIT_WEIGHT_NOTE])
         if parts.summary:
-            report([CLASSICAL_INTERVALS_NOTE])
-        return variables, partial(predictor.intervals, parts.exact._bread(), level, own)
+            margins: Margins = partial(robust_margins, self.summary(level=level))
+        else:
+            margins = partial(classical_margins, parts.exact._bread(), level)
+        return variables, partial(predictor.intervals, margins, own)
 
     @reads_tables
     def predict(
@@ -258,8 +286,9 @@ class TableModel(Stored):
         unseen : {"raise", "nan"}, default "raise"
             What to do with a row that has a level which the fit never saw.
         na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
-        sheet, match, progress, n_jobs, backend : optional
             How the table is read, as in `fit_table`.
+        sheet, match, progress, n_jobs, backend : optional
+            Likewise.
 
         Returns
         -------
@@ -288,7 +317,7 @@ class TableModel(Stored):
         unseen: str = "raise",
         **reading: Unpack[Rereading],
     ) -> tuple[Floats, Floats]:
-        """Return an interval for each prediction, under classical errors.
+        """Return an interval for each prediction, under the model's own covariance.
 
         A model with effects or instruments has none.
 
@@ -301,12 +330,13 @@ class TableModel(Stored):
         kind : {"prediction", "confidence"}, default "prediction"
             Whether the interval is for a new row, or for the mean.
         weights : str, optional
-            The column of the new rows' weights, which are 1 by default.
+            The column of the new rows' weights. By default it is the fit's own.
         unseen : {"raise", "nan"}, default "raise"
             What to do with a row that has a level which the fit never saw.
         na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
-        sheet, match, progress, n_jobs, backend : optional
             How the table is read, as in `fit_table`.
+        sheet, match, progress, n_jobs, backend : optional
+            Likewise.
 
         Returns
         -------
@@ -337,8 +367,9 @@ class TableModel(Stored):
         data : table
             A frame, a dict of columns, a lazy frame, an Arrow stream, or files.
         na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
-        sheet, match, progress, n_jobs, backend : optional
             How the table is read, as in `fit_table`.
+        sheet, match, progress, n_jobs, backend : optional
+            Likewise.
 
         Returns
         -------
@@ -366,8 +397,9 @@ class TableModel(Stored):
         data : table
             A frame, a dict of columns, a lazy frame, an Arrow stream, or files.
         na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
-        sheet, match, progress, n_jobs, backend : optional
             How the table is read, as in `fit_table`.
+        sheet, match, progress, n_jobs, backend : optional
+            Likewise.
 
         Returns
         -------
@@ -425,8 +457,9 @@ class TableModel(Stored):
         data : table
             The rows that were fitted. Any others are refused.
         na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
-        sheet, match, progress, n_jobs, backend : optional
             How the table is read, as in `fit_table`.
+        sheet, match, progress, n_jobs, backend : optional
+            Likewise.
 
         Returns
         -------
@@ -466,8 +499,9 @@ class TableModel(Stored):
         seed : int, default 0
             It fixes the draws.
         na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
-        sheet, match, progress, n_jobs, backend : optional
             How the table is read, as in `fit_table`.
+        sheet, match, progress, n_jobs, backend : optional
+            Likewise.
 
         Returns
         -------

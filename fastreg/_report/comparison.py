@@ -63,7 +63,10 @@ def _term_cells(summary: Summary, j: int | None, style: _Style) -> tuple[str, st
     if j is None:
         return "", ""
     if math.isnan(summary.coef[j]):
-        return "absorbed", ""
+        is_alone = (np.count_nonzero(summary._behind.null, axis=1) == 1)[
+            summary._behind.null[:, j] != 0
+        ]
+        return "absorbed" if summary._effects and is_alone.all() else "undetermined", ""
     marks = "*" * sum(summary.p[j] < bound for bound in STARS) if style.has_stars else ""
     return style.number(
         summary.coef[j]

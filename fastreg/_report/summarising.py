@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from fastreg._base.text import list_names
-from fastreg._base.types import Floats
+from fastreg._base.types import Array, Floats
 from fastreg._inference.instruments import WEAK_F
 from fastreg._inference.intervals import critical_t
 from fastreg._inference.system import System
@@ -22,7 +22,12 @@ NEARLY_PERFECT = 1e-12
 
 @np.errstate(divide="ignore", invalid="ignore")
 def tests_of(
-    names: list[str], coef: Floats, std_error: Floats, correlation: Floats, df: int, level: float
+    names: list[str],
+    coef: Floats,
+    std_error: Floats,
+    correlation: Floats,
+    df: int | Array,
+    level: float,
 ) -> dict[str, Any]:
     """Return the fields of a Summary that follow from the coefficients and their errors."""
     t = coef / std_error
@@ -78,8 +83,26 @@ def _is_perfect(system: System) -> bool:
     return bool(bread.rss[system.target] < NEARLY_PERFECT**2 * terms)
 
 
+def unreplicated_notes(system: System) -> list[str]:
+    names = ["intercept", *system.schema.names()]
+    lone = [name for name, own in zip(names, system.owners, strict=False) if own]
+    if not lone:
+        return []
+    what = {"cluster": "cluster", "DK": "period"}.get(system.choice.cov, "row")
+    return [
+        f"{list_names(lone)} would not be determined without one single {what}, whose own noise "
+        "no robust error can measure, so there is none"
+    ]
+
+
 def _notes(system: System, names: list[str], std_error: Floats) -> list[str]:
-    notes = []
+    notes = [f"{note}." for note in unreplicated_notes(system)]
+    if system.errors.one_way:
+        all_names = ["intercept", *system.schema.names()]
+        notes.append(
+            f"The variance of {list_names([all_names[j] for j in system.errors.one_way])} was "
+            "negative, so the larger of the one-way errors stands in its place."
+        )
     if system.bread.df_residual <= 0:
         notes.append("No residual degrees of freedom are left, so there are no standard errors.")
     else:
@@ -130,16 +153,29 @@ def summarise(system: System, level: float) -> Summary:
     residual_sd = units.targets_out(np.sqrt(bread.residual_variance))[system.target]
     factored = errors.factored
     checks = system.checks
+    owners = system.owners[shown]
+    is_lone = np.array(list(map(bool, owners)) or False)
+    f = np.nan if any(system.owners[1:]) else errors.f
+    underlying = None
+    if owners or len(bread.dependent):
+        spread = errors.std_error if errors.spread is None else errors.spread
+        null = bread.null_directions(system.target)[:, shown]
+        underlying = bread.solution.theta[system.target, shown].copy(), spread[shown], null, owners
     return Summary(
         **tests_of(
-            names, coef[shown], std_error, errors.correlation[shown, shown], errors.df, level
+            names,
+            coef[shown],
+            np.where(is_lone, np.nan, std_error),
+            errors.correlation[shown, shown],
+            errors.df,
+            level,
         ),
         r2=1 - unexplained,
         adj_r2=1 - unexplained * (bread.sums.n_rows - system.has_constant) / df
         if df > 0
         else np.nan,
-        f=float(errors.f),
-        f_p=float(special.fdtrc(system.df_model, errors.df, errors.f)),
+        f=float(f),
+        f_p=float(special.fdtrc(system.df_model, errors.df, f)),
         residual_sd=float(units.root_weight_out(residual_sd)),
         n_obs=bread.sums.n_rows,
         df_residual=df,
@@ -154,6 +190,9 @@ def summarise(system: System, level: float) -> Summary:
         or not math.isclose(bread.sums.weight[0], bread.sums.n_rows),
         _cluster_names=system.cluster_names,
         _response=_response_of(system),
+        _underlying=underlying,
+        _step=errors.step,
+        _log_weights=system.schema.log_weights,
         _title=_title(system),
         _covariance=f"{errors.name} ({errors.detail})" if errors.detail else errors.name,
         _centred=system.has_constant,

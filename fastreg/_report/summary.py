@@ -18,6 +18,7 @@ from fastreg._inference.intervals import critical_t
 from fastreg._inference.outcomes import InstrumentTest
 from fastreg._inference.restrictions import parse_combination, parse_restrictions
 from fastreg._inference.wald import Correlation, correlation_of, wald_test
+from fastreg._report.determined import Underlying
 from fastreg._report.records import Contrast, WaldTest
 from fastreg._report.summary_text import summary_table
 from fastreg._report.term_columns import TermColumns, find_term
@@ -37,11 +38,11 @@ def json_ready(value: Any) -> Any:
     return value
 
 
-def _restrictions(R: Any, q: Any, names: list[str]) -> tuple[Floats, Floats]:
+def _restrictions(R: Any, q: Any, names: list[str], baselines: list[str]) -> tuple[Floats, Floats]:
     if isinstance(R, str):
         if q is not None:
             raise TypeError("q goes with a matrix R; an equation has its own right side")
-        R, q = parse_restrictions(R, names)
+        R, q = parse_restrictions(R, names, baselines)
     R = np.atleast_2d(np.asarray(R, float))
     q = np.asarray(0 if q is None else q, float).ravel()
     if R.ndim > 2 or R.shape[1] != len(names) or len(q) not in (1, len(R)):
@@ -132,6 +133,11 @@ class Summary(Stored):
     # These come from a formula. The terms are plain tuples, so that no pickle names their class.
     _terms: tuple[tuple[Any, ...], ...] = ()
     _keys: tuple[str, ...] = ()
+    _spans: tuple[Any, ...] = ()  # Those of the terms, and then of the effects.
+    _underlying: tuple[Any, ...] | None = None  # an Underlying, as a plain tuple
+    _step: str = ""  # in time
+    _n_dropped: int = 0
+    _log_weights: float = 0.0  # Σ log w, or NaN if that was not stored
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"_covariance": covariance_in(state["_title"]), **state})
@@ -144,7 +150,30 @@ class Summary(Stored):
     @property
     def vcov(self) -> Floats:
         """The covariance of the coefficients, in the order of `names`."""
-        return self._required_correlation() * self.std_error * self.std_error[:, None]
+        behind = self._behind
+        spread = np.where(behind.null.any(axis=0), np.nan, behind.spread)
+        return self._required_correlation() * spread * spread[:, None]
+
+    @property
+    def _behind(self) -> Underlying:
+        if self._underlying is not None:
+            return Underlying(*self._underlying)
+        return Underlying(self.coef, self.std_error, np.zeros((0, len(self.coef))), ())
+
+    def _baselines(self) -> list[str]:
+        """Return the names of the levels that have no column, whose coefficients are zero."""
+        return [
+            ":".join(f"{name}={level}" if name == term.category else name for name in term.factors)
+            for term in self._whole_terms()
+            for level, column in term.levels
+            if column is None
+        ]
+
+    def _require_errors(self, R: Floats) -> None:
+        behind = self._behind
+        for row in R[~behind.determines(R) | behind.rests_on_one(R)]:
+            name = self.names[np.flatnonzero((row != 0) & np.isnan(self.std_error))[0]]
+            raise ValueError(f"{name!r} has no standard error, so it has no test")
 
     @property
     def df_test(self) -> int:
@@ -153,13 +182,13 @@ class Summary(Stored):
 
     @property
     def log_likelihood(self) -> float | None:
-        """As in R's lm, but without the weights' constant ½Σ log w. It is None with instruments."""
-        if self.first_stage_f is not None or math.isnan(self.residual_sd):
+        """As in R's lm, with ½Σ log w for the weights. It is None with instruments."""
+        if self.first_stage_f is not None or math.isnan(self.residual_sd + self._log_weights):
             return None
         if not self.residual_sd:
             return math.inf
         log_variance = 2 * math.log(self.residual_sd) + math.log(self.df_residual / self.n_obs)
-        return -self.n_obs / 2 * (math.log(2 * math.pi) + 1 + log_variance)
+        return (self._log_weights - self.n_obs * (math.log(2 * math.pi) + 1 + log_variance)) / 2
 
     def _criterion(self, penalty: float) -> float | None:
         if (log_likelihood := self.log_likelihood) is None:
@@ -186,7 +215,7 @@ class Summary(Stored):
     def _correlation_of(self, used: Array) -> Correlation:
         if not len(used):
             raise ValueError("a restriction names no term")
-        if len(unknown := used[np.isnan(self.std_error[used])]):
+        if len(unknown := used[np.isnan(self._behind.spread[used])]):
             raise ValueError(f"{self.names[unknown[0]]!r} has no standard error, so it has no test")
         factored = None if self._factored is None else Correlation(*self._factored)
         return correlation_of(self._required_correlation(), factored, used)
@@ -253,16 +282,20 @@ class Summary(Stored):
         """
         from scipy import special
 
+        if isinstance(R, list | tuple) and R and all(isinstance(each, str) for each in R):
+            R = ", ".join(R)
         if (columns := self._tested_columns(R, like)) is not None:
             if q is not None:
                 raise TypeError("q goes with a matrix R")
             R = np.zeros((len(columns), len(self.names)))
             R[range(len(columns)), columns] = 1
-        R, q = _restrictions(R, q, self.names)
+        R, q = _restrictions(R, q, self.names, self._baselines())
+        self._require_errors(R)
+        coef, spread, _, _ = self._behind
         used = np.flatnonzero(R.any(axis=0))
         correlation = self._correlation_of(used)
         f, count, error = wald_test(
-            R[:, used], q, self.coef[used], self.std_error[used], correlation, select_backend()
+            R[:, used], q, coef[used], spread[used], correlation, select_backend()
         )
         if math.isnan(f):
             cause = "some combination of them has no variance"
@@ -300,10 +333,13 @@ class Summary(Stored):
 
         if not isinstance(combination, str):
             raise TypeError(f"combination must be text, such as 'a - b', not {combination!r:.60}")
-        row = parse_combination(combination, self.names)
+        row = parse_combination(combination, self.names, self._baselines())
+        behind = self._behind
+        if not behind.determines(row[None, :-1])[0]:
+            self._require_errors(row[None, :-1])
         used = np.flatnonzero(row[:-1])
         transform, middle = self._correlation_of(used)
-        scaled = row[used] * self.std_error[used]
+        scaled = row[used] * behind.spread[used]
         size = abs(scaled).max() or 1.0
         own = scaled / size @ transform
         variance = own @ middle @ own
@@ -314,8 +350,10 @@ class Summary(Stored):
                 "model in which the combination is a term",
                 AccuracyWarning,
             )
-        coef = (Twofold.of(self.coef[used]) * row[used]).sum().hi + row[-1]
+        coef = (Twofold.of(behind.coef[used]) * row[used]).sum().hi + row[-1]
         std_error = size * np.sqrt(np.maximum(variance, 0))
+        if behind.rests_on_one(row[None, :-1])[0]:
+            std_error = np.nan
         with np.errstate(divide="ignore", invalid="ignore"):
             t = coef / std_error
         margin = critical_t(self.df_test, self._level) * std_error

@@ -23,6 +23,8 @@ def _instrument_lines(summary: Any) -> list[str]:
 
 
 def _few_clusters_line(summary: Any) -> str:
+    if summary._covariance.startswith("CR3"):
+        return f"With only {min(summary.n_clusters)} clusters, wild_test is a further check."
     line = f"With only {min(summary.n_clusters)} clusters, clustered p values may be too small"
     if summary.first_stage_f is not None:
         return f"{line}; CR3 and wild_test are not offered with instruments."
@@ -41,6 +43,10 @@ def _footer(summary: Any) -> list[str]:
         f"{summary.n_obs:,} {rows}, {summary.df_residual:,} residual degrees of freedom, "
         f"residual sd {summary.residual_sd:.6g}"
     )
+    if summary._n_dropped:
+        lines.append(f"{summary._n_dropped:,} more rows were dropped")
+    if summary._step:
+        lines.append(f"One step in time is {summary._step}")
     if summary.df_test != summary.df_residual:
         lines.append(f"The tests and intervals use {summary.df_test:,} degrees of freedom")
     r2 = "R²" if summary._centred else "Uncentred R² (no intercept)"

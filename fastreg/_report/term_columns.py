@@ -19,6 +19,7 @@ class TermColumns(NamedTuple):
     category: str = ""
     levels: tuple[tuple[str, int | None], ...] = ()
     is_selected: bool = False  # It comes from i().
+    is_ordered: bool = False  # Its levels are those of an ordered categorical.
 
     @property
     def name(self) -> str:
@@ -40,10 +41,16 @@ def term_columns(design: Design, first: int) -> tuple[TermColumns, ...]:
             found[factors] = TermColumns(factors, found[factors].columns + columns)
         elif len(categories) == 1:
             column_of = dict(zip(design.shown_levels(categories[0]).tolist(), columns, strict=True))
-            names = design.levels[categories[0].label].known.spelled()
+            known = design.levels[categories[0].label].known
+            names = known.spelled()
             levels = tuple((name, column_of.get(k)) for k, name in enumerate(names))
             found[factors] = TermColumns(
-                factors, columns, categories[0].label, levels, categories[0].coding == SELECTED
+                factors,
+                columns,
+                categories[0].label,
+                levels,
+                categories[0].coding == SELECTED,
+                bool(known.declared and known.declared.is_ordered),
             )
         else:
             found[factors] = TermColumns(factors, columns)

@@ -15,10 +15,13 @@ from fastreg._base.types import Array, Floats
 from fastreg._report.model_lists import rows_of, summary_of
 from fastreg._report.records import WaldTest
 from fastreg._report.rendering import TitledTable
+from fastreg._report.spans import first_outside
 from fastreg._report.summary import Summary
 
 # Fits of the same rows agree on the response's mean and spread to this share of the spread.
 SAME_RESPONSE = 1e-9
+# As a share of its terms: what is left of a weight that should cancel.
+CANCELLED = 1e-12
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -70,16 +73,24 @@ def _anova_of(names: list[str], tests: list[WaldTest], title: str, notes: list[s
 
 def _type_two_test(summary: Summary, own: list[int], relatives: list[int]) -> WaldTest:
     """Test a term as if the terms that contain it were left out."""
-    R = np.zeros((len(own), len(summary.names)))
-    R[range(len(own)), own] = 1
-    if relatives:
+    behind = summary._behind
+    R = behind.estimable(own + relatives)
+    others = behind.estimable(relatives) if relatives else R[:0]
+    if len(R) == len(others):
+        raise ValueError("the other terms determine it")
+    if len(others):
         used = np.array(own + relatives)
+        # Those that add to the relatives' own, less their regression on those.
+        left, _, _ = np.linalg.svd(R[:, own] / abs(R[:, own]).max(axis=0).clip(1e-300))
+        R = left[:, : len(R) - len(others)].T @ R
         transform, middle = summary._correlation_of(used)
         values, vectors = np.linalg.eigh(middle)
-        root = transform @ (vectors * np.sqrt(values.clip(0)))
-        slopes = np.linalg.lstsq(root[len(own) :].T, root[: len(own)].T)[0].T
-        errors = summary.std_error
-        R[:, relatives] = -slopes * errors[own, None] / errors[relatives]
+        root = behind.spread[used, None] * transform @ (vectors * np.sqrt(values.clip(0)))
+        sizes = np.linalg.norm(others[:, used] @ root, axis=1, keepdims=True).clip(1e-300)
+        slopes = np.linalg.lstsq((others[:, used] @ root / sizes).T, (R[:, used] @ root).T)[0].T
+        terms = abs(R) + abs(slopes) @ abs(others / sizes)
+        R = R - slopes @ (others / sizes)
+        R[abs(R) < CANCELLED * terms] = 0
     return summary.test(R)
 
 
@@ -126,6 +137,19 @@ def _extra_columns(small: Summary, large: Summary) -> list[int] | None:
     return extra if len(large.names) - len(extra) == len(small.names) else None
 
 
+def _require_nesting(small: Summary, large: Summary) -> None:
+    if small._spans and large._spans:
+        is_nested = first_outside(small._spans, large._spans) is None
+    else:
+        own = {name for name, _ in small._effects} <= {name for name, _ in large._effects}
+        is_nested = own and _extra_columns(small, large) is not None
+    if not is_nested or (small._centred and not large._centred):
+        raise ValueError(
+            "the models are not nested: each must have every term and effect of the one before "
+            "it, or a basis or the levels of the same column"
+        )
+
+
 def _by_squares(small: Summary, large: Summary, last: Summary) -> WaldTest:
     before, after = (
         each.df_residual * (each.residual_sd / last.residual_sd) ** 2 for each in (small, large)
@@ -152,14 +176,15 @@ def _nested(models: tuple[Any, ...]) -> Anova:
         _require_same_rows(small, large)
         if not last.residual_sd > 0:
             raise ValueError("the largest model leaves no residuals, so there is no test")
+        if small._covariance != large._covariance:
+            raise ValueError(
+                f"the models have different errors, {small._covariance} and {large._covariance}; "
+                "fit them with the same cov"
+            )
         extra = _extra_columns(small, large)
         if is_classical:
+            _require_nesting(small, large)
             tests.append(_by_squares(small, large, last))
-            if extra is None:
-                notes.append(
-                    f"Model {len(tests)} lacks some terms of the one above; the test holds only if "
-                    f"it spans them."
-                )
         elif extra is None or small._effects != large._effects:
             raise ValueError(
                 "with robust errors or instruments, each model must have the effects and every "

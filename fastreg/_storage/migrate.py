@@ -104,7 +104,10 @@ def _to_3(state: State) -> State:
 
 
 def _columns_to_4(columns: State | None) -> State | None:
-    return columns and {"weighted": False} | columns
+    if columns is None:
+        return None
+    is_weighted = columns.get("weighted", False)
+    return columns | {"weighted": is_weighted, "log_weights": [np.nan if is_weighted else 0.0]}
 
 
 def _sums_to_4(sums: State | None) -> State | None:
@@ -129,6 +132,7 @@ def _table_to_4(table: State) -> State:
         "columns": [each | {"match": match} for each in table["columns"]],
         "loose_names": not table["literal_frames"],
         "panel": panel,
+        "split": None,
         "conventions": {
             "na": [*table["na"], *(_MISSING_WORDS if was_spelled else ())],
             "not_na": spelling.get("not_na", []),
@@ -147,10 +151,15 @@ def _to_4(state: State) -> State:
             fit = {"mean": None} | fit | {"columns": columns, "moments": _sums_to_4(fit["moments"])}
         return state | {"fit": fit}
     if state["kind"] == "TableModel":
-        return _table_to_4(state) | {"sums": _sums_to_4(state["sums"])}
+        return _table_to_4(state) | {
+            "sums": _sums_to_4(state["sums"]),
+            "summary": state["summary"] and state["summary"] | {"underlying": None, "step": ""},
+            "log_weights": [0.0 if state["weights"] is None else np.nan],
+        }
     state = state | {"columns": _columns_to_4(state["columns"])}
     if state["kind"] == "Moments":
         return state | {"moments": _sums_to_4(state["moments"])}
+    state = state | {"ties": None}
     if state["kind"] == "FormulaFits":
         table = _table_to_4(state["table"])
         if cells := table["cells"]:

@@ -1,24 +1,37 @@
 """Tables whose columns have Arrow's types: Feather and IPC files, Stata files, and streams."""
 
+import re
 import struct
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from fastreg._base import thresholds
 from fastreg._exceptions import missing_extra
 from fastreg._formula.variables import no_such_column
 from fastreg._inputs.arrow_columns import from_arrow, no_cells, orders_in, stored_index
-from fastreg._inputs.columns import Column, ColumnRequest, Order
+from fastreg._inputs.columns import Column, ColumnRequest, Numbers, Order
+from fastreg._levels.calendars import Calendar
+from fastreg._levels.timelines import MONTH, QUARTER, STATA_WEEK, YEAR, period_numbers
 from fastreg._tables.archives import reporting_damage
 from fastreg._tables.column_names import Key
 from fastreg._tables.files import File
 from fastreg._tables.read_options import ReadOptions, tidy
 from fastreg._tables.streams import ArrowStream
 from fastreg._tables.table import Chunk, Table
+
+_STATA_EPOCH = np.array("1960-01-01", "datetime64[D]")
+_STATA_PERIODS = {
+    "%ty": Calendar(YEAR),
+    "%th": Calendar(MONTH, 6),
+    "%tq": Calendar(QUARTER),
+    "%tm": Calendar(MONTH),
+    "%tw": Calendar(STATA_WEEK),
+}
 
 
 def chunk_rows(width: int) -> int:
@@ -84,6 +97,8 @@ class ArrowTable(Table):
 class ArrowFile(ArrowTable):
     """Feather, or Arrow IPC in its file or its stream form."""
 
+    is_one_file = True
+
     def __init__(self, reading: ReadOptions, file: File) -> None:
         self.file = file
         with self._opened() as reader:
@@ -114,12 +129,30 @@ class ArrowFile(ArrowTable):
 class StataFile(ArrowTable):
     """Labelled values stay numbers, and every kind of missing value is missing."""
 
+    is_one_file = True
+
     def __init__(self, reading: ReadOptions, file: File) -> None:
         self.file = file
+        self.formats: list[str] = []
         first = next(self._frames(None, 1), None)
         if first is None:
             raise ValueError(f"{file.label} has no rows")
         super().__init__(reading, file.label, pa.Schema.from_pandas(first, preserve_index=False))
+
+    def step_of(self, j: int) -> Calendar | None:
+        return _STATA_PERIODS.get(re.sub("^%-", "%", self.formats[j])[:3])
+
+    def as_number(self, j: int, column: Column) -> Column:
+        """Return periods as Stata counts them: years from 0, and the others from 1960."""
+        step = self.step_of(j)
+        if step is None or not isinstance(column, Numbers) or column.values.dtype.kind != "M":
+            return column
+        dates = column.values
+        counts = period_numbers(step.unit, dates) - period_numbers(step.unit, _STATA_EPOCH)
+        return Numbers(counts // step.step + 1960 * (step.unit == YEAR), np.isnat(dates))
+
+    def typed_column(self, j: int, as_levels: bool = False) -> Column:
+        return self.as_number(j, super().typed_column(j, as_levels))
 
     def _frames(self, names: list[str] | None, rows: int) -> Iterator[Any]:
         try:
@@ -131,6 +164,7 @@ class StataFile(ArrowTable):
         try:
             with pd.read_stata(self.file.path, compression=None, **options) as reader:
                 for frame in reader:
+                    self.formats = self.formats or list(reader._fmtlist)
                     count += len(frame)
                     yield frame
                 # pandas stops without a word where a file was cut between two rows.

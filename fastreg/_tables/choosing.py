@@ -66,13 +66,13 @@ def _objection_to_levels(data: Data, variable: Variable, is_named: bool) -> str 
         return (
             f"it has over {MAX_FEATURES:,} values, the limit on features" if is_too_many else None
         )
-    if len(values) == rows:
-        cause = "it is text that never repeats"
-    elif len(values) > MAX_DEFAULT_LEVELS and rows < LEAST_ROWS_PER_LEVEL * len(values):
+    if len(values) > MAX_DEFAULT_LEVELS and rows < LEAST_ROWS_PER_LEVEL * len(values):
         cause = (
             f"it is text with over {MAX_DEFAULT_LEVELS} values, and under {LEAST_ROWS_PER_LEVEL} "
             "rows to each"
         )
+    elif len(values) == rows:
+        cause = "it is text that never repeats"
     else:
         return None
     example = f", such as {word[:40]!r}" if (word := spoiling_word(values)) else ""

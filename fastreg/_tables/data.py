@@ -27,6 +27,7 @@ from fastreg._formula.variables import (
 from fastreg._inputs.batch import Batch, complete_rows, joined_batches
 from fastreg._inputs.columns import CATEGORY, NUMBER, Column, Numbers, as_levels, kind_of
 from fastreg._inputs.source import Held, Source, Streamed
+from fastreg._levels.calendars import Calendar
 from fastreg._levels.levels import Levels
 from fastreg._levels.lookalikes import EXACT, USUAL
 from fastreg._progress import counting_bar
@@ -151,6 +152,15 @@ class Data:
                     f"{table.label} has {list_names(extra)}, which {self.first.label} lacks; name "
                     "the columns to fit"
                 )
+
+    @property
+    def has_an_order(self) -> bool:
+        """Whether the order of the rows can stand for their time."""
+        return self.is_frame or (len(self.tables) == 1 and self.first.is_one_file)
+
+    def own_step(self, time: tuple[str, ...]) -> Calendar | None:
+        """Return the step that the format gives a column of times, if it does."""
+        return self.first.step_of(self.first.find(time[0])) if len(time) == 1 else None
 
     def has(self, name: str) -> bool:
         return all(table.has(name) for table in self.tables)

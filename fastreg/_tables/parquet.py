@@ -97,6 +97,7 @@ class ParquetFiles(ArrowTable):
 
     def __init__(self, reading: ReadOptions, parts: list[ParquetPart]) -> None:
         self.parts = parts
+        self.is_one_file = len(parts) == 1
         self.partitions = {name: _partition_values(parts, name) for name in parts[0].partitions}
         schema = parts[0].schema
         for name, values in self.partitions.items():

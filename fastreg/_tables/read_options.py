@@ -137,7 +137,9 @@ class ReadOptions:
     def of(keywords: Mapping[str, Any], **others: Any) -> "ReadOptions":
         allowed = [each.name for each in fields(ReadOptions)[:-2]]
         if unknown := [name for name in keywords if name not in allowed]:
-            known = [*allowed, "weights", "cov", "cluster", "lags", "time", "unit"]
+            if unknown[0] == "cluster":
+                raise TypeError("cluster is not offered here; ols and ols_many(split=) take it")
+            known = [*allowed, "weights", "cov", "cluster", "lags", "time", "unit", "step"]
             near = [name for name in get_close_matches(unknown[0], known) if name != unknown[0]]
             if meant := _OTHER_NAMES.get(unknown[0]) or next(iter(near), None):
                 raise TypeError(f"{unknown[0]!r} is not an option; did you mean {meant}=?")

@@ -19,6 +19,7 @@ from fastreg._inputs.columns import (
     kind_of,
 )
 from fastreg._inputs.decoding import decode
+from fastreg._levels.calendars import Calendar
 from fastreg._levels.levels import Levels, either, recoded
 from fastreg._tables.column_names import Key, Names
 from fastreg._tables.read_options import ReadOptions
@@ -50,6 +51,7 @@ def in_full(note: str) -> str:
 class Table:
     is_text = False  # Its cells are spelled. Any other table is taken as it is typed.
     is_empty = False
+    is_one_file = False
     runs_once = False  # A second read might give other rows.
     headerless = False
     n_rows: int | None = None  # if that is known before they are read
@@ -79,6 +81,14 @@ class Table:
     def order(self, j: int) -> Order | None:
         """Return what the format says of the order of a categorical's categories."""
         return None
+
+    def step_of(self, j: int) -> Calendar | None:
+        """Return the frequency of a column of periods, which are read as their first days."""
+        return None
+
+    def as_number(self, j: int, column: Column) -> Column:
+        """Return a column as it serves for a term."""
+        return column
 
     def typed_column(self, j: int, as_levels: bool = False) -> Column:
         """Return a column of this one's type, which need have no rows."""
@@ -151,7 +161,10 @@ class Reader:
     def numbers(self, k: int, cells: Any, row: int) -> Numbers:
         """Return a variable's numbers. The first of the cells is in this row of the table."""
         name, kind, _ = self.variables[k]
-        column = as_numbers(self._decoded(k, cells, False), name, kind)
+        decoded = self._decoded(k, cells, False)
+        if kind != DATE:
+            decoded = self.table.as_number(self.places[k], decoded)
+        column = as_numbers(decoded, name, kind)
         return without_listed(column, self.reading.missing_numbers)
 
     def levels(self, k: int, cells: Any) -> Levels:

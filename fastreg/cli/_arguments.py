@@ -1,6 +1,8 @@
 """The command's grammar."""
 
 import argparse
+import re
+from datetime import timedelta
 from typing import NoReturn
 
 from fastreg._base.version import __version__
@@ -20,6 +22,16 @@ READING_FLAGS = {
 class _OneLineParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"fastreg: error: {message}; see '{self.prog} --help'\n")
+
+
+def _step(text: str) -> float | timedelta | str:
+    found = re.fullmatch(r"([0-9]*\.?[0-9]+) ?([a-z]*)", text)
+    if found and not found[2]:
+        return float(text)
+    for unit in ("weeks", "days", "hours", "minutes", "seconds"):
+        if found and found[2] != "m" and unit.startswith(found[2]):
+            return timedelta(**{unit: float(found[1])})
+    return text
 
 
 def _add_reading_flags(parser: argparse.ArgumentParser) -> None:
@@ -81,6 +93,11 @@ def make_parser() -> argparse.ArgumentParser:
     errors.add_argument("--lags", type=int, metavar="N", help="for HAC and DK")
     errors.add_argument("--time", metavar="COL", help="for lagged terms, HAC and DK")
     errors.add_argument("--unit", metavar="COL", help="for lagged terms and HAC on a panel")
+    errors.add_argument(
+        "--step",
+        type=_step,
+        help="in time: a number, a duration such as 7d or 15min, month, quarter, year or distinct",
+    )
     _add_reading_flags(fit)
 
     predict = command("predict", "write a CSV row of predictions for each input row")

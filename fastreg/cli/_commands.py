@@ -22,9 +22,10 @@ from fastreg._models.specifying import Request
 from fastreg._models.table_model import TableModel
 from fastreg._report.summary import Summary, json_ready
 from fastreg._storage.atomic import replacing
+from fastreg._storage.json_files import refuse_to_replace_a_table
 from fastreg.cli._arguments import READING_FLAGS
 
-_ERROR_FLAGS = "cov", "cluster", "lags", "time", "unit"
+_ERROR_FLAGS = "cov", "cluster", "lags", "time", "unit", "step"
 _COVARIANCES = {name.lower(): name for name in ("HC0", "HC1", "HC2", "HC3", "CR3", "HAC", "DK")}
 
 
@@ -143,6 +144,8 @@ def fit(flags: Namespace) -> None:
                 file,
                 **_columns(flags),
             )
+        if flags.save is not None:
+            refuse_to_replace_a_table(flags.save)
         # Entered first, so that a bad path fails before a long fit.
         saved, picture = (
             None if path is None else outputs.enter_context(replacing(path))

@@ -65,7 +65,8 @@ def _line_of(model: Any, X: Any, y: Any, level: float | None, kind: str) -> _Cur
     x, observed = checked_columns(rows)
     grid = np.linspace(x.min(), x.max(), GRID)
     values = [model.predict(grid[:, None])]
-    if level is not None and isinstance(model, LinearRegression) and model._fitted().sums:
+    has_band = not (model._fitted().schema.is_weighted and kind == "prediction")
+    if level and has_band and isinstance(model, LinearRegression) and model._fitted().sums:
         values += model.predict_interval(grid[:, None], level=level, kind=kind)
     return _Curve(x, observed, grid, np.column_stack(values), _names(schema))
 
@@ -100,8 +101,9 @@ def fit_line(
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
     na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
-    sheet, match, progress, n_jobs, backend : optional
         How the table is read, as in `fit_table`.
+    sheet, match, progress, n_jobs, backend : optional
+        Likewise.
 
     Returns
     -------
@@ -165,8 +167,9 @@ def residuals(
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
     na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
-    sheet, match, progress, n_jobs, backend : optional
         How the table is read, as in `fit_table`.
+    sheet, match, progress, n_jobs, backend : optional
+        Likewise.
 
     Returns
     -------

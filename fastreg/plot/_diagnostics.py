@@ -112,8 +112,9 @@ def diagnostics(
     ax : array of four matplotlib.axes.Axes, optional
         Where to draw. By default a new figure is made.
     na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
-    sheet, match, progress, n_jobs, backend : optional
         How the table is read, as in `fit_table`.
+    sheet, match, progress, n_jobs, backend : optional
+        Likewise.
 
     Returns
     -------

@@ -1,6 +1,5 @@
 """Pictures of coefficients with their intervals."""
 
-from contextlib import suppress
 from numbers import Number
 from typing import Any
 
@@ -169,12 +168,12 @@ def _indicator_term(summary: Summary, text: str | None) -> TermColumns:
     return terms[0]
 
 
-def _level_places(names: list[str]) -> tuple[dict[str, float], bool]:
+def _level_places(names: list[str], is_ordered: bool) -> tuple[dict[str, float], bool]:
     """Return where each level lies on the axis, and whether that is its own value."""
-    values = list(map(read_value, names))
+    values = [float(name) if name in ("inf", "-inf") else read_value(name) for name in names]
     if all(isinstance(value, Number) and not isinstance(value, bool) for value in values):
         return dict(zip(names, map(float, values), strict=True)), True
-    with suppress(ValueError):
+    if not is_ordered:
         names = [names[k] for k in order_in_time([Values(objects(names))], "the term")]
     return {name: place for place, name in enumerate(names)}, False
 
@@ -225,7 +224,7 @@ def event_study(
     level = None if level is None else options.number("level", level, most=1, strict=True)
     terms = [_indicator_term(summary, term) for summary in summaries.values()]
     names = list(dict.fromkeys(name for each in terms for name, _ in each.levels))
-    places, are_numbers = _level_places(names)
+    places, are_numbers = _level_places(names, all(each.is_ordered for each in terms))
     step = min(np.diff(sorted(set(places.values()))), default=1)
     ax = axes(ax)
     handles = []

@@ -2,6 +2,7 @@
 #
 #   z = [1, x, y] − shift,   e = v_y·z,   u = w e Σⱼ (vⱼ·z) mapⱼ
 #   variances = Σ (the sum of u over a window of lags + 1 rows)² / (lags + 1), over every window
+#   leverages = the largest w Σⱼ (vⱼ·z)² / pivotⱼ
 #
 # Needs: rows/panel, simd/vectors
 
@@ -14,14 +15,16 @@ cdef struct GroupScores:
     int64_t groups, per_task, pitch, space
     double* workspace
     double* variances
+    double* leverages
 
 
 cdef void whiten_group_panel(const Layout* block, const double* v, int64_t start, int64_t count,
-                             double* panel) noexcept nogil:
+                             double* panel, double* leverage) noexcept nogil:
     """Write each vⱼ·z, with the residual last, and then multiply them all by w e."""
     cdef int64_t i, j, row, k = block.features + 2
     cdef double* scores = panel + (k - 1) * PITCH
-    cdef vec total
+    cdef double lanes[LANES]
+    cdef vec total, white
     fill(panel, count, 1)
     for j in range(1, k):
         pack_column(block.columns + j - 1, start, count, v[k * k + j], panel + j * PITCH)
@@ -35,6 +38,14 @@ cdef void whiten_group_panel(const Layout* block, const double* v, int64_t start
         pack_column(block.weights, start, count, 0, panel + k * PITCH)
         for row in range(count):
             scores[row] *= panel[k * PITCH + row]
+    for row from 0 <= row < count by LANES:
+        total = splat(0)
+        for j in range(k - 1):
+            white = load(panel + j * PITCH + row)
+            total = muladd(white * white, splat(v[(k + 1) * k + j]), total)
+        store(lanes, total * load(panel + k * PITCH + row) if block.weights else total)
+        for i in range(min(count - row, <int64_t>LANES)):
+            leverage[0] = max(leverage[0], lanes[i])
     for j in range(k - 1):
         for row from 0 <= row < count by LANES:
             store(panel + j * PITCH + row, load(panel + j * PITCH + row) * load(scores + row))
@@ -84,7 +95,8 @@ cdef void score_group(const GroupScores* job, int64_t group, double* panel) noex
         memset(history + i * job.pitch, 0, width * sizeof(double))
     for start from low <= start < high by PANEL_ROWS:
         count = min(high - start, <int64_t>PANEL_ROWS)
-        whiten_group_panel(job.block, job.factors + group * (k + 2) * k, start, count, panel)
+        whiten_group_panel(job.block, job.factors + group * (k + 2) * k, start, count, panel,
+                           job.leverages + group)
         for i in range(size):
             sums = history + i * job.pitch + width
             for row from 0 <= row < count by LANES:
@@ -121,7 +133,7 @@ cdef void score_some_groups(void* context, int64_t task, int worker, int slot) n
 
 def group_variances(BlockView view, const int64_t[::1] starts, const int64_t[::1] lags,
                     const double[:, :, ::1] factors, const double[:, :, ::1] maps, int threads,
-                    double[:, ::1] variances_out):
+                    double[:, ::1] variances_out, double[::1] leverages_out):
     cdef Call call = Call()
     cdef GroupScores job
     cdef int64_t group, most_lags = 0, k = view.layout.features + 2
@@ -133,6 +145,7 @@ def group_variances(BlockView view, const int64_t[::1] starts, const int64_t[::1
     job.factors = &factors[0, 0, 0]
     job.maps = &maps[0, 0, 0]
     job.variances = &variances_out[0, 0]
+    job.leverages = &leverages_out[0]
     job.groups = lags.shape[0]
     job.per_task = ceil_div(job.groups * 4096, view.layout.rows)
     job.pitch = most_lags + 1 + PITCH

@@ -164,8 +164,8 @@ def test_each_window_is_exact(backend, sample, window, halflife, is_grouped, fit
     options |= {"sample_weight": w, "fit_intercept": fit_intercept, "backend": backend}
     fits, doubts = with_doubts(fit_rolling, X, y, window, min_rows=2, **options)
     order, excused = np.argsort(days, kind="stable"), 0
-    for end, place in enumerate(order):
-        rows = order[: end + 1][groups[order[: end + 1]] == groups[place]]
+    for place in order:
+        rows = order[(days[order] <= days[place]) & (groups[order] == groups[place])]
         rows = (
             rows[days[place] - days[rows] <= 4]
             if isinstance(window, dt.timedelta)

@@ -115,7 +115,7 @@ def test_each_source_gives_the_same_model(tmp_path, monkeypatch, kind, with_null
     expected = pd.Series(fitted, plain.index).reindex(frame.index)
     clustered = ols("y ~ x", plain, cluster="g").summary()
     ordinal = plain.assign(g=np.array([10, 2, 250, 33])[plain.g]) if kind == "numerals" else plain
-    lagged = ols("y ~ x", ordinal, cov="DK", time="g", lags=1).summary()
+    lagged = ols("y ~ x", ordinal, cov="DK", time="g", lags=1, step="distinct").summary()
     labels = labels_of([ols("y ~ x + C(g)", frame), ols("y ~ x | g", frame)])
     if with_nulls:  # The store then lies on disk.
         monkeypatch.setattr("fastreg._base.thresholds.STORE_BYTES", 0)
@@ -137,11 +137,11 @@ def test_each_source_gives_the_same_model(tmp_path, monkeypatch, kind, with_null
         found = ols("y ~ x", source, cluster="g").summary()
         assert_allclose(found.std_error, clustered.std_error, err_msg=name)
         if is_ordered_in(kind, name):
-            found = ols("y ~ x", source, cov="DK", time="g", lags=1).summary()
+            found = ols("y ~ x", source, cov="DK", time="g", lags=1, step="distinct").summary()
             assert_allclose(found.std_error, lagged.std_error, err_msg=name)
         else:
             with pytest.raises(ValueError, match="order in time is not certain"):
-                ols("y ~ x", source, cov="DK", time="g", lags=1)
+                ols("y ~ x", source, cov="DK", time="g", lags=1, step="distinct")
 
 
 @pytest.mark.parametrize("with_nulls", [False, True])

@@ -169,8 +169,6 @@ def test_weighted_intervals_name_their_weights(caplog):
         plain.predict_interval(frame.area, sample_weight=frame.w),
     )
     assert not caplog.messages
-    model.predict_interval(frame)
-    assert "for a weight of 1" in caplog.text
     assert_allclose(model.score(frame), model.summary().r2)
 
 

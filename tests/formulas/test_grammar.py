@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from formulaic import model_matrix
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -80,7 +80,11 @@ def test_the_columns_span_what_formulaics_do(terms, ending):
     X = model_matrix(formula, DATA).rhs.to_numpy(float)
     basis, sizes, _ = np.linalg.svd(X / np.linalg.norm(X, axis=0), full_matrices=False)
     basis = basis[:, sizes > 1e-10]
-    model = ols(formula, DATA)
+    try:
+        model = ols(formula, DATA)
+    except fastreg.FormulaError as error:  # These were most likely meant otherwise.
+        assume("times itself" not in str(error) and "cannot be taken away" not in str(error))
+        raise
     assert len(model.summary().names) == basis.shape[1]
     assert_allclose(model.predict(DATA), basis @ (basis.T @ DATA.y), atol=1e-6)
 

@@ -42,7 +42,8 @@ def test_terms_that_are_dependent_after_two_effects(seed, dtype):
     with pytest.warns(RankWarning, match="'a', 'b'"):
         model = ols("y ~ a + b + x | worker + firm", frame)
     alone = ols("y ~ a + x | worker + firm", frame).summary()
-    assert_allclose(model.coef_, alone.coef[[0, 0, 1]] / [2, 2, 1], 1e-7)
+    assert_allclose(model.coef_, [np.nan, np.nan, alone.coef[1]], 1e-7)
+    assert_allclose(model.summary().estimate("a + b")[:2], alone.estimate("a")[:2], 1e-7)
     assert_allclose(model.summary().std_error, [np.nan, np.nan, alone.std_error[1]], 1e-7)
 
 

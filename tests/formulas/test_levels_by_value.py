@@ -255,7 +255,7 @@ def test_periods_go_in_the_order_of_time(tmp_path, times):
     assert_allclose(average.std_error, in_order.average(lags=6).std_error)
 
 
-@pytest.mark.parametrize("spelling", ["%b %Y", "%m/%Y"])
+@pytest.mark.parametrize("spelling", ["%b %Y", "%m/%y"])
 @pytest.mark.parametrize("dtype", [object, "category"])
 def test_periods_whose_order_is_not_certain_are_refused(tmp_path, spelling, dtype):
     frame = SERIES.assign(t=pd.Series(MONTHS.strftime(spelling), dtype=dtype))

@@ -26,7 +26,7 @@ LAGGED = {"time": "year", "unit": "worker"}
         ("y ~ x + gaps | firm", {"weights": "w"}),
         ("y ~ x + far | worker", {"cov": "HC1"}),
         ("y ~ x + far", {"cov": "HAC", "time": "period"}),
-        ("y ~ x | firm", {"cov": "HAC", "lags": 2, "weights": "w"}),
+        ("y ~ x | firm", {"cov": "HAC", "time": "period", "lags": 2, "weights": "w"}),
         ("y ~ x + z | worker[year]", {"weights": "w"}),
         ("y ~ x | firm[z, far]", {"cov": "HC1"}),
         ("d(y) ~ l(x, 0:1) + offset(z) + I(u > 0)", LAGGED),
@@ -155,7 +155,9 @@ def test_too_many_models_are_refused_at_once():
 
 def test_groups_have_the_same_bits_on_any_count_of_threads(native):
     data = panel(3000, 30, 9)
-    first, second = (ols_groups("y ~ x | firm", data, "year", cov="HAC", n_jobs=n) for n in (1, 3))
+    first, second = (
+        ols_groups("y ~ x | firm", data, "year", cov="HAC", time="worker", n_jobs=n) for n in (1, 3)
+    )
     assert_array_equal(first.t, second.t)
 
 

@@ -24,8 +24,9 @@ FRAME = panel(150, 8, 40, moves=0.3).sample(frac=0.8, random_state=0).reset_inde
 FRAME["name"] = np.where(FRAME.worker == 7, "w7", FRAME.worker.astype(str))
 FRAME["kind"] = np.array(["b", "a", "c"])[FRAME.index % 3]
 FRAME.loc[100:220, "x"], FRAME.loc[5, ["name", "kind"]] = np.nan, ["alone", "rare"]
+FRAME["order"] = FRAME.index
 MODELS = [
-    ("y ~ x + log(w)", {"cov": "HAC", "lags": 90}),
+    ("y ~ x + log(w)", {"cov": "HAC", "time": "order", "lags": 90}),
     ("y ~ x + z:C(year) + kind + C(firm)", {"cluster": ["worker", "year"], "weights": "w"}),
     ("y ~ x + kind:z | name + firm + year", {"cluster": "name"}),
     (

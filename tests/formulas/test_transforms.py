@@ -158,7 +158,7 @@ def test_bases_stream_and_come_from_the_fitted_rows(kind, tmp_path, monkeypatch)
 
 def test_the_warning_for_an_event_study_with_every_period_names_i():
     with pytest.warns(RankWarning, match=r"write i\(year, treated, ref="):
-        ols("y ~ C(year, ref=2002):treated | worker + year", DATA)
+        ols("y ~ C(year):treated | worker + year", DATA)
 
 
 @pytest.mark.parametrize(

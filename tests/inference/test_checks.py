@@ -30,7 +30,9 @@ def rss(formula, **options):
 def test_criteria_are_those_of_the_normal_density():
     model = ols("y ~ x | worker", DATA, weights="w")
     e = model.residuals(DATA) * np.sqrt(DATA.w)
-    log_likelihood = stats.norm.logpdf(e, scale=np.sqrt((e**2).mean())).sum()
+    log_likelihood = stats.norm.logpdf(
+        model.residuals(DATA), scale=np.sqrt((e**2).mean() / DATA.w)
+    ).sum()
     summary = model.summary()
     assert_allclose(summary.log_likelihood, log_likelihood)
     assert_allclose(

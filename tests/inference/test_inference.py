@@ -49,7 +49,9 @@ def test_intervals_agree_with_statsmodels(backend, rng, kind):
     X, y = problem(60, 3)
     w, new = rng.uniform(0.1, 3, len(y)), 2 * X[:9]
     theirs = sm.WLS(y, sm.add_constant(X), w).fit().get_prediction(sm.add_constant(new), weights=1)
-    ours = fit_whole(X, y, w, backend=backend).predict_interval(new, level=0.8, kind=kind)
+    ours = fit_whole(X, y, w, backend=backend).predict_interval(
+        new, level=0.8, kind=kind, sample_weight=np.ones(9)
+    )
     assert_allclose(np.transpose(ours), theirs.conf_int(kind == "prediction", 0.2), rtol=1e-8)
 
 

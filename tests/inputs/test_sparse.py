@@ -116,7 +116,7 @@ def test_every_function_matches_the_dense_one(backend, form, dtype):
             fastreg.fit(X, y, **options).summary(cov="HC3", X=X, y=y, sample_weight=w).std_error
         ),
         lambda X: model.summary(cov="HC1", X=X, y=y, sample_weight=w).std_error,
-        lambda X: model.predict_interval(X),
+        lambda X: model.predict_interval(X, sample_weight=np.ones(X.shape[0])),
         lambda X: model.score(X, y, w),
         lambda X: fastreg.standardize(X)[0],
     ]:

@@ -64,7 +64,8 @@ class Textbook(NamedTuple):
 
     def lagged(self, lags, time, unit=None):
         periods = np.unique(time, return_inverse=True)[1]
-        kernel = (1 - abs(np.subtract.outer(periods, periods)) / (lags + 1)).clip(0)
+        places = np.asarray(time) if np.asarray(time).dtype.kind == "i" else periods
+        kernel = (1 - abs(np.subtract.outer(places, places)) / (lags + 1)).clip(0)
         kernel *= True if unit is None else np.equal.outer(*[np.asarray(unit)] * 2)
         meat = self.scores.T @ kernel @ self.scores
         return self._sandwich(meat * self._factor(periods.max() + 1, self.k))

@@ -89,19 +89,21 @@ class ReferenceGroups:
     @np.errstate(all="ignore")
     def group_variances(
         self, block: Block, starts: Array, lags: Array, factors: Floats, maps: Floats
-    ) -> Floats:
+    ) -> tuple[Floats, Floats]:
         values, w = read(block, slice(None))
         variances = np.empty(maps.shape[:2])
+        leverages = np.empty(len(maps))
         for group, own in enumerate(factors):
             rows = slice(starts[group], starts[group + 1])
             z = np.insert((values[rows] - own[-2, 1:]).hi, 0, 1, axis=1)
             white = z @ own[:-2].T
+            leverages[group] = (w[rows] * (white[:, :-1] ** 2 @ own[-1, :-1])).max(initial=0)
             scores = (w[rows] * white[:, -1])[:, None] * (white[:, :-1] @ maps[group])
             variances[group] = (scores**2).sum(axis=0)
             for lag in range(1, min(lags[group] + 1, len(scores))):
                 products = (scores[lag:] * scores[:-lag]).sum(axis=0)
                 variances[group] += 2 * (1 - lag / (lags[group] + 1)) * products
-        return variances
+        return variances, leverages
 
     def project_columns(self, columns: Array, basis: Basis) -> Projections:
         return project_columns(columns, basis)

@@ -28,6 +28,7 @@ from fastreg._tables.text.text_file import TextFile
 DATE_SAMPLE = 64
 _UNTIDY = r'^[\s"\x00]|[\s"\x00]$|\.0+$|[^\x00-\x7f]'
 _INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
+_MONTH_AND_YEAR = r"^(0?[1-9]|1[012])\.(19|20)[0-9][0-9]$"
 _DECIMAL_COMMA = re.compile(r"-?[0-9]+,[0-9]+")
 _POINT_ZERO = r'^[\s"]*-?[0-9]+\.0+[\s"]*$'
 _BARE_INTEGER = r'^[\s"]*-?[0-9]+[\s"]*$'
@@ -131,6 +132,8 @@ class LevelReader:
         if _all_match(names, _INTEGER):
             self._check_whole_numbers(cells)
             return Values(names.cast(pa.int64()).to_numpy())
+        if _all_match(names, _MONTH_AND_YEAR):
+            return None
         is_candidate = pc.match_substring_regex(names, COULD_SPELL_A_VALUE)
         if self.allows_comma:
             is_candidate = pc.or_(is_candidate, pc.match_substring(names, ","))
@@ -148,7 +151,9 @@ class LevelReader:
                 and (first := seen.setdefault(key_of(value), text)) != text
             ):
                 self._note_two_spellings(first, text)
-        return Values(packed(values), objects(list(map(_name, values, texts))))
+        # New rows keep their spellings, by which 1.10 finds a fitted level that is text.
+        spellings = texts if self.reading.is_new else list(map(_name, values, texts))
+        return Values(packed(values), objects(spellings))
 
     def _absent(self, names: Any) -> Any:
         """Return which names are missing. Among codes of two capitals, NA may be Namibia."""

@@ -47,6 +47,7 @@ def _null_words(missing: frozenset[str]) -> list[str]:
 
 class TextFile(Table):
     is_text = True
+    is_one_file = True
     may_hide_percent = False  # A cell that shows 5% may hold 0.05.
     decimal: str | None = None  # the mark, if the format itself settles it
     content: bytes | None  # all of a small file, which is then not read again
