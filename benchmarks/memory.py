@@ -3,6 +3,8 @@
 import ctypes
 import gc
 import re
+import threading
+from collections.abc import Callable
 from pathlib import Path
 
 STATUS = Path("/proc/self/status")
@@ -23,3 +25,18 @@ def reset_peak() -> float:
         ctypes.CDLL(None).malloc_trim(0)
         Path("/proc/self/clear_refs").write_text("5")
     return peak()
+
+
+def private_peak(call: Callable[[], object]) -> float:
+    """Return the most anonymous memory seen during a call. Pages of a mapped file do not count."""
+    seen = [0.0]
+    done = threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.005):
+            seen.append(_megabytes("RssAnon"))
+
+    threading.Thread(target=watch, daemon=True).start()
+    call()
+    done.set()
+    return max(seen)

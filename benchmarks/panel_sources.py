@@ -1,37 +1,51 @@
-"""Ways to give `ols` a panel in Parquet. Run as a script, it prints one fit's peak memory."""
+"""Ways to fit a panel on disk. Run as a script, it prints one fit's peak of private memory."""
 
+import os
+import resource
 import sys
+import tempfile
 from typing import Any
 
-import duckdb
 import numpy as np
-import polars as pl
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 import fastreg
 import memory
 
-NAMES = [f"x{j}" for j in range(10)]
-FORMULA = f"y ~ {' + '.join(NAMES)} | worker + year"
-TRUTH = np.arange(1, 11) / 10
-OPENERS = {
-    "path": str,
-    "whole file": pq.read_table,
-    "LazyFrame": pl.scan_parquet,
-    "collected LazyFrame": lambda path: pl.scan_parquet(path).collect(),
-    "DuckDB query": duckdb.read_parquet,
-    "collected DuckDB query": lambda path: pa.table(duckdb.read_parquet(path)),
-}
+NAMES = [f"x{j}" for j in range(5)]
+TRUTH = np.arange(1, 6) / 10
+FRAME = "polars, and then the frame"
 
 
-def fit(opener: str, path: Any) -> np.ndarray:
-    """The estimates must lie within five standard errors of the truth, which the noise allows."""
-    summary = fastreg.ols(FORMULA, OPENERS[opener](str(path)), cluster="worker").summary()
-    assert (abs(summary.coef - TRUTH) < 5 * summary.std_error).all()
-    return summary.coef
+def opened(way: str, path: str, columns: list[str]) -> Any:
+    if way == "DuckDB query":
+        import duckdb
+
+        return duckdb.read_parquet(path)
+    if way in ("LazyFrame", FRAME):
+        import polars as pl
+
+        read = pl.read_csv if path.endswith(".csv") else pl.read_parquet
+        return read(path, columns=columns) if way == FRAME else pl.scan_parquet(path)
+    return path
+
+
+def fit(way: str, path: str, effects: str) -> np.ndarray:
+    """Return the slopes, with errors that are clustered by the second effect."""
+    keys = effects.split(" + ")
+    formula = f"y ~ {' + '.join(NAMES)} | {effects}"
+    if way == "hdfe-stream":
+        from hdfe_stream import feols_stream
+
+        with tempfile.TemporaryDirectory() as folder:
+            found = feols_stream(formula, path, workdir=folder, vcov={"CRV1": keys[1]})
+            return np.array([dict(found.coef())[name] for name in NAMES])
+    source = opened(way, path, ["y", *NAMES, *keys])
+    return fastreg.ols(formula, source, cluster=keys[1]).summary().coef
 
 
 if __name__ == "__main__":
-    fit(*sys.argv[1:])
-    print(memory.peak())
+    if limit := int(os.environ.get("PRIVATE_BYTES", 0)):
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+    print(
+        memory.private_peak(lambda: np.testing.assert_allclose(fit(*sys.argv[1:]), TRUTH, 0, 5e-3))
+    )

@@ -39,14 +39,26 @@ def test_too_wide(race, tmp_path, entrant):
 @pytest.mark.parametrize("entrant", ["fastreg", "fastreg, with its summary", READ])
 def test_wide(race, tmp_path, entrant):
     values = written(path := tmp_path / "t.csv", 50, 2000)
-    centred = values - values.mean(axis=0)
-    expected = None if entrant == READ else np.linalg.lstsq(centred[:, 1:], centred[:, 0], 1e-10)[0]
+
+    def summarised():
+        model = fastreg.fit_table(path, "c0")
+        model.summary()
+        return model
+
     calls = {
-        "fastreg": lambda: fastreg.fit_table(path, "c0").coef_,
-        "fastreg, with its summary": lambda: fastreg.fit_table(path, "c0").summary().coef[1:],
+        "fastreg": lambda: fastreg.fit_table(path, "c0"),
+        "fastreg, with its summary": summarised,
         READ: lambda: pd.read_csv(path),
     }
-    race("2,000 columns × 50 rows", entrant, lambda: calls[entrant], expected)
+    # So few rows determine no slope, but they are fitted exactly.
+    expected = None if entrant == READ else values[:, 0]
+    race(
+        "2,000 columns × 50 rows",
+        entrant,
+        lambda: calls[entrant],
+        expected,
+        read=lambda model: model.predict(path),
+    )
 
 
 @pytest.mark.parametrize("entrant", ["fastreg", READ])

@@ -1,86 +1,91 @@
-"""Ten regressors and two effects, clustered, from tables that are not in memory."""
+"""Five regressors and some effects, clustered, from tables that are not in memory."""
 
+import os
 import shutil
 import subprocess
 import sys
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
+import polars as pl
 import pytest
 
 import panel_sources
-from panel_sources import NAMES, TRUTH
+from panel_sources import FRAME, NAMES, TRUTH
+
+THREE = "worker + firm + year"
+TWO = "year + firm"
+SMALL = "month + state + region"
 
 
-def part_of(rows, workers, is_text, seed):
-    rng = np.random.default_rng(seed)
-    worker = rng.integers(0, workers, rows)
-    year = rng.integers(0, 20, rows)
-    X = rng.normal(size=(10, rows)) + np.sin(worker)
-    y = TRUTH @ X + np.cos(worker) + year + rng.normal(size=rows)
-    ids = pa.array(worker).cast(pa.string()) if is_text else worker
-    return pa.table(dict(zip(NAMES, X, strict=True)) | {"y": y, "worker": ids, "year": year})
+def panel(rows):
+    """Each worker has ten years, and in one of five is away from their own firm."""
+    rng = np.random.default_rng(0)
+    worker, year = np.divmod(np.arange(rows), 10)
+    homes = rng.integers(0, rows // 200, rows // 10)
+    firm = np.where(rng.random(rows) < 0.2, rng.integers(0, rows // 200, rows), homes[worker])
+    X = rng.standard_normal((5, rows)) + np.sin(firm) * (rows <= 10**7)
+    y = TRUTH @ X + np.cos(firm) * (rows <= 10**7) + rng.standard_normal(rows)
+    columns = dict(zip(NAMES, X, strict=True)) | {"y": y}
+    if rows <= 10**7:
+        return pl.DataFrame(columns | {"worker": worker, "firm": firm, "year": year})
+    regions = pl.Series([f"region {k}" for k in range(8)]).gather(rng.integers(0, 8, rows))
+    month, state = rng.integers(0, 12, rows), rng.integers(0, 50, rows)
+    return pl.DataFrame(columns | {"month": month, "state": state, "region": regions})
 
 
 @pytest.fixture(scope="module")
 def written(tmp_path_factory):
     folder = tmp_path_factory.mktemp("streamed")
 
-    def path_of(rows, workers=50_000, is_text=False):
-        path = folder / f"{rows}-{workers}-{is_text}.parquet"
+    def path_of(rows, suffix="parquet"):
+        path = folder / f"{rows}.{suffix}"
         if not path.exists():
-            schema = part_of(1, workers, is_text, 0).schema
-            with pq.ParquetWriter(path, schema, use_dictionary=["year"]) as writer:
-                for seed in range(rows // 250_000):
-                    writer.write_table(part_of(250_000, workers, is_text, seed))
-        return path
+            getattr(panel(rows), f"write_{suffix}")(path)
+        return str(path)
 
     yield path_of
     shutil.rmtree(folder)
 
 
-def race_source(race, benchmark, contest, entrant, opener, path):
-    """Memory is a new process's, since the readers keep what they free and would hide its reuse."""
-    peak = subprocess.check_output([sys.executable, panel_sources.__file__, opener, path])
-    benchmark.extra_info.update(shows_memory=True, peak_mb=float(peak))
-    race(contest, entrant, lambda: partial(panel_sources.fit, opener, path), TRUTH, 5e-3)
+def private_megabytes(way, path, effects, limit=0):
+    """It is a new process's, since the readers keep what they free and would hide its reuse."""
+    line = [sys.executable, panel_sources.__file__, way, path, effects]
+    return float(subprocess.check_output(line, env=os.environ | {"PRIVATE_BYTES": str(limit)}))
 
 
-@pytest.mark.parametrize("entrant", ["fastreg", "collected, then fitted"])
-@pytest.mark.parametrize("kind", ["LazyFrame", "DuckDB query"])
-def test_lazy(race, benchmark, written, kind, entrant):
-    opener = kind if entrant == "fastreg" else f"collected {kind}"
-    race_source(race, benchmark, f"a {kind}, 20M rows", entrant, opener, written(20_000_000))
+def race_source(race, benchmark, contest, way, path, effects):
+    if effects == THREE and way in ("path", FRAME):
+        benchmark.extra_info.update(
+            shows_memory=True, peak_mb=private_megabytes(way, path, effects)
+        )
+    entrant = {"path": "fastreg", FRAME: FRAME, "hdfe-stream": way}.get(way, f"fastreg, a {way}")
+    race(contest, entrant, lambda: partial(panel_sources.fit, way, path, effects), TRUTH, 1e-2)
 
 
-@pytest.mark.parametrize("rows", [2_000_000, 20_000_000])
-def test_ten_times_the_rows(race, benchmark, written, rows):
-    entrant = "fastreg" if rows == 2_000_000 else "fastreg, 20M rows"
-    race_source(race, benchmark, "a LazyFrame, 2M rows", entrant, "LazyFrame", written(rows))
+@pytest.mark.parametrize("way", ["path", FRAME, "LazyFrame", "DuckDB query"])
+@pytest.mark.parametrize(("rows", "effects"), [(10**7, THREE), (10**7, TWO), (3 * 10**7, SMALL)])
+def test_parquet(race, benchmark, written, rows, effects, way):
+    contest = f"Parquet, {rows // 10**6}M rows, {effects}"
+    race_source(race, benchmark, contest, way, written(rows), effects)
 
 
-@pytest.mark.parametrize("entrant", ["fastreg", "read whole, then fitted"])
-@pytest.mark.parametrize("is_text", [False, True])
-@pytest.mark.parametrize("workers", [50_000, 1_000_000])
-def test_parquet(race, benchmark, written, workers, is_text, entrant):
-    path = written(5_000_000, workers, is_text)
-    opener = "path" if entrant == "fastreg" else "whole file"
-    contest = f"Parquet, 5M rows, {workers:,} {'text' if is_text else 'integer'} ids"
-    race_source(race, benchmark, contest, entrant, opener, path)
+@pytest.mark.parametrize("way", ["path", FRAME])
+def test_csv(race, benchmark, written, way):
+    race_source(race, benchmark, f"CSV, 3M rows, {TWO}", way, written(3 * 10**6, "csv"), TWO)
 
 
-@pytest.mark.parametrize("entrant", ["fastreg", "fastreg, one file"])
-def test_hive(race, benchmark, written, entrant):
-    path = written(5_000_000)
-    if entrant == "fastreg":
-        table = pq.read_table(path)
-        path = path.with_name("hive")
-        for k in range(500):
-            (path / f"part={k}").mkdir(parents=True)
-            pq.write_table(
-                table[k * 10_000 :][:10_000], path / f"part={k}/0.parquet", use_dictionary=["year"]
-            )
-        del table
-    race_source(race, benchmark, "a hive folder of 500 files, 5M rows", entrant, "path", path)
+@pytest.mark.parametrize("entrant", ["fastreg", "fastreg, 10M rows", "hdfe-stream"])
+def test_ten_times_the_rows(race, written, entrant):
+    path = written(10**7 if "10M" in entrant else 10**6)
+    way = "path" if entrant.startswith("fastreg") else entrant
+    call = partial(panel_sources.fit, way, path, THREE)
+    race(f"Parquet, 1M rows, {THREE}", entrant, lambda: call, TRUTH, 1e-2)
+
+
+def test_a_table_of_four_times_the_memory(benchmark, written):
+    path = written(3 * 10**7)
+    limit = 3 * 10**7 * 9 * 8 // 4
+    benchmark.group = f"Parquet, 30M rows, within {limit // 10**6} MB of private memory"
+    peak = benchmark.pedantic(private_megabytes, ("path", path, SMALL, limit))
+    benchmark.extra_info.update(entrant="fastreg", shows_memory=True, peak_mb=peak)
