@@ -88,6 +88,8 @@ def table_influence(
     spec = _specification(parts)
     system = parts.exact._system()
     with parts.table.opened(source, reading, quietly=True) as data:
+        if not needs_response:  # A picture can do without the rows' order.
+            data.require_a_fixed_order()
         scoring = influence_scoring(system, data.backend)
         per_batch = partial(_batch_scores, spec, parts.table.design, scoring, needs_response)
         found = parts.table.batches(data, spec.variables).reduce(per_batch, operator.add)

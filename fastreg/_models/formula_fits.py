@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
+from fastreg._base import options
 from fastreg._base.twofold import EPSILON
 from fastreg._base.types import Array, Floats
 from fastreg._effects.level_bases import LevelBases
@@ -23,11 +24,13 @@ from fastreg._levels.levels import recoded
 from fastreg._levels.lookup import UNSEEN, Lookup
 from fastreg._levels.saved_values import restore_values, values_state
 from fastreg._levels.values import Values
-from fastreg._models.predicting import BatchResult, each_row
+from fastreg._models.predicting import BatchResult
+from fastreg._models.row_results import PerBatch, batch_reader, each_row
 from fastreg._models.saved_tables import restore_table, table_state
 from fastreg._models.specification import slope_columns
 from fastreg._models.table_design import TableDesign
 from fastreg._storage.state import State, current, listed, shaped, typed
+from fastreg._tables.data import Data
 from fastreg._tables.read_options import ReadOptions, Rereading, reads_tables
 
 
@@ -120,7 +123,7 @@ class GroupPredictor(NamedTuple):
         values = self._fitted(batch) if batch.n_rows else np.empty(0)
         if are_residuals:
             values = values_of([self.table.response], batch) - values
-        return BatchResult([batch.spread(values)], 0)
+        return BatchResult([batch.spread(values[:, None])], 0)
 
     def state(self) -> State:
         cells = None
@@ -184,14 +187,58 @@ class FormulaFits(Fits):
 
     _predictor: GroupPredictor
 
-    def _each_row(self, data: Any, are_residuals: bool, reading: Rereading) -> Floats:
+    def _plan(self, are_residuals: bool, data: Data) -> tuple[list[Variable], PerBatch]:
         table = self._predictor.table
-        with table.opened(data, ReadOptions.of(reading, repeats=True)) as opened:
-            variables = table.observed(opened) if are_residuals else table.inputs
-            labels = [Variable(name, CATEGORY) for name in self._predictor.label_names]
-            by_use = {variable.use: variable for variable in [*labels, *variables]}
-            per_batch = partial(self._predictor.results, are_residuals)
-            return each_row(table.batches(opened, list(by_use.values())), per_batch)
+        variables = table.observed(data) if are_residuals else table.inputs
+        labels = [Variable(name, CATEGORY) for name in self._predictor.label_names]
+        by_use = {variable.use: variable for variable in [*labels, *variables]}
+        return list(by_use.values()), partial(self._predictor.results, are_residuals)
+
+    def _each_row(self, data: Any, are_residuals: bool, reading: Rereading) -> Floats:
+        how = ReadOptions.of(reading, repeats=True)
+        name = "residual" if are_residuals else "prediction"
+        return each_row(self._predictor.table, data, how, partial(self._plan, are_residuals), name)
+
+    @reads_tables
+    def predict_batches(
+        self,
+        source: Any,
+        *,
+        keep: str | list[str] | None = None,
+        residuals: bool = False,
+        **reading: Unpack[Rereading],
+    ) -> Any:
+        """Predict a batch at a time, each row by its own group's fit, beside some of its columns.
+
+        Parameters
+        ----------
+        source : table
+            A frame, a dict of columns, a lazy frame, a query, an Arrow stream, or files.
+        keep : str or list of str, optional
+            Columns to copy, such as a key.
+        residuals : bool, default False
+            Whether to add the response less its prediction.
+        na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
+            How the table is read, as in `fit_table`.
+        sheet, match, progress, n_jobs, backend : optional
+            Likewise.
+
+        Returns
+        -------
+        pyarrow.RecordBatchReader
+            The kept columns, "prediction" and any "residual". A row with none has a null.
+
+        Examples
+        --------
+        >>> data = {"g": list("aabb"), "x": [0, 1, 0, 1], "y": [1, 3, 2, 7]}
+        >>> fits = fastreg.ols_groups("y ~ x", data, "g")
+        >>> fits.predict_batches(data, keep="g").read_all().column_names
+        ['g', 'prediction']
+        """
+        names = ["prediction", "residual"][: 1 + options.flag("residuals", residuals)]
+        how = ReadOptions.of(reading, repeats=True)
+        plan = partial(self._plan, False)
+        return batch_reader(self._predictor.table, source, how, plan, keep, names)
 
     @reads_tables
     def predict(self, data: Any, **reading: Unpack[Rereading]) -> Floats:  # type: ignore[override]

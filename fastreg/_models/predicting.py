@@ -19,7 +19,6 @@ from fastreg._inference.intervals import critical_t, interval_margins
 from fastreg._inputs.batch import Batch
 from fastreg._inputs.checks import to_rows
 from fastreg._inputs.rows import Rows
-from fastreg._inputs.source import Source
 from fastreg._levels.lookup import UNSEEN
 from fastreg._models.specification import slope_columns
 from fastreg._models.table_design import TableDesign
@@ -168,9 +167,3 @@ def warn_of_undetermined(count: int) -> None:
             "rows do not determine their predictions, which are NaN",
             RankWarning,
         )
-
-
-def each_row(batches: Source, per_batch: Callable[[Batch], BatchResult]) -> Floats:
-    result = batches.reduce(per_batch, BatchResult.plus)
-    warn_of_undetermined(result.undetermined)
-    return np.concatenate(result.values)

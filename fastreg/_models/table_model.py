@@ -27,9 +27,9 @@ from fastreg._models.predicting import (
     BatchResult,
     Margins,
     classical_margins,
-    each_row,
     robust_margins,
 )
+from fastreg._models.row_results import batch_reader, each_row
 from fastreg._models.saved_models import ModelParts, model_state, restore_parts
 from fastreg._moments.algebra import merge_any
 from fastreg._report.records import WildTest
@@ -282,7 +282,8 @@ class TableModel(Stored):
         Parameters
         ----------
         source : table
-            A frame, a dict of columns, a lazy frame, an Arrow stream, or files.
+            A frame, a dict of columns, an Arrow stream, or files. A lazy frame or a DuckDB
+            relation has no fixed order, and needs `predict_batches`.
         unseen : {"raise", "nan"}, default "raise"
             What to do with a row that has a level which the fit never saw.
         na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
@@ -293,7 +294,7 @@ class TableModel(Stored):
         Returns
         -------
         ndarray
-            A value for each row, or NaN if a feature is missing.
+            A value for each row, or NaN if a feature is missing. A Dask frame gets a lazy series.
 
         Examples
         --------
@@ -302,9 +303,65 @@ class TableModel(Stored):
         >>> model.predict({"x": 2, "g": "a"}).round(6).tolist()
         [5.0]
         """
-        with self._parts.table.opened(source, ReadOptions.of(reading, repeats=True)) as data:
-            variables, per_batch = self._prediction(data, unseen=unseen)
-            return each_row(self._parts.table.batches(data, variables), per_batch)[:, 0]
+        plan = partial(self._prediction, unseen=unseen)
+        how = ReadOptions.of(reading, repeats=True)
+        return each_row(self._parts.table, source, how, plan, "prediction")
+
+    @reads_tables
+    def predict_batches(
+        self,
+        source: Any,
+        *,
+        keep: str | list[str] | None = None,
+        residuals: bool = False,
+        interval: float | None = None,
+        weights: str | None = None,
+        unseen: str = "raise",
+        **reading: Unpack[Rereading],
+    ) -> Any:
+        """Predict a batch at a time, beside some of the table's own columns.
+
+        It is lazy, and unless the model has lags its memory does not grow with the rows.
+
+        Parameters
+        ----------
+        source : table
+            A frame, a dict of columns, a lazy frame, a query, an Arrow stream, or files.
+        keep : str or list of str, optional
+            Columns to copy, such as a key. They keep their types, and a text file's are text.
+        residuals : bool, default False
+            Whether to add the response less its prediction.
+        interval : float, optional
+            The level of a prediction interval, such as 0.95.
+        weights : str, optional
+            The column of the new rows' weights, for the interval. By default it is the fit's own.
+        unseen : {"raise", "nan"}, default "raise"
+            What to do with a row that has a level which the fit never saw.
+        na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
+            How the table is read, as in `fit_table`.
+        sheet, match, progress, n_jobs, backend : optional
+            Likewise.
+
+        Returns
+        -------
+        pyarrow.RecordBatchReader
+            The kept columns, and then "prediction", "residual", "low" and "high" as they were
+            asked for. A row with no prediction has a null.
+
+        Examples
+        --------
+        >>> data = {"id": [7, 8, 9], "x": [0, 1, 2], "y": [1, 3, 5]}
+        >>> reader = fastreg.ols("y ~ x", data).predict_batches(data, keep="id")
+        >>> reader.read_all().column_names
+        ['id', 'prediction']
+        """
+        names = ["prediction", "residual"][: 1 + options.flag("residuals", residuals)]
+        if interval is not None:
+            interval = options.number("interval", interval, most=1, strict=True)
+            names += ["low", "high"]
+        plan = partial(self._prediction, level=interval, weights=weights, unseen=unseen)
+        how = ReadOptions.of(reading, repeats=True)
+        return batch_reader(self._parts.table, source, how, plan, keep, names)
 
     @reads_tables
     def predict_interval(
@@ -353,9 +410,11 @@ class TableModel(Stored):
         """
         level = options.number("level", level, most=1, strict=True)
         new_row = options.choice("kind", kind, ("prediction", "confidence")) == "prediction"
-        with self._parts.table.opened(source, ReadOptions.of(reading, repeats=True)) as data:
-            variables, per_batch = self._prediction(data, level, new_row, weights, unseen)
-            _, low, high = each_row(self._parts.table.batches(data, variables), per_batch).T
+        plan = partial(
+            self._prediction, level=level, new_row=new_row, weights=weights, unseen=unseen
+        )
+        how = ReadOptions.of(reading, repeats=True)
+        _, low, high = each_row(self._parts.table, source, how, plan, "").T
         return low, high
 
     @reads_tables
@@ -384,9 +443,11 @@ class TableModel(Stored):
         [0.25, -0.083]
         """
         table = self._parts.table
-        with table.opened(data, ReadOptions.of(reading, repeats=True)) as opened:
-            batches = table.batches(opened, table.observed(opened))
-            return each_row(batches, self._batch_predictor(opened).residuals)
+
+        def plan(opened: Data) -> tuple[list[Variable], Callable[[Batch], BatchResult]]:
+            return table.observed(opened), self._batch_predictor(opened).residuals
+
+        return each_row(table, data, ReadOptions.of(reading, repeats=True), plan, "residual")
 
     @reads_tables
     def score(self, data: Any, **reading: Unpack[Rereading]) -> float:

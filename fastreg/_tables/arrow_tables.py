@@ -76,6 +76,9 @@ class ArrowTable(Table):
     def order(self, j: int) -> Order | None:
         return self.orders.get(self.stored_names[j])
 
+    def arrow_type(self, j: int) -> Any:
+        return self.schema.field(j).type
+
     def typed_column(self, j: int, as_levels: bool = False) -> Column:
         request = ColumnRequest(self.names[j], self.backend, as_levels)
         return from_arrow(no_cells(self.schema.field(j).type, request), request, self.order(j))
@@ -190,6 +193,8 @@ class StreamTable(ArrowTable):
         super().__init__(reading, stream.label, stream.schema)
         self.stream = stream
         self.loose_names = loose_names
+        self.has_fixed_order = stream.has_fixed_order
+        self.held: list[dict[str, Any]] | None = None
 
     def _own_names(self, stored: list[str]) -> list[str]:
         return stored
@@ -203,7 +208,13 @@ class StreamTable(ArrowTable):
         return super().find(key if self.loose_names else str(key))
 
     def columns(self, names: list[str], rows: int) -> Iterator[list[Any]]:
-        return self.stream.columns(names)
+        if self.held is None:
+            return self.stream.columns(names)
+        return ([batch[name] for name in names] for batch in self.held)
+
+    def hold(self, names: list[str]) -> None:
+        own = [self.stored_names[self.find(name)] for name in names]
+        self.held = [dict(zip(own, batch, strict=True)) for batch in self.stream.columns(own)]
 
     def place(self, row: int) -> str:
         return f"{self.label}, row {row}"

@@ -19,6 +19,16 @@ def _partition_batch(variables: list[Variable], reading: ReadOptions, partition:
     return data.batches(variables).only_part
 
 
+def _partition_series(
+    variables: list[Variable], reading: ReadOptions, per_batch: Any, name: str, partition: Any
+) -> Any:
+    import pandas as pd
+
+    return pd.Series(
+        per_batch(_partition_batch(variables, reading, partition)), partition.index, name=name
+    )
+
+
 class DistributedData(Data):
     """Its kinds are those of a frame with no rows, where objects count as text."""
 
@@ -32,9 +42,19 @@ class DistributedData(Data):
         self.on_read = on_read
         self.persisted: Source | None = None
 
-    def _partitions(self, variables: list[Variable], persists: bool) -> Source:
+    def _columns(self, variables: list[Variable]) -> Any:
         keys = [self.blank.keys[self.blank.find(variable.name)] for variable in variables]
-        return partitions_of(self.frame[list(dict.fromkeys(keys))], persists, self.on_read)
+        return self.frame[list(dict.fromkeys(keys))]
+
+    def _partitions(self, variables: list[Variable], persists: bool) -> Source:
+        return partitions_of(self._columns(variables), persists, self.on_read)
+
+    def lazy_series(
+        self, variables: list[Variable], per_batch: Callable[[Batch], Any], name: str
+    ) -> Any:
+        """Return a number for each row, with the frame's own index."""
+        function = partial(_partition_series, variables, self.reading, per_batch, name)
+        return self._columns(variables).map_partitions(function, meta=(name, "float64"))
 
     def keep(self, variables: list[Variable]) -> None:
         """Run the graph once, since a second run might give other rows."""

@@ -158,6 +158,18 @@ class Data:
         """Whether the order of the rows can stand for their time."""
         return self.is_frame or (len(self.tables) == 1 and self.first.is_one_file)
 
+    def require_a_fixed_order(self) -> None:
+        for table in self.tables:
+            if not table.has_fixed_order:
+                raise ValueError(
+                    f"{table.label} has no fixed order, so a bare array could not be matched to "
+                    "its rows; use predict_batches, which keeps a key, or collect it first"
+                )
+
+    def hold(self, names: list[str]) -> None:
+        for table in self.tables:
+            table.hold(names)
+
     def own_step(self, time: tuple[str, ...]) -> Calendar | None:
         """Return the step that the format gives a column of times, if it does."""
         return self.first.step_of(self.first.find(time[0])) if len(time) == 1 else None
@@ -295,11 +307,12 @@ class Data:
         missing = batch.missing - Counter(dict.fromkeys(batch.missing, below))
         return batch._replace(incomplete=batch.incomplete - below, missing=missing)
 
-    def each_batch(
-        self, variables: list[Variable], verbatim: Sequence[str] = (), access: Access = ONE_READ
-    ) -> Iterator[Batch]:
-        """Read the tables, and keep nothing."""
-        width = len(variables)
+    def each_batches(
+        self, sets: list[list[Variable]], verbatim: Sequence[str] = (), access: Access = ONE_READ
+    ) -> Iterator[list[Batch]]:
+        """Read the tables once. Each set of variables has its own complete rows."""
+        variables = list({each.use: each for own in sets for each in own}.values())
+        places = {variable.use: k for k, variable in enumerate(variables)}
         shows_progress = self.reading.progress and not self.is_frame
         with counting_bar(shows_progress, None, "reading", " rows") as on_rows:
             for reader in self._readers(variables):
@@ -310,10 +323,13 @@ class Data:
                         if kind == CATEGORY and self._match(name) != EXACT:
                             cells[k] = self._settled(name, cells[k], None)
                     place = partial(_place_from, reader.table, row)
-                    batch = self._batch(
-                        variables, cells[:width], count, place, count * is_below, access.unchecked
-                    )
-                    yield batch._replace(verbatim=cells[width:]) if verbatim else batch
+                    below = count * is_below
+                    batches = []
+                    for own in sets:
+                        columns = [cells[places[variable.use]] for variable in own]
+                        batch = self._batch(own, columns, count, place, below, access.unchecked)
+                        batches.append(batch._replace(verbatim=cells[len(variables) :]))
+                    yield batches
                     on_rows(count)
 
     def each_column(self, variable: Variable) -> Iterator[Column]:
@@ -347,7 +363,9 @@ class Data:
         """Return batches that are read as they are used, unless they prove to be few."""
 
         def read() -> Iterator[Batch]:
-            return self._joined(self.each_batch(variables), len(variables))
+            return self._joined(
+                (each for (each,) in self.each_batches([variables])), len(variables)
+            )
 
         rest = read()
         begun: list[Batch] = []
@@ -453,7 +471,7 @@ class Data:
     def batches(self, variables: list[Variable], access: Access = ONE_READ) -> Source:
         """Return the complete rows."""
         if self.is_frame:
-            (batch,) = self.each_batch(variables, (), access)
+            ((batch,),) = self.each_batches([variables], (), access)
             return Held(batch)
         if access.is_repeated:
             self.keep(variables)

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 IS_COMMAND = ContextVar("is_command", default=False)
 _NAMES = (
     "na not-na sep quote decimal thousands date-format encoding skip rows sheet features "
-    "categorical weights unseen match step"
+    "categorical weights unseen match step keep"
 )
 _FLAG = re.compile(
     rf"(?<![\w'-])--({'|'.join(_NAMES.split())})(?![\w-])(?: (''|[01]\b|exact|loose))?"

@@ -106,6 +106,17 @@ class FrameTable(Table):
                 self.decoded.setdefault((j, True), column)
         return self.decoded[j, as_levels]
 
+    def _as_arrow(self, j: int) -> Any:
+        import pyarrow as pa
+
+        stored = self._stored(j)
+        if library_of(stored) in ("polars", "pyarrow"):
+            return stored.to_arrow() if library_of(stored) == "polars" else stored
+        return pa.array(stored if np.ndim(stored) else [stored], from_pandas=True)
+
+    def arrow_type(self, j: int) -> Any:
+        return self._as_arrow(j).type
+
     def _count_rows(self, lengths: dict[int, int]) -> int:
         """Return the count of rows, from some columns' lengths. A dict's scalars fill any count."""
         if self.frame is not None:
@@ -124,12 +135,16 @@ class FrameTable(Table):
 
     def chunks(self, places: list[int], are_levels: list[bool]) -> Iterator[Chunk]:
         columns = list(map(self.typed_column, places, are_levels))
-        count = self._count_rows(dict(zip(places, map(len, columns), strict=True)))
+        copied = [self._as_arrow(j) for j in places[len(columns) :]]
+        count = self._count_rows(dict(zip(places, map(len, [*columns, *copied]), strict=True)))
         columns = [each if len(each) == count else repeated(each, count) for each in columns]
         if self.reading.rows is not None and self.reading.rows < count:
             count = self.reading.rows
             columns = [_first_rows(each, count) for each in columns]
-        yield Chunk(columns, count)
+        copied = [
+            cells[:count] if len(cells) >= count else cells.take([0] * count) for cells in copied
+        ]
+        yield Chunk([*columns, *copied], count)
 
     def place(self, row: int) -> str:
         return f"{LABEL}, row {row}"

@@ -12,9 +12,16 @@ from fastreg._inputs.decoding import library_of
 class ArrowStream:
     """`run` takes the names of the columns that are wanted, and may yield others too."""
 
-    may_be_spent = False
-
-    def __init__(self, label: str, schema: Any, run: Callable[[list[str]], Iterable[Any]]) -> None:
+    def __init__(
+        self,
+        label: str,
+        schema: Any,
+        run: Callable[[list[str]], Iterable[Any]],
+        has_fixed_order: bool = True,
+        may_be_spent: bool = False,
+    ) -> None:
+        self.has_fixed_order = has_fixed_order
+        self.may_be_spent = may_be_spent
         self.label = label
         self.schema = schema
         self._run = run
@@ -63,7 +70,7 @@ def _of_lazy_frame(frame: Any) -> ArrowStream:
         return column.cast(pl.Decimal(38, 0)) if "Int128" in str(dtypes[j]) else column
 
     def arrow_field(j: int, name: str) -> Any:
-        if dtypes[j].is_nested() or dtypes[j].is_object():
+        if dtypes[j].is_object() or (dtypes[j].is_nested() and "Int128" in str(dtypes[j])):
             return pa.field(name, pa.list_(pa.null()))
         return blank.select(as_arrow_takes_it(j)).to_arrow().schema[0]
 
@@ -75,7 +82,12 @@ def _of_lazy_frame(frame: Any) -> ArrowStream:
     schema = frame.collect_schema()
     dtypes = schema.dtypes()
     blank = pl.DataFrame(schema=schema)
-    return ArrowStream("the lazy frame", pa.schema(starmap(arrow_field, enumerate(schema))), run)
+    return ArrowStream(
+        "the lazy frame",
+        pa.schema(starmap(arrow_field, enumerate(schema))),
+        run,
+        has_fixed_order=False,
+    )
 
 
 def _of_relation(relation: Any) -> ArrowStream:
@@ -88,7 +100,7 @@ def _of_relation(relation: Any) -> ArrowStream:
         quoted = ('"' + name.replace('"', '""') + '"' for name in names)
         return relation.project(", ".join(quoted)).to_arrow_reader(thresholds.BATCH_ROWS)
 
-    return ArrowStream("the query", pa.table(relation.limit(0)).schema, run)
+    return ArrowStream("the query", pa.table(relation.limit(0)).schema, run, has_fixed_order=False)
 
 
 def open_stream(source: Any) -> ArrowStream:
@@ -113,6 +125,4 @@ def open_stream(source: Any) -> ArrowStream:
             source = getattr(source, method)()
             break
     reader = source if library_of(source) else pa.RecordBatchReader.from_stream(source)
-    stream = ArrowStream("the stream", reader.schema, lambda _: reader)
-    stream.may_be_spent = True
-    return stream
+    return ArrowStream("the stream", reader.schema, lambda _: reader, may_be_spent=True)

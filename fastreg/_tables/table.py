@@ -52,6 +52,7 @@ class Table:
     is_text = False  # Its cells are spelled. Any other table is taken as it is typed.
     is_empty = False
     is_one_file = False
+    has_fixed_order = True  # Each read gives the rows in one order, which the caller knows.
     runs_once = False  # A second read might give other rows.
     headerless = False
     n_rows: int | None = None  # if that is known before they are read
@@ -82,6 +83,15 @@ class Table:
         """Return what the format says of the order of a categorical's categories."""
         return None
 
+    def arrow_type(self, j: int) -> Any:
+        """Return the type of a column that is copied as it is."""
+        import pyarrow as pa
+
+        return pa.string()
+
+    def hold(self, names: list[str]) -> None:
+        """Make sure that these columns can be read several times."""
+
     def step_of(self, j: int) -> Calendar | None:
         """Return the frequency of a column of periods, which are read as their first days."""
         return None
@@ -95,7 +105,7 @@ class Table:
         raise NotImplementedError
 
     def chunks(self, places: list[int], are_levels: list[bool]) -> Iterator[Chunk]:
-        """Yield every row, in order."""
+        """Yield every row, in order. Columns beyond those of `are_levels` are only copied."""
         raise NotImplementedError
 
     def place(self, row: int) -> str:
@@ -150,7 +160,7 @@ class Reader:
     def chunks(self, verbatim: list[int]) -> Iterator[Chunk]:
         """Yield the variables' cells, and then those of some more columns as they are written."""
         are_levels = [variable.kind == CATEGORY for variable in self.variables]
-        return self.table.chunks(self.places + verbatim, are_levels + [True] * len(verbatim))
+        return self.table.chunks(self.places + verbatim, are_levels)
 
     def _decoded(self, k: int, cells: Any, are_levels: bool) -> Column:
         if isinstance(cells, Numbers | Levels):

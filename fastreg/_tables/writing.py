@@ -1,10 +1,15 @@
-"""Results as CSV, in which no text can become a spreadsheet's formula."""
+"""Results as Parquet, as Feather, or as CSV in which no text can become a spreadsheet's formula."""
 
+import os
 from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fastreg._tables.archives import ARROW, WORKBOOKS
+from fastreg._tables.files import PARQUET
+
+_NOT_WRITTEN = (".tsv", ".json", ".jsonl", ".dta", ".orc", ".gz", ".bz2", ".xz", ".zst", ".zip")
 _FORMULA = r"^[\s\x{feff}]*[-=+@＝＋－＠]|^[\t\r]"
 _NUMBER = r"^\s*[-+][$€£¥]?[0-9.,]*[0-9]([eE][-+]?[0-9]+)?%?\s*$"
 
@@ -38,7 +43,7 @@ def _spelled(column: Any) -> Any:
     return pc.if_else(pc.match_substring_regex(text, '[",;\t\r\n]'), quoted, text)
 
 
-def write_rows(columns: list[Any], file: IO[bytes]) -> None:
+def _write_rows(columns: list[Any], file: IO[bytes]) -> None:
     """Write NumPy or Arrow columns. A NaN is an empty cell."""
     lines = pc.binary_join_element_wise(*map(_spelled, columns), _text(","))
     # Readers skip a blank line, which would shift the rows below it.
@@ -47,5 +52,36 @@ def write_rows(columns: list[Any], file: IO[bytes]) -> None:
         file.write("\n".join([*lines.to_pylist(), ""]).encode())
 
 
-def write_header(names: list[str], file: IO[bytes]) -> None:
-    write_rows([[name] for name in names], file)
+def format_of(path: str | None) -> str:
+    """Return the format that an output's suffix asks for. Any that is not known means CSV."""
+    suffix = os.path.splitext(path or "")[1].lower()
+    if suffix in PARQUET or suffix in ARROW:
+        return "parquet" if suffix in PARQUET else "feather"
+    if suffix in (*WORKBOOKS, *_NOT_WRITTEN):
+        raise ValueError(f"cannot write {path}: give it the suffix .csv, .parquet or .feather")
+    return "csv"
+
+
+def write_batches(reader: Any, kind: str, file: IO[bytes]) -> None:
+    if kind == "csv":
+        _write_rows([[name] for name in reader.schema.names], file)
+        for batch in reader:
+            _write_rows(batch.columns, file)
+        return
+    if kind == "parquet":
+        import pyarrow.parquet as pq
+
+        # A dictionary of predictions would only be built to be thrown away.
+        keys = [field.name for field in reader.schema if not pa.types.is_floating(field.type)]
+        writer = pq.ParquetWriter(file, reader.schema, use_dictionary=keys)
+    else:
+        # This format allows a column one dictionary, and each batch may have its own.
+        fields = [
+            field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
+            for field in reader.schema
+        ]
+        reader = reader.cast(pa.schema(fields))
+        writer = pa.ipc.new_file(file, reader.schema)
+    with writer:
+        for batch in reader:
+            writer.write_batch(batch)

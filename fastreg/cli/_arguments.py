@@ -100,9 +100,14 @@ def make_parser() -> argparse.ArgumentParser:
     )
     _add_reading_flags(fit)
 
-    predict = command("predict", "write a CSV row of predictions for each input row")
+    predict = command("predict", "write a row of predictions for each input row")
     predict.add_argument("model", metavar="MODEL", help="from 'fastreg fit --save'")
-    predict.add_argument("-o", "--output", metavar="OUT", help="default: standard output")
+    predict.add_argument(
+        "-o",
+        "--output",
+        metavar="OUT",
+        help="CSV, or by its suffix Parquet or Feather; default: standard output",
+    )
     predict.add_argument(
         "--interval", type=float, metavar="LEVEL", help="add a prediction interval, such as 0.95"
     )

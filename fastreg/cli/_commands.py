@@ -122,7 +122,7 @@ def _fitted(flags: Namespace, files: list[Any]) -> TableModel:
 
 def fit(flags: Namespace) -> None:
     from fastreg._models.reservoir import only_term
-    from fastreg.cli._results import local_files, write_group_fits
+    from fastreg.cli._results import format_of, group_fits, local_files, write_batches
 
     if flags.formula is not None:
         _refuse_flags(flags, "--formula", "features", "categorical", "method")
@@ -134,16 +134,13 @@ def fit(flags: Namespace) -> None:
     with local_files(flags.files) as files, ExitStack() as outputs:
         _refuse_to_overwrite(_inputs(flags, files), flags.save, flags.plot, flags.output)
         if flags.by:
+            kind = format_of(flags.output)
             file = outputs.enter_context(_output(flags.output))
-            return write_group_fits(
-                files,
-                _names(flags.by),
-                flags.formula,
-                Request(**_errors(flags)),
-                _reading(flags),
-                file,
-                **_columns(flags),
+            request = Request(**_errors(flags))
+            fits = group_fits(
+                files, _names(flags.by), flags.formula, request, _reading(flags), **_columns(flags)
             )
+            return write_batches(fits, kind, file)
         if flags.save is not None:
             refuse_to_replace_a_table(flags.save)
         # Entered first, so that a bad path fails before a long fit.
@@ -178,7 +175,7 @@ def _blank_figure(path: str) -> Any:
 
 
 def predict(flags: Namespace) -> None:
-    from fastreg.cli._results import local_files, write_predictions
+    from fastreg.cli._results import format_of, local_files, write_batches
 
     if flags.interval is not None:
         options.number("--interval", flags.interval, most=1, strict=True)
@@ -191,17 +188,17 @@ def predict(flags: Namespace) -> None:
         )
     with local_files(flags.files) as files:
         _refuse_to_overwrite([flags.model, *_inputs(flags, files)], flags.output)
+        kind = format_of(flags.output)
         with _output(flags.output) as file:
-            write_predictions(
-                model,
+            reader = model.predict_batches(
                 files,
-                flags.interval,
-                flags.weights,
-                flags.unseen,
-                _names(flags.keep),
-                _reading(flags),
-                file,
+                keep=_names(flags.keep),
+                interval=flags.interval,
+                weights=flags.weights,
+                unseen=flags.unseen,
+                **_reading(flags),
             )
+            write_batches(reader, kind, file)
 
 
 def show(flags: Namespace) -> None:

@@ -68,7 +68,8 @@ def test_each_stream_gives_the_model_of_a_frame(opened, kind, is_spooled, monkey
     held = ols(FORMULA, FRAME, cluster="firm")
     model = ols(FORMULA, source(), cluster="firm")
     assert_same_model(model, held)
-    assert_allclose(model.predict(source()), held.predict(FRAME), 1e-7)
+    predicted = model.predict_batches(source()).read_all()["prediction"].to_numpy()
+    assert_allclose(predicted, held.predict(FRAME), 1e-7)
     assert_allclose(model.score(source()), held.score(FRAME))
     chosen = {"features": ["x", "firm"], "categorical": "firm", "cov": "HC1"}
     assert_same_model(
