@@ -25,6 +25,9 @@ SLICE_ROWS = 1 << 16
 
 # --- Files and streams
 
+# An array on disk is read in blocks of about so many values, if it has more.
+STORED_VALUES = 1 << 22
+
 # Rows that a query is asked for at a time.
 BATCH_ROWS = 1 << 17
 # The store lies in memory up to this size, and up to a sixteenth of all that there is.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from _thread import allocate_lock
 from collections.abc import Callable
+from copy import copy
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -273,13 +274,15 @@ class Estimator(SklearnConventions, Stored):
         schema.joined(given, owner)
         return float(r2_from_sums(sums, predictor, self._backend()).mean())
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, sums: bool = True) -> None:
         """Write the model as JSON, which `load` opens.
 
         Parameters
         ----------
         path : str or path
             The file. It is replaced whole, or not at all.
+        sums : bool, default True
+            Without them the file is small, and the model only predicts and scores.
 
         Examples
         --------
@@ -287,7 +290,47 @@ class Estimator(SklearnConventions, Stored):
         """
         from fastreg._storage.json_files import write_state
 
-        write_state(self._portable_state(), path)
+        state = (
+            self._portable_state() if options.flag("sums", sums) else self._bare()._portable_state()
+        )
+        write_state(state, path)
+
+    def _bare(self) -> Self:
+        """Return a copy that holds no sums."""
+        bare = object.__new__(type(self))
+        vars(bare).update(self._solved_state())
+        bare._fit = bare._fitted().without_sums()
+        return bare
+
+    def to_sklearn(self) -> Any:
+        """Return scikit-learn's fitted estimator of this kind, with the coefficients alone.
+
+        Returns
+        -------
+        sklearn.linear_model estimator
+            It has the options that mean the same there. Descent gives a ``LinearRegression``.
+
+        Examples
+        --------
+        >>> fastreg.Ridge(2.0).fit([[0], [1], [2]], [1, 3, 5]).to_sklearn()
+        Ridge(alpha=2.0)
+        """
+        from sklearn import linear_model
+
+        self._refuse_without_effects()
+        state = self._solved_state()
+        kinds = (getattr(linear_model, cls.__name__, None) for cls in type(self).__mro__)
+        model = (next(filter(None, kinds), linear_model.LinearRegression))()
+        own = state["_fit"].options
+        shared = (
+            own.keys()
+            & model.get_params().keys()
+            & {"alpha", "l1_ratio", "fit_intercept", "positive"}
+        )
+        model.set_params(**{name: own[name] for name in shared})
+        names = "coef_", "intercept_", "alpha_", "l1_ratio_", "n_features_in_", "feature_names_in_"
+        vars(model).update({name: copy(state[name]) for name in names if name in state})
+        return model
 
     def _portable_state(self) -> State:
         self._fitted()

@@ -42,7 +42,8 @@ class Fit:
         if self.sums is None:
             raise ValueError(
                 "this estimator holds only coefficients: it is part of a model with effects or "
-                "instruments, or was stored after a fit of no more rows than columns"
+                "instruments, or was saved with sums=False or after a fit of no more rows than "
+                "columns"
             )
         return self.sums
 

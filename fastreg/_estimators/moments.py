@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from typing import Any
 
 from fastreg._backends.protocol import Backend
 from fastreg._backends.selection import select_backend
 from fastreg._backends.sums import Sums
+from fastreg._base import options
 from fastreg._estimators.saved_sums import restore_schema, restore_sums, schema_state, sums_state
 from fastreg._inputs.opening import to_source
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema, sum_of_logs
 from fastreg._inputs.source import Source
-from fastreg._moments.algebra import merge
+from fastreg._moments.algebra import merge, reweighted
 from fastreg._moments.summing import Need, sum_rows
 from fastreg._storage.state import State, Stored, current, stamped
 
@@ -22,7 +24,8 @@ class Moments(Stored):
     """The count, means and centred cross-products of some rows, from one read.
 
     ``a + b`` gives the moments of both sets of rows, and an estimator's `fit_moments` fits them.
-    ``Moments()`` has no rows. They pickle, so they can be computed on other machines.
+    ``0.9 * a`` scales every weight. ``Moments()`` has no rows.
+    They pickle, so they can be computed on other machines.
 
     Examples
     --------
@@ -86,6 +89,17 @@ class Moments(Stored):
     def __radd__(self, other: int) -> Moments:
         """Add these to zero, so that `sum` works."""
         return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __mul__(self, factor: float) -> Moments:
+        """Scale every row's weight, so that earlier rows can be forgotten by degrees."""
+        factor = options.number("factor", factor, strict=True)
+        if self._schema is None or self._sums is None:
+            return self
+        logs = self._schema.log_weights + self._sums.n_rows * math.log(factor)
+        schema = self._schema._replace(is_weighted=True, log_weights=logs)
+        return moments_of(schema, reweighted(self._sums, factor), select_backend(self._backend))
+
+    __rmul__ = __mul__
 
     def __repr__(self) -> str:
         if self._sums is None:

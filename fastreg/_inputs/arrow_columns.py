@@ -129,6 +129,11 @@ def plainly_stored(cells: Any) -> Any:
         return plainly_stored(pc.run_end_decode(cells))
     if getattr(kind, "extension_name", None) == "arrow.bool8":
         return pc.not_equal(in_one_piece(cells).storage, 0)
+    if getattr(kind, "type_name", None) == "numeric":  # ADBC gives PostgreSQL's NUMERIC as text.
+        text = in_one_piece(cells).storage
+        with suppress(pa.ArrowInvalid):
+            return text.cast(pa.int64())
+        return text.cast(pa.float64())
     if pa.types.is_decimal(kind) and kind.bit_width < 128:
         return cells.cast(pa.decimal128(kind.precision, kind.scale))
     return cells

@@ -16,8 +16,16 @@ def is_dask(value: Any) -> bool:
     return hasattr(type(value), "__dask_graph__")
 
 
+def unwrapped(value: Any) -> Any:
+    """Return the array that an xarray holds, which may be Dask's; or else the value itself."""
+    is_labelled = type(value).__module__.startswith("xarray.") and hasattr(type(value), "data")
+    return value.data if is_labelled else value
+
+
 def to_argument(name: str, value: Any) -> Argument:
-    if not isinstance(value, _ARRAY_LIKE):
+    if not isinstance(value, _ARRAY_LIKE) and not isinstance(
+        value := unwrapped(value), _ARRAY_LIKE
+    ):
         if value is None:
             raise ValueError(f"this requires {name} to be passed, but the target {name} is None")
         if is_dask(value):

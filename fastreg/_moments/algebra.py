@@ -1,5 +1,6 @@
 """New sums from old: in other units, of fewer columns, about the origin, or of more rows."""
 
+import math
 from collections.abc import Iterable
 from functools import partial, reduce
 
@@ -116,3 +117,23 @@ def merge_all(parts: Iterable[Sums], backend: Backend) -> Sums:
 def merge_any(backend: Backend, first: Sums | None, second: Sums | None) -> Sums | None:
     """Merge two sums. None stands for a part with no rows."""
     return merge(first, second, backend) if first and second else first or second
+
+
+def reweighted(sums: Sums, factor: float) -> Sums:
+    """Return the sums of the same rows, with every weight times a factor."""
+    sums = sums.as_rough() if sums.anchor else sums
+    # Whatever would take the total weight out of range goes into the units.
+    fraction, exponent = math.frexp(factor)
+    is_in_range = sums.units.weight == 0 and 1e-30 < sums.weight[0] * factor < 1e30
+    scale = np.float64(factor if is_in_range else fraction)
+    units = sums.units
+    return sums._replace(
+        weight=tuple((Twofold(sums.weight) * scale).parts.tolist()),
+        squares=(Twofold(sums.squares) * scale).parts,
+        cross=(Twofold(sums.cross) * scale).parts,
+        error=sums.error * scale,
+        units=units
+        if is_in_range
+        else Units(units.features, units.targets, units.weight + exponent),
+        solved=None,
+    )

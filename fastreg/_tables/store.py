@@ -11,7 +11,8 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
-from itertools import accumulate
+from itertools import accumulate, groupby
+from operator import attrgetter
 from typing import IO, Any
 
 import numpy as np
@@ -146,6 +147,8 @@ class _StoredLevels:
             self.decoded.append(Levels.one_row_each(cells.columns))
             self._write_part(cells.codes, cells.size)
             return
+        if self.waiting and self.waiting[0].type != cells.type:
+            self._code_waiting()
         self.waiting += getattr(cells, "chunks", [cells])
         if self.store.n_rows - self.edges[-1] >= self.store.part_rows:
             self._code_waiting()
@@ -166,9 +169,9 @@ class _StoredLevels:
     def end_table(self, decode: Callable[[list[Any]], Levels]) -> None:
         if self.waiting:
             self._code_waiting()
-        if self.distinct:
-            self.decoded.append(decode(self.distinct))
-            self.distinct = []
+        for _, alike in groupby(self.distinct, attrgetter("type")):
+            self.decoded.append(decode(list(alike)))
+        self.distinct = []
 
     def finish(self, name: str, settle: Settle) -> None:
         """Make each row's code its place among the levels of all the tables."""

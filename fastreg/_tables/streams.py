@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import starmap
+from itertools import chain, starmap
 from typing import Any
 
 from fastreg._base import thresholds
@@ -55,7 +55,7 @@ def is_stream(source: Any) -> bool:
             hasattr(kind, name) for name in ("collect", "scanner", "to_reader", "read_next_batch")
         )
     methods = "__arrow_c_stream__", "to_arrow_reader", "fetch_record_batch"
-    return any(hasattr(kind, name) for name in methods)
+    return isinstance(source, Iterator) or any(hasattr(kind, name) for name in methods)
 
 
 def _of_lazy_frame(frame: Any) -> ArrowStream:
@@ -103,6 +103,23 @@ def _of_relation(relation: Any) -> ArrowStream:
     return ArrowStream("the query", pa.table(relation.limit(0)).schema, run, has_fixed_order=False)
 
 
+def _of_frames(frames: Iterator[Any]) -> ArrowStream:
+    """The columns' kinds are those of the first frame."""
+    import pyarrow as pa
+
+    def as_table(frame: Any) -> Any:
+        if not (library_of(frame) or isinstance(frame, dict)):
+            raise TypeError(
+                f"the stream must yield frames or batches, not a {type(frame).__name__}"
+            )
+        return pa.table(frame)
+
+    tables = map(as_table, frames)
+    if (first := next(tables, None)) is None:
+        raise ValueError("the stream has no rows left; it can be read once, so run it again")
+    return ArrowStream("the stream", first.schema, lambda _: chain([first], tables))
+
+
 def open_stream(source: Any) -> ArrowStream:
     import pyarrow as pa
 
@@ -124,5 +141,7 @@ def open_stream(source: Any) -> ArrowStream:
         if hasattr(type(source), method):
             source = getattr(source, method)()
             break
+    if not (library_of(source) or hasattr(source, "__arrow_c_stream__")):
+        return _of_frames(source)
     reader = source if library_of(source) else pa.RecordBatchReader.from_stream(source)
     return ArrowStream("the stream", reader.schema, lambda _: reader, may_be_spent=True)
