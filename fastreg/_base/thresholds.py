@@ -34,10 +34,7 @@ BATCH_ROWS = 1 << 17
 STORE_BYTES = 1 << 26
 # Its keys are coded in parts of so many rows.
 CODED_ROWS = 1 << 21
-# A store above this size is read in parts if its levels have so few combinations; and one above
-# this share of the memory, if they are fewer than its rows.
-WHOLE_BYTES = 1 << 28
-FEW_COMBINATIONS = 1 << 14
+# A store above this share of the memory is read in parts, if its levels have few combinations.
 WHOLE_SHARE = 0.5
 # The values in such a part.
 PART_VALUES = 1 << 22

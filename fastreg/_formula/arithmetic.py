@@ -129,11 +129,19 @@ def _between_instants(steps: Program, batch: Batch, rows: slice) -> Floats | Non
     return (batch.values(names[0], rows) - batch.values(names[1], rows)) / np.timedelta64(1, "D")
 
 
+def _has_opposites(values: Array) -> bool:
+    if values.dtype == np.int64:
+        return bool(values.min(initial=0) > np.iinfo(np.int64).min)
+    return values.dtype == np.float32
+
+
 def _applied(name: str, stored: list[Any]) -> Floats:
     if name in ("+", "-") and not all(fits_float64(np.asarray(each)) for each in stored):
         # Long integers, such as timestamps, lose nothing before they cancel.
         first, second = map(_exactly, stored)
         return (first + second if name == "+" else first - second).hi
+    if name == "negate" and _has_opposites(values := np.asarray(stored[0])):
+        return np.negative(values)  # In its own type, for an exact sum or comparison.
     if name in COMPARISONS:
         stored = _comparable(*map(np.asarray, stored))
     operands = list(map(_floats, stored))
@@ -167,7 +175,7 @@ def _run(program: Program, batch: Batch, codes: dict[Any, int], rows: slice) -> 
         else:
             result = value
         stack[start:] = [result]
-    return stack[0]
+    return _floats(stack[0]) if program[-1] == (APPLY, "negate") else stack[0]
 
 
 def evaluator(program: Program, batch: Batch) -> Callable[[slice], Array]:

@@ -134,7 +134,9 @@ class ExpressionParser:
             equals = (EQUALS, (self.resolved(name, AS_KEY).name, level))
             return (equals,) if mark == "==" else (equals, (APPLY, "!"))
         else:
-            raise tokens.error("text and very long numbers are compared by == and != alone", token)
+            raise tokens.error(
+                "infinity, text and very long numbers are compared by == and != alone", token
+            )
         return (COLUMN, column.name), (CONSTANT, value), (APPLY, mark)
 
     def _days(self, text: str, token: Token) -> float:

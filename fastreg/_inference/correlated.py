@@ -343,6 +343,11 @@ class Lagged:
             order = np.argsort(places)
             places = places[order]
             sums = sums[order]
+        if lags and not self.step and n_periods > 2 and np.diff(np.unique(own)).min() > lags:
+            raise ValueError(
+                f"no two times are within {lags:,} steps of {calendar}, so the lags would pair no "
+                "rows; give step, or lags=0"
+            )
         if self.cov == "HAC" and (len(sums) < scored.n_rows or not np.diff(places).all()):
             repeated = "a unit has two rows at one time" if units else "two rows have one time"
             remedy = "use cov='DK'" if units else "give unit, or use cov='DK'"

@@ -220,7 +220,10 @@ def two_stage(
     first_schema = schema_of(roles.exogenous + roles.instruments, roles.endogenous)
     first = make_system(stages.first, first_schema, rows.map(partial(_first_stage_rows, roles)))
     m = len(roles.endogenous)
-    f = [replace(first, target=j).wald_f(len(roles.instruments)) for j in range(m)]
+    firsts = [first, *(replace(first, target=j) for j in range(1, m))]
+    # An instrument that rests on one cluster has no error, and nor has a test that needs it.
+    is_unreplicated = any(first.owners[-len(roles.instruments) :])
+    f = [np.nan if is_unreplicated else each.wald_f(len(roles.instruments)) for each in firsts]
 
     epsilon = stages.second.sums.epsilon[[*range(m), -1]].tolist()
     precise = _needs_precise_rows(sums, stages)
@@ -257,5 +260,8 @@ def two_stage(
     augmented = make_system(bread, Schema(len(kept) + m, 1, None, None, False, True), both_rows)
     augmented = with_origin(augmented, [*kept, *fitted, n])
     spare = overidentification(stages, given, sums.units)
-    checks = checks_of(np.array(f), stages, spare, endogeneity(augmented, m))
+    needed = endogeneity(augmented, m)
+    if is_unreplicated and any(augmented.owners[-m:]):
+        needed = needed._replace(statistic=np.nan)
+    checks = checks_of(np.array(f), stages, spare, needed)
     return replace(second, structural=sums, checks=checks)

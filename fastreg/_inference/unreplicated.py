@@ -116,8 +116,8 @@ def _codes(white: _White) -> list[Array]:
 
 def _is_spread_out(sample: _White, n_rows: int) -> bool:
     """Return whether each of several sets of clusters has its share of every direction."""
-    for codes in _codes(sample):
-        counts = np.bincount(codes)
+    for ids in _codes(sample):
+        _, codes, counts = np.unique(ids, return_inverse=True, return_counts=True)
         least = max(LEAST_SAMPLED_SHARE, 3 * counts.max() / len(codes))
         # Clusters are dealt out by their size, so that the parts are about even.
         parts = np.argsort(np.argsort(counts, kind="stable"))[codes] % PARTS

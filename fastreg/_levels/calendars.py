@@ -17,6 +17,7 @@ from fastreg._levels.saved_values import restore_values, values_state
 from fastreg._levels.timelines import (
     DAY,
     DURATION,
+    FISCAL_MONTH,
     MONTH,
     MONTHS_IN,
     NUMBER,
@@ -25,6 +26,7 @@ from fastreg._levels.timelines import (
     Timeline,
     coded_dates,
     period_numbers,
+    share_of_year,
     timeline_of,
     whole_numbers,
 )
@@ -39,7 +41,7 @@ LONGEST_CLOSURE = 14
 MOST_PLACES = 2**31
 # The first rows most often settle the step, and then the others need no sorting.
 SAMPLED_ROWS = 1 << 13
-_UNITS = (NUMBER, *MONTHS_IN, STATA_WEEK, DURATION, TRADING_DAY, DISTINCT)
+_UNITS = (NUMBER, *MONTHS_IN, FISCAL_MONTH, STATA_WEEK, DURATION, TRADING_DAY, DISTINCT)
 _LENGTHS = {"day": DAY, "hour": 3600 * 10**9, "minute": 60 * 10**9, "second": 10**9}
 _LENGTHS |= {"millisecond": 10**6, "microsecond": 10**3, "nanosecond": 1}
 _CHOICES = "a number, a timedelta, 'month', 'quarter', 'year' or 'distinct'"
@@ -144,6 +146,12 @@ def _of_dates(timeline: Timeline, times: Levels, units: Levels | None) -> Calend
     are_weeks = are_days and common % (7 * DAY) == 0 and common >= 28 * DAY and len(places) > 3
     if timeline.is_dated and not are_weeks:
         months = _step_within_units(timeline.months(), times, units)[0]
+        fiscal = period_numbers(FISCAL_MONTH, timeline.times)
+        days_late = timeline.times - (fiscal + 1).astype("datetime64[M]")
+        if common % (7 * DAY) == 0 and (abs(days_late) <= np.timedelta64(7, "D")).all():
+            count = _step_within_units(fiscal, times, units)[0]
+            if count > months:
+                return Calendar(FISCAL_MONTH, count)
         if months:
             return Calendar(MONTH, months)
     count, gaps = _step_within_units(places, times, units)
@@ -184,8 +192,14 @@ def calendar_of(times: Levels, units: Levels | None, step: Calendar | None) -> C
         return _given(step, times, timeline)
     if (numbers := whole_numbers(timeline)) is not None:
         timeline = coded_dates(numbers)
-        if timeline is None or len(np.unique(timeline.months() // 12)) == 1:
+        # Until they cross into another year, or days into another month, they count as integers do.
+        if timeline is None or not np.ptp(timeline.months() // (12 if timeline.unit else 1)):
             return Calendar(NUMBER, _common_step(numbers) or 1)
+        if timeline.unit:
+            periods = period_numbers(timeline.unit, timeline.times)
+            return Calendar(timeline.unit, _step_within_units(periods, times, units)[0] or 1)
+    if timeline and timeline.times.dtype.kind == "f" and (share := share_of_year(timeline.times)):
+        return Calendar(NUMBER, share)
     if timeline is None or timeline.times.dtype.kind not in "mM":
         return _distinct(times)
     if timeline.unit:
@@ -227,7 +241,7 @@ def _ticks(calendar: Calendar, times: list[Values]) -> tuple[Array, int]:
         if numbers is not None and isinstance(calendar.step, int):
             return numbers, calendar.step
         if timeline is None or timeline.times.dtype.kind in "mM":
-            raise ValueError("the step is a number, as the fitted times were, and these are not")
+            raise ValueError("the step is a number, and these times are not")
         return _multiples(timeline.times, calendar.step), 1
     if numbers is not None:
         timeline = coded_dates(numbers)

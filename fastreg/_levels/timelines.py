@@ -17,6 +17,7 @@ MONTH = "month"
 QUARTER = "quarter"
 YEAR = "year"
 STATA_WEEK = "week of 52"  # The last one of a year has the days that are left over.
+FISCAL_MONTH = "fiscal month"  # It ends on a set weekday, near the end of a month.
 DURATION = "duration"
 MONTHS_IN = {MONTH: 1, QUARTER: 3, YEAR: 12}
 DAY = 86_400 * 10**9
@@ -31,11 +32,14 @@ _PERIODS = [
         (rf"{_YEAR}[-/.: ]?[Qq](?P<part>[1-4])", 3),
         (rf"[Qq](?P<part>[1-4])[-/. ]?{_YEAR}", 3),
         (rf"{_YEAR}(?:[-/]|[- ]?[Mm]){_MONTH}", 1),
+        (rf"{_YEAR}[._](?P<part>0[1-9]|1[012])", 1),
         (rf"{_MONTH}[-/.]{_YEAR}", 1),
+        (rf"(?:FY|CY|fy|cy) ?{_YEAR}(?P<part>)", 12),
         (rf"{_YEAR}[- ]?[HhSs](?P<part>[12])", 6),
         (rf"{_YEAR}-?W{_WEEK}", 0),
     ]
 ]
+_RANGE = re.compile(r"\d{4}-\d\d-\d\d/\d{4}-\d\d-\d\d", re.ASCII)  # pandas writes a week so.
 
 
 class Timeline(NamedTuple):
@@ -64,6 +68,8 @@ class Timeline(NamedTuple):
 
 def period_numbers(unit: str, dates: Array) -> Array:
     """Return the month, quarter, year or week of 52 that each date is in, counting from 1970."""
+    if unit == FISCAL_MONTH:
+        return period_numbers(MONTH, dates - np.timedelta64(14, "D"))
     if unit != STATA_WEEK:
         return dates.astype("datetime64[M]").astype(np.int64) // MONTHS_IN[unit]
     years = dates.astype("datetime64[Y]")
@@ -78,13 +84,17 @@ def _of_months(years: Array, months: Array) -> Array:
 def periods_in(texts: list[str]) -> Timeline | None:
     """Return the periods that some texts spell, if they all do so in one way."""
     texts = [text.strip() for text in texts]
+    if all(map(_RANGE.fullmatch, texts)):
+        firsts, lasts = np.array([text.split("/") for text in texts], "datetime64[D]").T
+        is_weekly = (lasts - firsts == np.timedelta64(6, "D")).all()
+        return Timeline(firsts, DURATION, 7 * DAY) if is_weekly else Timeline(firsts)
     for pattern, months in _PERIODS:
         if not pattern.fullmatch(texts[0]):
             continue
         matches = [found for text in texts if (found := pattern.fullmatch(text))]
         if len(matches) < len(texts):
             return None
-        years, parts = np.array([(int(each["year"]), int(each["part"])) for each in matches]).T
+        years, parts = np.array([(int(each["year"]), int(each["part"] or 1)) for each in matches]).T
         if months:
             starts = _of_months(years, (parts - 1) * months)
             return Timeline(starts, QUARTER) if months == 3 else Timeline(starts, MONTH, months)
@@ -147,6 +157,8 @@ def timeline_of(columns: list[Values]) -> Timeline | None:
     if times.dtype.kind == "M":
         own = {"Y": YEAR, "M": MONTH}.get(np.datetime_data(times.dtype)[0])
         return Timeline(_in_local_time(times, values.zone), own)
+    if times.dtype.kind == "f" and (months := _decimal_months(times)):
+        return months
     return Timeline(times) if times.dtype.kind in "iufm" else None
 
 
@@ -170,6 +182,26 @@ def _as_months(numbers: Array) -> Timeline | None:
     years, parts = np.divmod(numbers, 100)
     is_valid = ((parts >= 1) & (parts <= 12)).all()
     return Timeline(_of_months(years, parts - 1), MONTH) if is_valid else None
+
+
+def _are_years(numbers: Array) -> bool:
+    return bool(((numbers >= 1600) & (numbers < 2300)).all())
+
+
+def _decimal_months(numbers: Array) -> Timeline | None:
+    """Return the months of numbers that all read as yyyy.mm."""
+    codes = 100 * numbers.astype(np.float64)
+    is_coded = _are_years(numbers) and (abs(codes - np.rint(codes)) < 0.02).all()
+    return _as_months(np.rint(codes).astype(np.int64)) if is_coded else None
+
+
+def share_of_year(numbers: Array) -> float | None:
+    """Return the half, quarter or twelfth that years such as 2010.25 count in."""
+    for count in (2, 4, 12) if _are_years(numbers) else ():
+        parts = count * numbers.astype(np.float64)
+        if (abs(parts - np.rint(parts)) < 0.01).all():
+            return 1 / count
+    return None
 
 
 def _as_days(numbers: Array) -> Timeline | None:

@@ -180,6 +180,12 @@ def _indicator_advice(design: Design) -> tuple[range, str]:
     return range(0), ""
 
 
+def has_unused_reference(sample: Sample) -> bool:
+    references = sample.spec.formula.references or {}
+    factors = (factor for term in sample.coded.design.terms for factor in term)
+    return any(factor.coding == INDICATORS and factor.label in references for factor in factors)
+
+
 def with_references(sample: Sample, reading: ReadOptions, data: Data) -> Sample:
     """Leave out the ref's columns of a term such as C(t, ref=2):d, if the others span them."""
     references = sample.spec.formula.references or {}

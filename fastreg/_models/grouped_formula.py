@@ -29,6 +29,7 @@ from fastreg._levels.chronology import order_in_time
 from fastreg._levels.levels import Levels, gathered, sorted_by_level
 from fastreg._levels.lookup import Lookup
 from fastreg._levels.values import Values
+from fastreg._models.estimate import has_unused_reference, with_references
 from fastreg._models.formula_fits import CellMeans, FormulaFits, GroupPredictor, formula_fits
 from fastreg._models.sample import take_sample
 from fastreg._models.specification import Specification
@@ -233,8 +234,11 @@ def fit_by_group(specified: Specified, formula: str | None) -> FormulaFits:
         ),
         data,
     )
-    spec = sample.spec._replace(formula=sample.spec.formula._replace(effects=effects))
     design = sample.coded.design
+    if has_unused_reference(sample):  # The whole table shows whether the other levels span it.
+        pooled = with_references(take_sample(spec._replace(by=None), data), data.reading, data)
+        design = Design(design.variables, pooled.coded.design.terms)
+    spec = sample.spec._replace(formula=sample.spec.formula._replace(effects=effects))
     width = len(design.names)
     require_few_features(width)
     notes = [*data.notes(), *notes, *sample.notes]

@@ -139,7 +139,8 @@ class _Grid:
         )
         if self.names[0]:
             raise ValueError(
-                f"the unit {unit!r} has two rows at the time {time!r}, so it has no lags"
+                f"the unit {unit!r} has two rows at the time {time!r}, or in its period, so it has "
+                "no lags"
             )
         raise ValueError(f"two rows have the time {time!r}, so there are no lags; give unit=")
 

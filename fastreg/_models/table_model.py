@@ -152,7 +152,7 @@ class TableModel(Stored):
             summary,
             _terms=tuple(map(tuple, term_columns(table.design, first))),
             _keys=(*summary.names[:first], *column_keys(table.design)),
-            _spans=spans_of([*table.design.terms, *table.effect_terms()]),
+            _spans=spans_of([*table.design.terms, *table.effect_terms()], table.offset),
             _is_weighted=table.weights is not None,
             _log_weights=self._parts.log_weights,
             _n_dropped=self.n_dropped,

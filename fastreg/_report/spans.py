@@ -17,6 +17,8 @@ from fastreg._formula.terms import SELECTED, VALUES, Factor, Term
 LEVELS = "levels"
 POWERS = "powers"
 OTHER = "other"
+# An offset is kept as a term whose first factor is this one.
+_OFFSET = ("offset", "", (), "", 0, False)
 
 
 class Span(NamedTuple):
@@ -58,35 +60,61 @@ def span_of(factor: Factor) -> Span:
     return Span(POWERS, repr(program), columns, repr(_unshifted(program)), 1, True)
 
 
-def spans_of(terms: list[Term]) -> tuple[tuple[tuple[Any, ...], ...], ...]:
+def spans_of(terms: list[Term], offset: Factor | None) -> tuple[tuple[tuple[Any, ...], ...], ...]:
     """Return each term's factors as plain tuples, so that no pickle names their class."""
-    return tuple(tuple(tuple(span_of(factor)) for factor in term) for term in terms)
+    spans = tuple(tuple(tuple(span_of(factor)) for factor in term) for term in terms)
+    return (*spans, (_OFFSET, tuple(span_of(offset)))) if offset else spans
 
 
-def _is_within(small: Span, large: Span) -> bool:
-    if small.key == large.key and small.kind == large.kind:
-        return True
-    if large.kind == LEVELS:
-        return small.columns == large.columns
-    is_lower = small.kind == POWERS and large.spans_lower and small.degree <= large.degree
-    return is_lower and small.operand == large.operand
-
-
-def _term_is_within(small: list[Span], large: list[Span]) -> bool:
-    """Any further factors of the large term must be levels, which add up to the constant."""
-    return any(
-        all(map(_is_within, small, order)) and all(f.kind == LEVELS for f in order[len(small) :])
-        for order in permutations(large)
-        if len(small) <= len(large)
+def _terms_and_offsets(spans: Any) -> tuple[list[list[Span]], list[list[Span]]]:
+    terms = [[Span(*each) for each in term] for term in spans]
+    return (
+        [term for term in terms if term[0].kind != _OFFSET[0]],
+        [term[1:] for term in terms if term[0].kind == _OFFSET[0]],
     )
 
 
-def first_outside(small: Any, large: Any) -> int | None:
-    """Return the place of the first term of `small` that no term of `large` spans."""
-    wide = [[Span(*each) for each in term] for term in large]
-    known = {frozenset(term) for term in wide}
-    for place, term in enumerate(small):
-        own = [Span(*each) for each in term]
-        if frozenset(own) not in known and not any(_term_is_within(own, each) for each in wide):
-            return place
-    return None
+class _Model(NamedTuple):
+    terms: list[list[Span]]
+    has_constant: bool
+
+    def spans(self, term: list[Span]) -> bool:
+        if not term:
+            return self.has_constant
+        return term in self.terms or any(self._term_spans(each, term) for each in self.terms)
+
+    def _term_spans(self, large: list[Span], small: list[Span]) -> bool:
+        """Any further factors of the large term must be levels, which add up to the constant."""
+        return len(small) <= len(large) and any(
+            all(factor.kind == LEVELS for factor in order[len(small) :])
+            and all(self._factor_spans(order[k], small, k) for k in range(len(small)))
+            for order in permutations(large)
+        )
+
+    def _factor_spans(self, large: Span, term: list[Span], place: int) -> bool:
+        small = term[place]
+        if small.key == large.key and small.kind == large.kind:
+            return True
+        if large.kind == LEVELS:
+            return small.columns == large.columns
+        is_lower = small.kind == POWERS and large.spans_lower and small.degree <= large.degree
+        # A basis may be shifted, and then it needs the term without this factor too.
+        rest = term[:place] + term[place + 1 :]
+        return is_lower and small.operand == large.operand and self.spans(rest)
+
+
+def spans_terms(small: Any, large: Any, has_constant: bool) -> bool:
+    """Return whether the terms of `large` span each one of `small`."""
+    model = _Model(_terms_and_offsets(large)[0], has_constant)
+    return all(map(model.spans, _terms_and_offsets(small)[0]))
+
+
+def offsets_are_equal(small: Any, large: Any) -> bool:
+    return _terms_and_offsets(small)[1] == _terms_and_offsets(large)[1]
+
+
+def spans_offsets(small: Any, large: Any, has_constant: bool) -> bool:
+    """Return whether the terms of `large` can make up for any difference between the offsets."""
+    terms, own = _terms_and_offsets(large)
+    offsets = [*own, *_terms_and_offsets(small)[1]]
+    return offsets_are_equal(small, large) or all(map(_Model(terms, has_constant).spans, offsets))

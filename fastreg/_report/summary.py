@@ -173,7 +173,14 @@ class Summary(Stored):
         behind = self._behind
         for row in R[~behind.determines(R) | behind.rests_on_one(R)]:
             name = self.names[np.flatnonzero((row != 0) & np.isnan(self.std_error))[0]]
-            raise ValueError(f"{name!r} has no standard error, so it has no test")
+            cause = (
+                "rests on one cluster or row"
+                if behind.determines(row[None])
+                else "is not determined"
+            )
+            raise ValueError(
+                f"{name!r} has no standard error, so it has no test, and this combination {cause}"
+            )
 
     @property
     def df_test(self) -> int:

@@ -15,7 +15,7 @@ from fastreg._base.types import Array, Floats
 from fastreg._report.model_lists import rows_of, summary_of
 from fastreg._report.records import WaldTest
 from fastreg._report.rendering import TitledTable
-from fastreg._report.spans import first_outside
+from fastreg._report.spans import offsets_are_equal, spans_offsets, spans_terms
 from fastreg._report.summary import Summary
 
 # Fits of the same rows agree on the response's mean and spread to this share of the spread.
@@ -139,14 +139,15 @@ def _extra_columns(small: Summary, large: Summary) -> list[int] | None:
 
 def _require_nesting(small: Summary, large: Summary) -> None:
     if small._spans and large._spans:
-        is_nested = first_outside(small._spans, large._spans) is None
+        is_nested = spans_terms(small._spans, large._spans, large._centred)
     else:
         own = {name for name, _ in small._effects} <= {name for name, _ in large._effects}
         is_nested = own and _extra_columns(small, large) is not None
+    is_nested = is_nested and spans_offsets(small._spans, large._spans, large._centred)
     if not is_nested or (small._centred and not large._centred):
         raise ValueError(
-            "the models are not nested: each must have every term and effect of the one before "
-            "it, or a basis or the levels of the same column"
+            "the models are not nested: each must have every term, effect and offset of the one "
+            "before it, or a basis or the levels of the same column"
         )
 
 
@@ -190,8 +191,10 @@ def _nested(models: tuple[Any, ...]) -> Anova:
                 "with robust errors or instruments, each model must have the effects and every "
                 "term of the one before it"
             )
+        elif not offsets_are_equal(small._spans, large._spans):
+            raise ValueError("with robust errors or instruments, the models need the same offset")
         else:
-            tests.append(large.test(np.eye(len(large.names))[extra]))
+            tests.append(large.test(large._behind.estimable(extra)))
     names = [getattr(model, "formula", None) or f"({k})" for k, model in enumerate(models, 1)]
     title = (
         "Nested F tests" if is_classical else f"Nested Wald tests, with {last._covariance} errors"

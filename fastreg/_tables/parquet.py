@@ -82,12 +82,14 @@ class ParquetPart:
 
 
 def _partition_values(parts: list[ParquetPart], name: str) -> Any:
-    """Return a partition's value in each part: integers if they all are, and otherwise text."""
+    """Return a partition's value in each part: integers or flags if they all are, or else text."""
     texts = [
         None if part.partitions[name] == _NULL_PARTITION else part.partitions[name]
         for part in parts
     ]
     values = pa.array(texts, pa.string())
+    if {*texts} - {None} <= {"true", "false", "True", "False"} and any(texts):
+        return values.cast(pa.bool_())
     is_whole = all(text is None or _WHOLE_NUMBER.fullmatch(text) for text in texts)
     return values.cast(pa.int64()) if is_whole else values
 

@@ -282,8 +282,8 @@ class Store:
     def edges(self, variables: list[Variable]) -> list[int]:
         """Return the rows at which the parts start, and the last ends. Most often there is one.
 
-        Work on whole columns takes some memory for each row. Work in parts takes it for each
-        combination of levels, which is less only if those are few.
+        Work on whole columns is quicker, but takes some memory for each row. Work in parts takes
+        it for each combination of levels, which is less only if those are few.
         """
         stored = [self.columns[variable.use] for variable in variables]
         edges = {0}
@@ -293,10 +293,8 @@ class Store:
                 edges.update(first for first, _ in each.runs)
             else:
                 combinations *= len(each.values)
-        size = self.n_rows * self.row_bytes
-        are_few = 1 < combinations <= thresholds.FEW_COMBINATIONS and size > thresholds.WHOLE_BYTES
-        is_tight = size > memory_limit() * thresholds.WHOLE_SHARE
-        if are_few or (is_tight and 2 * combinations < self.n_rows):
+        is_tight = self.n_rows * self.row_bytes > memory_limit() * thresholds.WHOLE_SHARE
+        if is_tight and 2 * combinations < self.n_rows:
             step = max(thresholds.PART_VALUES // max(len(variables), 1), 4 * combinations)
             edges.update(range(0, self.n_rows, step))
         return [*sorted(edges), self.n_rows]

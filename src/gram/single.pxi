@@ -1,4 +1,4 @@
-# G = Σ w z zᵀ with z = [x − shift, y − shift, 1], in float32 and so at twice the rate. It is good to
+# G = Σ w z zᵀ with z = [x − shift, y − shift, 1], in float32, at twice the rate. It is good to
 # about seven digits, which is enough to steer a refinement.
 #
 # A slab of rows is packed twice over, as the two sides of an outer-product tile. Each task then
@@ -166,7 +166,7 @@ cdef void centre_square(void* context, int64_t task, int worker, int slot) noexc
 
 def sum_singles(BlockView view, int threads, mean_out, squares_out, cross_out,
                 double[::1] about_shift_out):
-    """Write centred sums, whose low parts must be zero on entry, and the squares about the shift."""
+    """Write centred sums, whose low parts must start at zero, and the squares about the shift."""
     cdef Call call = Call()
     cdef const Layout* block = &view.layout
     cdef Sums sums = view_arrays(mean_out, squares_out, cross_out)

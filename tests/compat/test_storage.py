@@ -120,7 +120,7 @@ def test_a_version_1_splitter_is_asked_for_again():
 @pytest.mark.parametrize(
     ("name", "version"),
     [(name, 2) for name in makers() if name not in SINCE_VERSION_3]
-    + [(name, 3) for name in makers()],
+    + [(name, version) for name in makers() for version in (3, 4)],
 )
 def test_each_later_version_opens(name, version):
     make, numbers = makers()[name]

@@ -179,3 +179,38 @@ def test_rows_of_one_time_share_a_window_and_a_lag_leaves_them_all(tmp_path, win
     predicted = fastreg.load(tmp_path / "fits.json").predict(x, lag=1)
     assert_array_equal(np.isnan(predicted), day == 0)
     assert_allclose(fit(y + 9 * (day == 20)).predict(x, lag=1)[day <= 20], predicted[day <= 20])
+
+
+FISCAL = pd.offsets.FY5253(weekday=5, startingMonth=1, variation="nearest")
+OTHER_SPELLINGS = {
+    "quarterly yyyymm": lambda t: periods(t, "Q").strftime("%Y%m").astype(int),
+    "yyyymmdd in one year": lambda t: days(t, "D").strftime("%Y%m%d").astype(int),
+    "yyyy.mm": lambda t: periods(t, "M").strftime("%Y.%m"),
+    "yyyy_mm": lambda t: periods(t, "M").strftime("%Y_%m"),
+    "FY": lambda t: [f"FY{1990 + k}" for k in t],
+    "weeks": lambda t: periods(t, "W"),
+    "decimal years": lambda t: 2010 + t / 4,
+    "52 or 53 weeks": lambda t: days(t, FISCAL),
+}
+
+
+@pytest.mark.parametrize("spelling", OTHER_SPELLINGS)
+def test_other_spellings_keep_their_gaps(tmp_path, spelling):
+    t = np.flatnonzero(np.arange(48) % 6 != 5)
+    x, y = np.random.default_rng(0).normal(size=(2, len(t)))
+    plain = pd.DataFrame({"t": t, "x": x, "y": y})
+    spelled = plain.assign(t=OTHER_SPELLINGS[spelling](t))
+    spelled.to_csv(tmp_path / "t.csv", index=False)
+    expected = ols("y ~ l(x, 1)", plain, time="t", cov="HAC", lags=2)
+    for source in (spelled, tmp_path / "t.csv"):
+        model = ols("y ~ l(x, 1)", source, time="t", cov="HAC", lags=2)
+        assert_allclose(model.summary().std_error, expected.summary().std_error)
+        model.save(tmp_path / "m.json")
+        assert_allclose(fastreg.load(tmp_path / "m.json").predict(source), expected.predict(plain))
+
+
+def test_lagged_errors_that_pair_no_rows_are_refused():
+    t = np.arange(20)
+    data = {"t": periods(3 * t, "M"), "x": np.sin(t), "y": np.cos(2 * t)}
+    with pytest.raises(ValueError, match="would pair no rows"):
+        ols("y ~ x", data, time="t", cov="HAC", lags=2)

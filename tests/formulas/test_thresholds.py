@@ -23,7 +23,6 @@ LOWERED = {
     "BATCH_ROWS": 50,
     "STORE_BYTES": 2000,
     "CODED_ROWS": 50,
-    "WHOLE_BYTES": 0,
     "WHOLE_SHARE": 0,
     "PART_VALUES": 500,
     "CHUNK_CELLS": 500,

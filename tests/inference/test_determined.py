@@ -343,3 +343,48 @@ def test_a_fit_of_few_rows_stores_neither_rows_nor_sums(tmp_path, shape):
         assert '"cross"' not in (tmp_path / "model.json").read_text()
         assert b"cross" not in pickle.dumps(model)
         assert_allclose(fastreg.load(tmp_path / "model.json").predict(new), model.predict(new))
+
+
+def test_anova_knows_that_a_shift_or_an_offset_can_break_the_nesting():
+    data = states()
+    for small, large in [
+        ("x:z", "center(x):z + w"),
+        ("x:z", "poly(x, 2):z"),
+        ("0 + x", "0 + poly(x, 2)"),
+        ("x + offset(z)", "x + w"),
+        ("offset(z)", "w"),
+    ]:
+        with pytest.raises(ValueError, match="not nested"):
+            anova(ols(f"y ~ {small}", data), ols(f"y ~ {large}", data))
+    for small, large in [("x:z", "center(x):z + z"), ("x + offset(z)", "x + z")]:
+        assert anova(ols(f"y ~ {small}", data), ols(f"y ~ {large}", data)).df[1] == 1
+
+
+@pytest.mark.filterwarnings("ignore::fastreg.RankWarning")
+def test_a_robust_anova_tests_what_the_added_terms_span():
+    small, plain, dependent = (
+        ols(f"y ~ x{more}", states(), cluster="state")
+        for more in ("", " + z + w", " + z + w + I(z + w)")
+    )
+    assert_allclose(anova(small, dependent).f[1], anova(small, plain).f[1])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_instrument_in_one_cluster_has_no_tests():
+    summary = ols("y ~ x | state + t | z ~ law", states(), cluster="state").summary()
+    assert np.isnan(summary.first_stage_f).all()
+    assert summary.endogeneity is None
+
+
+def test_groups_honour_a_ref():
+    data = states().assign(half=lambda d: d.state % 2, treated=lambda d: 1.0 * (d.state < 20))
+    formula = "y ~ C(t, ref=2):treated + C(t) | state"
+    fits = fastreg.ols_groups(formula, data, by="half")
+    assert_allclose(fits.coef_[0], ols(formula, data[data.half == 0]).coef_)
+
+
+def test_a_negated_column_keeps_its_digits():
+    k = np.arange(50)
+    data = {"a": 2**60 + k, "b": 2**60 + k * k, "y": k * k - k, "f": np.float32(k / 10)}
+    assert_allclose(ols("y ~ I(-a + b)", data).coef_, [1])
+    assert_allclose(ols("y ~ I(-f >= -0.1)", data).coef_, ols("y ~ I(f <= 0.1)", data).coef_)

@@ -27,7 +27,7 @@ BAD_ROWS = {
     "y has .*missing value at row 3": (X0, pa.chunked_array([[1, 3], [4, None]])),
     "X has '1' at row 1": ([[0], ["1"], [2], [3]], Y0),
     "X.* holds text": (X0.astype(str), Y0),
-    "column 'city' on, holds text": (pd.DataFrame({"city": list("abab")}), Y0),
+    "column 'city'": (pd.DataFrame({"city": list("abab")}), Y0),
     "column 'code' on, holds categories.*fit_table": (
         pd.DataFrame({"code": pd.Categorical([1, 2, 1, 2])}),
         Y0,

@@ -411,3 +411,51 @@ def test_a_stored_model_has_no_path_and_no_cell_but_its_levels(tmp_path):
     for stored in (text.encode(), pickle.dumps(model)):
         assert b"secret" not in stored
         assert tmp_path.name.encode() not in stored
+
+
+def regions():
+    x, z, y = np.random.default_rng(0).integers(10, 99, (3, 36))
+    return pd.DataFrame({"g": np.repeat(["East", "North", "South"], 12), "x": x, "z": z, "y": y})
+
+
+def labelled(label, values):
+    return pd.DataFrame([{"g": label, **values}])
+
+
+@pytest.mark.parametrize("labels", [("Total", "Count"), ("Total", "Max"), ("Mean", "SD")])
+def test_statistics_below_a_total_are_left_out_with_it(tmp_path, labels):
+    frame = regions()
+    ways = {"Total": "sum", "Count": "count", "Max": "max", "Mean": "mean", "SD": "std"}
+    below = [labelled(label, frame[["x", "z", "y"]].agg(ways[label])) for label in labels]
+    pd.concat([frame, *below]).to_csv(tmp_path / "t.csv", index=False)
+    assert_allclose(ols("y ~ x + z", tmp_path / "t.csv").coef_, ols("y ~ x + z", frame).coef_)
+
+
+def test_a_state_is_no_statistic(tmp_path):
+    frame = regions().replace("South", "SD")
+    total = labelled("Total", frame[["x", "z", "y"]].sum())
+    for parts in ([frame], [frame, total]):
+        pd.concat(parts).to_csv(tmp_path / "t.csv", index=False)
+        assert ols("y ~ x + z", tmp_path / "t.csv").summary().n_obs == len(frame)
+
+
+def test_subtotals_and_a_first_row_of_sums_are_refused(tmp_path):
+    frame = regions()
+    runs = [
+        part
+        for name, rows in frame.groupby("g")
+        for part in (rows, labelled(f"{name} Total", rows[["x", "z", "y"]].sum()))
+    ]
+    world = labelled("World", frame[["x", "z", "y"]].sum())
+    for parts, cause in [(runs, "is a subtotal"), ([world, frame], "holds the sums")]:
+        pd.concat(parts).to_csv(tmp_path / "t.csv", index=False)
+        with pytest.raises(ValueError, match=cause):
+            ols("y ~ x + z", tmp_path / "t.csv")
+
+
+def test_a_partition_of_flags_is_a_flag(tmp_path):
+    frame = regions().assign(g=lambda d: d.x % 2 == 0)
+    frame.to_parquet(tmp_path / "hive", partition_cols=["g"])
+    from_folder, from_frame = (ols("y ~ x + g", each) for each in (tmp_path / "hive", frame))
+    assert from_folder.summary().names == from_frame.summary().names
+    assert_allclose(from_folder.predict(frame), from_frame.predict(frame))

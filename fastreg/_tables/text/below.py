@@ -7,11 +7,11 @@ from typing import NamedTuple
 from fastreg._tables.patterns import is_date, is_number
 from fastreg._tables.read_options import tidy
 from fastreg._tables.text.dialect import Dialect
-from fastreg._tables.text.footers import is_labelled
+from fastreg._tables.text.footers import is_labelled, is_statistic
 
 # Lines at the end of a file that may be below its table.
 MOST_LINES_BELOW = 50
-MOST_TOTALS = 4
+MOST_TOTALS = 12
 TAIL_BYTES = 1 << 16
 _SENTENCE = re.compile(r"^[*#†(]|: |\S+ \S+ \S")
 
@@ -59,6 +59,7 @@ def find_below(
 ) -> Below:
     """Find what is below the table. Under a row of sums, any lone cell is a note."""
     passed: list[list[str]] = []
+    statistics: list[list[str]] = []
     below = Below(text, [], [])
     are_notes = True
     for start, row in _last_rows(text, dialect):
@@ -66,14 +67,16 @@ def find_below(
             if not is_labelled(row) or len(below.last_rows) == MOST_TOTALS:
                 break
             below = below._replace(table=text[:start], last_rows=[row, *below.last_rows])
-        elif is_a_note(row) or _is_alone(row):
+        elif not statistics and (is_a_note(row) or _is_alone(row)):
             passed.append(row)
             if any(map(tidy, row)):
                 are_notes &= is_a_note(row)
                 if are_notes:
                     below = Below(text[:start], [], passed[::-1])
-        elif is_labelled(row) or stands_out(row):
-            below = Below(text[:start], [row], passed[::-1])
+        elif is_labelled(row) or (not statistics and stands_out(row) and not is_statistic(row)):
+            below = Below(text[:start], [row, *statistics[::-1]], passed[::-1])
+        elif is_statistic(row) and len(statistics) < MOST_TOTALS:
+            statistics.append(row)
         else:
             break
     return below

@@ -135,7 +135,8 @@ class FileConventions:
         unit = found or before or ""
         if unit == PERCENT:
             five = "5" if self.whole_percent else "0.05"
-            self.note_once((unit, name), f"column {name!r} is in %, where 5% is {five}")
+            state = "is in %" if found else "has plain numbers, but was fitted in %"
+            self.note_once((unit, name), f"column {name!r} {state}, where 5% is {five}")
             return found
         if unit:
             self.note_once((unit, name), f"column {name!r} is in {unit}")

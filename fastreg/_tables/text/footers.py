@@ -29,6 +29,13 @@ FEW_TERMS = 3
 MANY_TERMS = 8
 _TOTAL = re.compile(r"((grand|overall) |sub-?)?totals?:?|sum:?", re.IGNORECASE)
 _AVERAGE = re.compile(r"(average|avg\.?|mean):?", re.IGNORECASE)
+_SUBTOTAL = re.compile(r"(.* )?(sub-?)?totals?(:| .*)?", re.IGNORECASE)
+# These are also names and states, so they count only below a row of totals or averages.
+_STATISTIC = re.compile(
+    r"(count|n|min(imum)?|max(imum)?|median|s\.?[de]\.?|var(iance)?|st(d|andard)?\.? ?"
+    r"(dev(iation)?|err(or)?)?\.?):?",
+    re.IGNORECASE,
+)
 
 Row = list[str]
 # It gives the first cells of a column.
@@ -41,6 +48,14 @@ def is_labelled_total(row: Row) -> bool:
 
 def is_labelled(row: Row) -> bool:
     return is_labelled_total(row) or any(_AVERAGE.fullmatch(tidy(cell)) for cell in row)
+
+
+def is_statistic(row: Row) -> bool:
+    return not is_labelled(row) and any(_STATISTIC.fullmatch(tidy(cell)) for cell in row)
+
+
+def may_be_subtotal(row: Row) -> bool:
+    return any("total" in cell.lower() and _SUBTOTAL.fullmatch(tidy(cell)) for cell in row)
 
 
 def numeric_places(row: Row) -> list[int]:
@@ -64,6 +79,14 @@ def stands_out(row: Row, sample: Sampler) -> bool:
         if cells and not any(_rough_size(cell) >= size for cell in cells):
             outlying += 1
     return bool(places) and 2 * outlying >= len(places)
+
+
+def outweighs_the_next(row: Row, sample: Sampler) -> bool:
+    """Return whether half of a first row's numbers could hold those below, so a read is due."""
+    places = numeric_places(row)[:MANY_TERMS]
+    below = [sum(map(_rough_size, sample(j)[1:200])) * (1 - TOLERANCE) for j in places]
+    count = sum(0 < size <= _rough_size(row[j]) for j, size in zip(places, below, strict=True))
+    return bool(places) and 2 * count >= len(places)
 
 
 class NumberReader:
@@ -127,4 +150,6 @@ class ColumnTotals(NamedTuple):
 
     def are_near(self, last: Floats) -> bool:
         is_near = (abs(self.sums - last) <= NEARLY * abs(last)) & (abs(last) > 2 * self.largest)
-        return bool(is_near.any())
+        # With subtotals above it, every value has been counted twice.
+        is_half = (abs(self.sums - 2 * last) <= TOLERANCE * abs(last)) & (abs(last) > self.largest)
+        return bool(is_near.any() or (is_half & (self.terms >= MANY_TERMS)).any())

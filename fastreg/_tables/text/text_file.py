@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Set
 from functools import cache
-from itertools import islice, repeat
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -19,14 +19,17 @@ from fastreg._tables.files import File
 from fastreg._tables.patterns import is_number
 from fastreg._tables.read_options import ReadOptions, tidy
 from fastreg._tables.table import Chunk, Table
-from fastreg._tables.text.below import TAIL_BYTES, Below, find_below, is_note
+from fastreg._tables.text.below import MOST_TOTALS, TAIL_BYTES, Below, find_below, is_note
 from fastreg._tables.text.dialect import MAX_ROW_BYTES
 from fastreg._tables.text.footers import (
     ColumnTotals,
     NumberReader,
     is_labelled,
     is_labelled_total,
+    is_statistic,
+    may_be_subtotal,
     numeric_places,
+    outweighs_the_next,
     stands_out,
 )
 from fastreg._tables.text.layout import find_layout, not_utf8
@@ -298,6 +301,11 @@ class TextFile(Table):
         if not is_labelled(row):
             cells = [row[j] for j in numeric_places(row)]
             if found := len(cells) == len(values) and others.hold_sums(values, cells):
+                if not place:
+                    raise ValueError(
+                        f"{self.place(0)} holds the sums of the other rows; remove it, or give "
+                        "--rows to say how many rows are data"
+                    )
                 self.note(
                     "the last row holds the sums of those above it, so it is left out as a total; "
                     "--rows would keep it"
@@ -317,9 +325,33 @@ class TextFile(Table):
             self.note("the last row is labelled as a total but holds no sum, so it counts as data")
         return found
 
+    def _refuse_subtotals(self) -> None:
+        """Refuse a labelled row among the first that holds the sums of a run above it."""
+        marked = [k for k, row in enumerate(self.rows) if may_be_subtotal(row)]
+        for start, place in islice(pairwise([-1, *marked]), MOST_TOTALS):
+            row = self.rows[place][: len(self.names)]
+            is_of_all = start < 0 and all(
+                is_labelled(each) or is_statistic(each) or len(numeric_places(each)) < 2
+                for each in self.rows[place:]
+            )
+            numbers = NumberReader([row], self.sample, self.reading)
+            if is_of_all or not numbers.places:
+                continue
+            values = numbers.read(_cells_of(self.rows[start + 1 : place + 1], numbers.places))
+            run = ColumnTotals.of([values[:, :-1]], len(values))
+            if run.hold_sums(values[:, -1], [row[j] for j in numbers.places]):
+                raise ValueError(
+                    f"{self.place(place)} is a subtotal of the rows above it; remove the "
+                    "subtotals, or give --rows to say how many rows are data"
+                )
+
     def _find_totals(self, last_rows: list[list[str]]) -> list[bool]:
         """Return which last rows are totals, and refuse a first row that is. It takes a read."""
-        has_first = self.reading.rows is None and len(self.rows) > 2 and is_labelled(self.rows[0])
+        self._refuse_subtotals()
+        has_first = len(self.rows) > 2 and (
+            is_labelled(self.rows[0])
+            or outweighs_the_next(self.rows[0][: len(self.names)], self.sample)
+        )
         suspects = [row[: len(self.names)] for row in [*self.rows[:has_first], *last_rows]]
         numbers = NumberReader(suspects, self.sample, self.reading)
         if not numbers.places:
@@ -329,7 +361,11 @@ class TextFile(Table):
         others = ColumnTotals.of(blocks, len(numbers.places))
         places = [*range(has_first), *(others.n_rows + has_first + np.arange(len(last_rows)))]
         values = numbers.read(_cells_of(suspects, numbers.places)).T
-        found = list(map(self._is_a_total, suspects, values, repeat(others), places))
+        found: list[bool] = []
+        for row, own, place in zip(suspects, values, places, strict=True):
+            if is_below := any(found) and is_statistic(row):
+                self.note("the statistics below that row are left out too")
+            found.append(is_below or self._is_a_total(row, own, others, place))
         return found[has_first:]
 
     def chunks(
