@@ -343,7 +343,8 @@ class Lagged:
             order = np.argsort(places)
             places = places[order]
             sums = sums[order]
-        if lags and not self.step and n_periods > 2 and np.diff(np.unique(own)).min() > lags:
+        # Quarters that are spelled as months, say, are always some steps apart.
+        if lags and not self.step and n_periods > 2 and np.gcd.reduce(own - own[0]) > lags:
             raise ValueError(
                 f"no two times are within {lags:,} steps of {calendar}, so the lags would pair no "
                 "rows; give step, or lags=0"

@@ -264,4 +264,5 @@ def two_stage(
     if is_unreplicated and any(augmented.owners[-m:]):
         needed = needed._replace(statistic=np.nan)
     checks = checks_of(np.array(f), stages, spare, needed)
-    return replace(second, structural=sums, checks=checks)
+    # The second stage's columns lie in the first's span, so they lose no direction that it keeps.
+    return replace(second, structural=sums, checks=checks, is_replicated=not first.owners)

@@ -54,6 +54,7 @@ class System:
     structural: Sums | None = None
     checks: InstrumentChecks | None = None
     origin: Origin | None = None
+    is_replicated: bool = False  # Its columns are known to rest on no single cluster or row.
 
     @property
     def covariance(self) -> Covariance | None:
@@ -122,7 +123,8 @@ class System:
     def owners(self) -> Owners:
         """For each coefficient, the clusters or rows that it rests on alone, if any does."""
         cov = self.choice.cov
-        if cov not in ("HC0", "HC1", "cluster", "HAC", "DK") or self.bread.df_residual <= 0:
+        is_sandwich = cov in ("HC0", "HC1", "cluster", "HAC", "DK")
+        if self.is_replicated or not is_sandwich or self.bread.df_residual <= 0:
             return ()
         nesting = self.absorption.nesting if self.absorption else None
         is_one_way = cov == "cluster" and len(self.errors.meats) == 1

@@ -98,7 +98,8 @@ def test_an_average_counts_the_groups_that_it_leaves_out(rng):
     with pytest.warns(RankWarning):
         fits = fastreg.fit_groups(X, rng.normal(size=90), groups)
     with pytest.warns(RankWarning, match="3 of 9 groups"):
-        assert_allclose(fits.average().coef, fits.theta_[3:].mean(axis=0))
+        expected = [*fits.theta_[:, :2].mean(axis=0), fits.theta_[3:, 2].mean()]
+        assert_allclose(fits.average().coef, expected)
 
 
 @pytest.mark.parametrize("window", [timedelta(213_504), np.timedelta64(10**9, "D"), timedelta.max])

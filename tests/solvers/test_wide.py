@@ -89,6 +89,9 @@ def test_a_wide_model_still_summarises_goes_on_and_saves(tmp_path):
     model = fastreg.fit(few, y[:8])
     few[:] = 0
     model.save(tmp_path / "model.json")
-    for each in (model, fastreg.load(tmp_path / "model.json")):
-        assert each.summary().df_residual == 0
-        assert_allclose(each.partial_fit(X[8:], y[8:]).theta_, fastreg.fit(X, y).theta_, rtol=1e-9)
+    loaded = fastreg.load(tmp_path / "model.json")
+    assert_allclose(loaded.predict(X), model.predict(X))
+    with pytest.raises(ValueError, match="no more rows than columns"):
+        loaded.partial_fit(X[8:], y[8:])  # Its sums would have given the rows away.
+    assert model.summary().df_residual == 0
+    assert_allclose(model.partial_fit(X[8:], y[8:]).theta_, fastreg.fit(X, y).theta_, rtol=1e-9)

@@ -64,7 +64,9 @@ class Minimum:
             else:
                 self.operator = Operator(rows, sums, fit_intercept, backend)
         if self.operator:
-            self.solution = solve_iteratively(self.operator, np.zeros(1), allowed / 4)
+            # The slopes' errors add up in the fitted values, by which some are judged.
+            tol = allowed / 4 / math.sqrt(max(self.operator.features, 1))
+            self.solution = solve_iteratively(self.operator, np.zeros(1), tol)
             self.slopes = self.solution.theta[0, 1:]
         else:
             self.solution = solve(sums, fit_intercept, backend)
