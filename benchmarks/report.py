@@ -116,7 +116,8 @@ def _by_work(grouped: dict[str, list[Entry]]) -> str:
     rows = []
     for contest, (first, *others) in grouped.items():
         work = contest + first["entrant"].removeprefix("fastreg")
-        own = [work, _time(first["ms"]), f"{first.get('peak_mb', first['extra_mb']):.0f} MB"]
+        megabytes = first["peak_mb"] if "peak_mb" in first else first["extra_mb"]
+        own = [work, _time(first["ms"]), f"{megabytes:.0f} MB"]
         own += _serial(first)
         for entry in others:
             rows.append([*own, entry["entrant"], _ratio(entry, first), _remark(entry)])

@@ -80,6 +80,7 @@ def test_ten_times_the_rows(race, written, entrant):
     path = written(10**7 if "10M" in entrant else 10**6)
     way = "path" if entrant.startswith("fastreg") else entrant
     call = partial(panel_sources.fit, way, path, THREE)
+    call()  # A peer's first call compiles it, which would pass for a run too slow to repeat.
     race(f"Parquet, 1M rows, {THREE}", entrant, lambda: call, TRUTH, 1e-2)
 
 
