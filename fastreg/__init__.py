@@ -1,6 +1,7 @@
 """Fast linear regression on large data, that is never silently wrong."""
 
 from importlib import import_module
+from sys import modules as _modules
 from typing import TYPE_CHECKING, Any
 
 from fastreg._base.version import __version__
@@ -127,3 +128,7 @@ else:
 
     def __dir__() -> list[str]:
         return __all__
+
+
+# Stored pickles name fit_table by this path.
+_modules["fastreg.tables"] = _modules["fastreg.tables._fitting"] = _modules[__name__]

@@ -1,6 +1,8 @@
 import json
 import os
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -210,3 +212,12 @@ def test_a_subclass_with_fewer_options_fits_and_pickles():
     model = PlainRidge(3).fit(X0[:2], Y0[:2])
     for each in (pickle.loads(pickle.dumps(model)), model):
         assert_allclose(each.partial_fit(X0[2:], Y0[2:]).theta_, expected)
+
+
+def test_stored_functions_open_in_a_new_process():
+    script = (
+        "import pickle, sys; loaded = pickle.load(sys.stdin.buffer); "
+        "import fastreg; assert {fastreg.fit, fastreg.load, fastreg.fit_table} < set(loaded)"
+    )
+    stored = (SAVED / "v1" / "callables.pickle").read_bytes()
+    subprocess.run([sys.executable, "-c", script], input=stored, check=True)
