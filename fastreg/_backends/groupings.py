@@ -31,16 +31,30 @@ class GroupOptions(NamedTuple):
     ridge: Floats | None = None  # what is added to each scaled feature's squares
 
 
+class GroupStatistics(NamedTuple):
+    """Views of one array, which the kernels fill. Each has a row for every fit."""
+
+    std_error: Floats  # of θ
+    r2: Floats
+    residual_sd: Floats
+    df: Floats
+
+
 class GroupResults(NamedTuple):
     theta: Floats  # (fits, n + 1)
     n_obs: Array
     status: Array
-    errors: Floats | None  # (fits, n + 4): θ's standard errors, R², the residual sd and its freedom
+    errors: Floats | None  # (fits, n + 4): the statistics, side by side
     centres: Floats | None  # (fits, n + 1): the fitted value at a point, and then that point
     # (fits, k + 2, k), for the k columns z = [1, x, y] − shift. Row j holds the vⱼ for which vⱼ·z
     # is column j less its fit on those before it. Then come the shift, and the inverse of each
     # feature's squares, which is zero for one that the others determine.
     factors: Floats | None = None
+
+    @property
+    def statistics(self) -> GroupStatistics:
+        assert self.errors is not None
+        return GroupStatistics(self.errors[:, :-3], *self.errors[:, -3:].T)
 
     @staticmethod
     def blank(fits: int, features: int, statistics: bool, centres: bool) -> GroupResults:

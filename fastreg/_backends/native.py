@@ -13,12 +13,12 @@ from fastreg._backends.problems import (
     Cholesky,
     ElasticPath,
     ElasticProblem,
+    NormalSolution,
     Outcome,
     Plan,
     Position,
     ScoreModel,
     ScoreSums,
-    Solution,
 )
 from fastreg._backends.sums import FAST_ERROR, PRECISE_ERROR, PROMISE, SINGLE_ERROR, SmallFit, Sums
 from fastreg._base.twofold import Twofold
@@ -145,7 +145,7 @@ class Native(NativeGroups, NativeEffects):
         max_rank: int,
         tolerance: float = PROMISE,
         given: Cholesky | None = None,
-    ) -> Solution | None:
+    ) -> NormalSolution | None:
         _, width, n = sums.cross.shape
         theta = np.empty((width - n, n + 1))
         rss = np.empty(width - n)
@@ -156,7 +156,7 @@ class Native(NativeGroups, NativeEffects):
         if found is None:
             return None
         rank, *estimates = found
-        return Solution(
+        return NormalSolution(
             theta, rss, rank, marks.nonzero()[0].tolist() if rank < n else [], *estimates
         )
 

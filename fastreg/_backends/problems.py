@@ -96,7 +96,7 @@ class Cholesky(NamedTuple):
         return np.flatnonzero((self.reciprocal == 0) & (diagonal > 0))
 
 
-class Solution(NamedTuple):
+class NormalSolution(NamedTuple):
     """Of the normal equation."""
 
     theta: Floats  # (targets, n + 1)

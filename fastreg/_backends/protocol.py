@@ -15,12 +15,12 @@ from fastreg._backends.problems import (
     Cholesky,
     ElasticPath,
     ElasticProblem,
+    NormalSolution,
     Outcome,
     Plan,
     Position,
     ScoreModel,
     ScoreSums,
-    Solution,
 )
 from fastreg._backends.projections import Basis, Projections
 from fastreg._backends.sums import PROMISE, SmallFit, Sums
@@ -99,7 +99,7 @@ class Backend(Protocol):
         max_rank: int,
         tolerance: float = PROMISE,
         given: Cholesky | None = None,
-    ) -> Solution | None:
+    ) -> NormalSolution | None:
         """Solve the normal equation, with a factor that is given or whose sums are good to
         `tolerance`. Return None if that leaves too many weak columns, or a relation in doubt."""
 

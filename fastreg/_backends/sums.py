@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._backends.problems import Solution
+from fastreg._backends.problems import NormalSolution
 from fastreg._base.twofold import ROUNDOFF
 from fastreg._base.types import Array, Floats
 from fastreg._base.units import Units
@@ -32,7 +32,7 @@ class KeptSolution(NamedTuple):
     cross: Floats
     alpha: float
     fit_intercept: bool
-    solution: Solution
+    solution: NormalSolution
 
 
 class Anchor(NamedTuple):

@@ -12,14 +12,14 @@ from fastreg._backends.lazy_columns import LevelTable
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
 from fastreg._effects.graph import Cells, Components, Singletons
-from fastreg._effects.level_bases import LevelBases
+from fastreg._effects.level_bases import BASES, LevelBases
 from fastreg._effects.slopes import EffectPart, parts_of
 from fastreg._exceptions import RankWarning, warn
 from fastreg._inputs.batch import Batch, Grouped
 from fastreg._levels.lookup import UNSEEN, Lookup, concatenated
-from fastreg._levels.saved_values import restore_values, values_state
+from fastreg._levels.saved_values import LEVELS
 from fastreg._levels.values import Values
-from fastreg._storage.state import State, listed, shaped, typed
+from fastreg._storage.codec import FLAG, INTEGER, NAMES, TEXT, array, many, maybe, record, same
 
 
 def _keys(values: Values) -> list[Any]:
@@ -35,15 +35,6 @@ class LevelSlopes(NamedTuple):
     names: list[str]  # Each is like id[year].
     bases: LevelBases
     values: Floats  # (slopes, levels), on the bases
-
-    def state(self) -> State:
-        return {"names": self.names, "bases": self.bases.state(), "values": self.values}
-
-    @staticmethod
-    def restored(state: State, size: int) -> LevelSlopes:
-        names = listed("slopes", state["names"], str)
-        bases = LevelBases.restored(state["bases"], len(names), size)
-        return LevelSlopes(names, bases, shaped("slopes", state["values"], (len(names), size)))
 
 
 class Effect(NamedTuple):
@@ -175,49 +166,6 @@ class Effects(NamedTuple):
                 )
         return totals
 
-    def state(self) -> State:
-        each = []
-        for effect in self.each:
-            size = len(effect.values)
-            columns = effect.lookup.columns
-            each.append(
-                {
-                    "columns": effect.names,
-                    "levels": [values_state(values.take(slice(size))) for values in columns],
-                    "values": effect.values,
-                    "slopes": effect.slopes and effect.slopes.state(),
-                    "intercepts": effect.has_intercept,
-                    "singletons": [
-                        values_state(values.take(slice(size, None))) for values in columns
-                    ],
-                }
-            )
-        return {
-            "each": each,
-            "divisions": [{"pair": pair, "components": roots} for pair, roots in self.divisions],
-            "centre": self.centre,
-        }
-
-    @staticmethod
-    def restored(state: State, features: int) -> Effects:
-        each = [_restore_effect(own) for own in listed("effects", state["each"], dict)]
-        if not each:
-            raise ValueError("its list of effects is damaged")
-        sizes = {k: len(effect.values) for k, effect in enumerate(each)}
-        divisions = []
-        for saved in listed("divisions", state["divisions"], dict):
-            a, b = listed("effects", saved["pair"], int)
-            divisions.append(
-                (
-                    (a, b),
-                    shaped("components", saved["components"], (sizes[a] + sizes[b],), np.int64),
-                )
-            )
-        centre = (
-            None if state["centre"] is None else shaped("centre", state["centre"], (features + 1,))
-        )
-        return Effects(each, divisions, centre)
-
 
 def _one_after_another(first: Values, second: Values) -> Values:
     if not len(second):
@@ -232,22 +180,54 @@ def _followed_by(known: list[Values], singletons: list[Values]) -> Lookup:
     return Lookup(columns)
 
 
-def _restore_effect(state: State) -> Effect:
-    names = tuple(listed("columns", state["columns"], str))
-    known = list(map(restore_values, listed("levels", state["levels"], dict)))
-    singletons = list(map(restore_values, listed("levels", state["singletons"], dict)))
-    are_even = len(set(map(len, known))) == len(set(map(len, singletons))) == 1
-    size = len(known[0])
-    columns = len(names) if names or size > 1 else 1  # The constant has one level, and no column.
-    if not (are_even and columns == len(known) == len(singletons) and size):
+def _effect_fields(effect: Effect) -> dict[str, Any]:
+    size = len(effect.values)
+    columns = effect.lookup.columns
+    return effect._asdict() | {
+        "levels": [values.take(slice(size)) for values in columns],
+        "singletons": [values.take(slice(size, None)) for values in columns],
+    }
+
+
+def _effect_from(levels: list[Values], singletons: list[Values], **fields: Any) -> Effect:
+    size = len(fields["values"])
+    # The constant has one level, and no column.
+    columns = len(fields["names"]) if fields["names"] or size > 1 else 1
+    are_even = set(map(len, levels)) == {size} and len(set(map(len, singletons))) == 1
+    if not (are_even and size and columns == len(levels)):
         raise ValueError("the levels of its effects are damaged")
-    effect = Effect(
-        names, _followed_by(known, singletons), shaped("effect", state["values"], (size,))
-    )
-    if state["slopes"] is None:
-        return effect
-    slopes = LevelSlopes.restored(state["slopes"], size)
-    return effect._replace(slopes=slopes, has_intercept=typed("flag", state["intercepts"], bool))
+    effect = Effect(lookup=_followed_by(levels, singletons), **fields)
+    return effect if effect.slopes else effect._replace(has_intercept=True)
+
+
+def _has_its_divisions(effects: Effects) -> bool:
+    sizes = dict(enumerate(len(each.values) for each in effects.each))
+    return all(len(roots) == sizes[a] + sizes[b] for (a, b), roots in effects.divisions)
+
+
+_SLOPES = record(
+    LevelSlopes, names=many(TEXT, "slopes"), bases=BASES, values=array("slopes", "levels")
+)
+_EFFECT = record(
+    _effect_from,
+    names=NAMES.at("columns"),
+    levels=many(LEVELS, "key columns"),
+    singletons=many(LEVELS, "key columns"),
+    values=array("levels"),
+    slopes=maybe(_SLOPES),
+    has_intercept=FLAG.at("intercepts"),
+).via(_effect_fields, same)
+_DIVISION = record(
+    lambda pair, components: (pair, components),
+    pair=many(INTEGER, 2, tuple),
+    components=array("both effects' levels", dtype=np.int64),
+).via(lambda own: {"pair": own[0], "components": own[1]}, same)
+EFFECTS = record(
+    Effects,
+    each=many(_EFFECT).where(len),
+    divisions=many(_DIVISION),
+    centre=maybe(array("features + 1")),
+).where(_has_its_divisions)
 
 
 def effects_of(

@@ -16,7 +16,7 @@ from fastreg._base.types import Array, Floats
 from fastreg._inputs.arrays import from_array
 from fastreg._inputs.conversion import as_floats
 from fastreg._levels.levels import Levels, first_rows
-from fastreg._storage.state import State, shaped
+from fastreg._storage.codec import array, record
 
 # As a share of the terms that cancel in it: a smaller remainder is rounding.
 NOTHING_LEFT = 64 * EPSILON
@@ -76,16 +76,13 @@ class LevelBases(NamedTuple):
         both = np.einsum("jl,jil->il", values * self.scales, self.mixing)
         return both[0] - (both[1:] * self.anchors).sum(axis=0), both[1:]
 
-    def state(self) -> State:
-        return self._asdict()
 
-    @staticmethod
-    def restored(state: State, slopes: int, size: int) -> LevelBases:
-        return LevelBases(
-            shaped("slopes", state["anchors"], (slopes, size)),
-            shaped("slopes", state["mixing"], (slopes, 1 + slopes, size)),
-            shaped("slopes", state["scales"], (slopes, size)),
-        )
+BASES = record(
+    LevelBases,
+    anchors=array("slopes", "levels"),
+    mixing=array("slopes", "slopes + 1", "levels"),
+    scales=array("slopes", "levels"),
+)
 
 
 def level_bases(

@@ -18,25 +18,24 @@ from fastreg._backends.threads import thread_count
 from fastreg._base import options
 from fastreg._base.types import Array, Floats
 from fastreg._estimators.conventions import SklearnConventions
-from fastreg._estimators.fitted import Fit
 from fastreg._estimators.moments import read_moments, unpack
 from fastreg._estimators.saved_sums import (
+    SCHEMA,
     check_attributes,
     restore_coefficients,
-    restore_schema,
     restore_sums,
-    schema_state,
     sums_state,
 )
+from fastreg._estimators.solution import Attributes, Solution, theta_of
 from fastreg._exceptions import NotFittedError, sklearn_class
 from fastreg._inputs.opening import to_feature_source, to_source
 from fastreg._inputs.rows import NumberedSource, Rows
 from fastreg._inputs.schema import Schema
 from fastreg._solvers.predictions import NO_WEIGHT, Predictor, predictions
 from fastreg._solvers.r_squared import r2_from_rows, r2_from_sums
-from fastreg._storage.state import State, Stored, current, shaped, stamped, typed
+from fastreg._storage.codec import MAPPING, array
+from fastreg._storage.state import State, Stored, current, stamped
 
-Attributes = dict[str, Any]
 # Held only while an estimator's state is swapped, so one serves them all and none is pickled.
 _swapping = allocate_lock()
 if hasattr(os, "register_at_fork"):
@@ -47,24 +46,10 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def coefficients(theta: Floats, schema: Schema) -> Attributes:
-    if schema.flat_target:
-        return {"coef_": theta[0, 1:], "intercept_": float(theta[0, 0])}
-    return {"coef_": theta[:, 1:], "intercept_": theta[:, 0]}
-
-
 def require_weight(sums: Sums) -> Sums:
     if not sums.n_rows:
         raise ValueError(NO_WEIGHT)
     return sums
-
-
-def _theta_of(state: Attributes) -> Floats:
-    schema = state["_fit"].schema
-    theta = np.empty((schema.targets, schema.features + 1))
-    theta[:, 0] = state["intercept_"]
-    theta[:, 1:] = state["coef_"]
-    return theta
 
 
 def _predict_part(predictor: Predictor, schema: Schema, backend: Backend, rows: Rows) -> Any:
@@ -87,7 +72,7 @@ class Owner(NamedTuple):
 class Estimator(SklearnConventions, Stored):
     # The fitted attributes that a solve gives.
     _solved: ClassVar[tuple[str, ...]] = ("coef_", "intercept_")
-    _fit: Fit | None = None
+    _fit: Solution | None = None
     _owner: Owner | None = None
 
     fit_intercept: bool
@@ -146,25 +131,25 @@ class Estimator(SklearnConventions, Stored):
                 "use the model's own methods"
             )
 
-    def _commit(self, fit: Fit, attributes: Attributes) -> None:
+    def _commit(self, fit: Solution) -> None:
         self._refuse_if_owned()
         with _swapping:
-            self._swap(fit, attributes)
+            self._swap(fit)
 
-    def _commit_unless_changed(self, old: Fit | None, new: Fit) -> bool:
+    def _commit_unless_changed(self, old: Solution | None, new: Solution) -> bool:
         """Returns False if another thread has replaced `old` in the meantime."""
         with _swapping:
             if unchanged := self._fit is old:
-                self._swap(new, {})
+                self._swap(new)
         return unchanged
 
-    def _swap(self, fit: Fit, attributes: Attributes) -> None:
+    def _swap(self, fit: Solution) -> None:
         """Replace the whole fit in one step, so that no interruption can leave half of it."""
         state = self.__dict__.copy()
         if self._fit is not None:
             for name in (*self._solved, "feature_names_in_"):
                 state.pop(name, None)
-        state.update(attributes)
+        state.update(fit.attributes)
         state["_fit"] = fit
         state["n_features_in_"] = fit.schema.features
         labels = fit.schema.labels
@@ -172,7 +157,7 @@ class Estimator(SklearnConventions, Stored):
             state["feature_names_in_"] = np.array(labels, object)
         self.__dict__ = state
 
-    def _fitted(self) -> Fit:
+    def _fitted(self) -> Solution:
         if self._fit is None:
             raise sklearn_class("NotFittedError", NotFittedError)(
                 f"This {type(self).__name__} instance is not fitted yet; call 'fit' first"
@@ -187,19 +172,32 @@ class Estimator(SklearnConventions, Stored):
         self._fitted()
         return vars(self)
 
+    def _solution(self) -> Solution:
+        """Return the record, with the attributes as they now are. A caller may have set them."""
+        state = self._solved_state()
+        own = {name: state[name] for name in self._solved if name in state}
+        return state["_fit"].replaced(attributes=own)
+
+    @classmethod
+    def _holding(cls, solution: Solution) -> Self:
+        model = cls(**solution.options)
+        model._commit(solution.without_sums() if solution.is_transformed else solution)
+        return model
+
     def _full_theta(self) -> Floats:
-        return _theta_of(self._solved_state())
+        state = self._solved_state()
+        return theta_of(state, state["_fit"].schema)
 
     def _predictor(self) -> Predictor:
         self._refuse_without_effects()
         state = self._solved_state()
-        return Predictor.through(state["_fit"].far_mean, _theta_of(state))
+        return Predictor.through(state["_fit"].far_mean, theta_of(state, state["_fit"].schema))
 
     @property
     def theta_(self) -> Floats:
         """θ₀, if it is fitted, and then the slopes."""
         fit = self._fitted()
-        theta = self._full_theta()[:, 1 - bool(fit.options["fit_intercept"]) :]
+        theta = self._full_theta()[:, 1 - fit.fit_intercept :]
         return theta[0] if fit.schema.flat_target else theta
 
     def _like_the_fit(self, source: NumberedSource) -> None:
@@ -356,8 +354,8 @@ class Estimator(SklearnConventions, Stored):
                 rest.pop(derived, None)
             fit_state = {
                 "options": dict(fit.options),
-                "columns": schema_state(fit.schema),
-                "moments": None if fit.reveals_rows else fit.sums and sums_state(fit.sums),
+                "columns": SCHEMA.write(fit.schema),
+                "moments": None if fit.reveals_rows else sums_state(fit.sums),
                 "mean": fit.far_mean,
                 "attributes": {name: rest.pop(name) for name in self._solved if name in rest},
             }
@@ -365,7 +363,7 @@ class Estimator(SklearnConventions, Stored):
 
     def _with_defaults(self, stored: State) -> Attributes:
         """Return stored options, with the defaults of any that need not be stored."""
-        stored = typed("options", stored, dict)
+        stored = MAPPING.read(stored, "options")
         own = {name: stored[name] for name in self._parameters() if name in stored}
         defaults = type(self)(**own)._options()
         if unknown := stored.keys() - defaults.keys():
@@ -378,18 +376,18 @@ class Estimator(SklearnConventions, Stored):
         state = current(state)
         vars(self).update(self._with_defaults(state["options"]))
         if (fit := state["fit"]) is not None:
-            schema = restore_schema(fit["columns"])
-            sums = None if fit["moments"] is None else restore_sums(fit["moments"], schema)
-            stored = typed("attributes", fit["attributes"], dict)
+            schema = SCHEMA.read(fit["columns"], "list of columns")
+            sums = restore_sums(fit["moments"], schema)
+            stored = MAPPING.read(fit["attributes"], "attributes")
             attributes = {name: value for name, value in stored.items() if name in self._solved}
             if attributes or not (sums and hasattr(self, "partial_fit")):
                 attributes |= restore_coefficients(attributes, schema)
-            restored = Fit(self._with_defaults(fit["options"]), schema, sums)
-            restored.is_chunked = sums is not None
+            restored = Solution(self._with_defaults(fit["options"]), schema, sums)
+            restored = restored.replaced(attributes=attributes, is_chunked=sums is not None)
             if fit["mean"] is not None:
-                shape = 2, schema.features + schema.targets
-                restored.far_mean = shaped("mean", fit["mean"], shape)
-            self._commit(restored, attributes)
+                mean = array(2, schema.features + schema.targets).read(fit["mean"], "mean")
+                restored = restored.replaced(far_mean=mean)
+            self._commit(restored)
         vars(self).update(state.get("python_attributes", {}))
 
     def _check_options(self) -> None:

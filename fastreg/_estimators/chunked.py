@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any, Self
 
 from fastreg._base import options
-from fastreg._estimators.base import Attributes, Estimator, coefficients
-from fastreg._estimators.fitted import Fit
+from fastreg._estimators.base import Estimator
 from fastreg._estimators.moments import Moments, join, moments_of, read_moments, unpack
+from fastreg._estimators.solution import Attributes, Solution, coefficients
 from fastreg._estimators.solving import (
     Objective,
     Problem,
@@ -57,14 +57,15 @@ class ChunkedEstimator(Estimator):
     def _attributes(self, solved: Solved, schema: Schema) -> Attributes:
         return coefficients(solved.theta, schema)
 
-    def _solve(self, problem: Problem) -> Attributes:
+    def _solve(self, problem: Problem) -> Solution:
         schema = problem.fit.schema
-        return self._attributes(problem.solve(self._objective(schema.targets)), schema)
+        attributes = self._attributes(problem.solve(self._objective(schema.targets)), schema)
+        return problem.fit.replaced(attributes=attributes)
 
     def _fit_source(self, source: NumberedSource) -> None:
         self._check_options()
         problem = open_problem(source, self._options(), keeps_rows=True, need=self._need())
-        self._commit(problem.fit, self._solve(problem))
+        self._commit(self._solve(problem))
 
     def fit_moments(self, moments: Moments) -> Self:
         """Fit afresh, to the rows that some moments were computed from.
@@ -87,9 +88,8 @@ class ChunkedEstimator(Estimator):
         [2.0, 1.0]
         """
         self._check_options()
-        fit = Fit(self._options(), *unpack(moments))
-        fit.is_chunked = True
-        self._commit(fit, self._solve(SumsProblem(fit, self._backend())))
+        fit = Solution(self._options(), *unpack(moments)).replaced(is_chunked=True)
+        self._commit(self._solve(SumsProblem(fit, self._backend())))
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -132,8 +132,7 @@ class ChunkedEstimator(Estimator):
             if fit:
                 so_far = moments_of(fit.schema, fit.required_sums(), backend)
                 joined = join(so_far, moments, backend, type(self).__name__)
-            grown = Fit(self._options(), *unpack(joined))
-            grown.is_chunked = True
+            grown = Solution(self._options(), *unpack(joined)).replaced(is_chunked=True)
             if self._commit_unless_changed(fit, grown):
                 break
         return self
@@ -144,7 +143,7 @@ class ChunkedEstimator(Estimator):
             fit = state["_fit"]
             as_fitted = object.__new__(type(self))
             vars(as_fitted).update(state | fit.options)
-            solved = as_fitted._solve(SumsProblem(fit, self._backend()))
+            solved = as_fitted._solve(SumsProblem(fit, self._backend())).attributes
             # If more rows have come meanwhile, this state is no longer the estimator's.
             state.update({name: value for name, value in solved.items() if name not in state})
         return state

@@ -10,11 +10,10 @@ from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
 from fastreg._base import options
 from fastreg._base.types import Floats
-from fastreg._estimators.base import coefficients
 from fastreg._estimators.fit_warnings import warn_of_shortfall
-from fastreg._estimators.fitted import Fit
 from fastreg._estimators.folds import CrossValidated, Folded, RowSplit
 from fastreg._estimators.paths import alpha_grid, require_one_target
+from fastreg._estimators.solution import Solution, coefficients
 from fastreg._estimators.solving import Objective, OperatorProblem, Problem, SumsProblem
 from fastreg._exceptions import sklearn_class, warn
 from fastreg._inputs.rows import NumberedSource, Rows
@@ -43,9 +42,12 @@ def _wide_pairs(problem: OperatorProblem, splits: list[RowSplit]) -> Pairs:
             )
 
 
-def _folded_pairs(fit: Fit, folded: Folded, backend: Backend) -> Pairs:
+def _folded_pairs(fit: Solution, folded: Folded, backend: Backend) -> Pairs:
     for train, test in folded.splits:
-        yield SumsProblem(Fit(fit.options, fit.schema, train), backend, None, SCORE_TOLERANCE), test
+        yield (
+            SumsProblem(Solution(fit.options, fit.schema, train), backend, None, SCORE_TOLERANCE),
+            test,
+        )
 
 
 def _mean_squared_errors(test: Sums | Rows, theta: Floats, backend: Backend) -> Floats:
@@ -110,7 +112,7 @@ class _ElasticCV(CrossValidated):
                 "A column-vector y was passed when a 1d array was expected; use y.ravel()",
                 sklearn_class("DataConversionWarning", UserWarning),
             )
-            fit.schema = fit.schema._replace(flat_target=True)
+            fit = fit.replaced(schema=fit.schema._replace(flat_target=True))
         covariance = problem.covariances()
         grids = np.array(
             [alpha_grid(self.alphas, self.eps, each, covariance) for each in penalties]
@@ -131,7 +133,7 @@ class _ElasticCV(CrossValidated):
             "alphas_": grids if len(ratios) > 1 and np.ndim(self.alphas) == 0 else grids[0],
             "mse_path_": errors if len(ratios) > 1 else errors[0],
         }
-        self._commit(fit.without_sums(), attributes)
+        self._commit(fit.without_sums().replaced(attributes=attributes))
 
     def _errors(self, pairs: Pairs, count: int, penalties: list[Penalty], grids: Floats) -> Floats:
         """Return mean squared errors, with axes of l1_ratio, alpha and split."""

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 
 from fastreg._backends.sums import PROMISE, Sums
 from fastreg._base.text import MAX_LISTED, correct_digits, list_names
-from fastreg._estimators.fitted import Fit
+from fastreg._estimators.solution import Solution
 from fastreg._exceptions import AccuracyWarning, ConvergenceWarning, RankWarning, warn
 from fastreg._inputs.schema import Schema
 from fastreg._solvers.penalised.elastic import Penalty
@@ -25,7 +25,7 @@ def advising(features: Collection[int], remedy: str) -> Iterator[None]:
         _REMEDY.reset(token)
 
 
-def warn_of_dependence(rank: int, non_unique: list[int], fit: Fit, sums: Sums) -> None:
+def warn_of_dependence(rank: int, non_unique: list[int], fit: Solution, sums: Sums) -> None:
     """Warn of dependent columns.
 
     A rank of −1 comes from the iterative solver, which cannot tell it.
@@ -35,7 +35,7 @@ def warn_of_dependence(rank: int, non_unique: list[int], fit: Fit, sums: Sums) -
     mean = sums.mean[0]
     shown = [fit.schema.name(j) for j in non_unique[:MAX_LISTED]]
     remedy = "drop the redundant columns to avoid this"
-    if fit.options["fit_intercept"] and mean[non_unique][squares[non_unique] == 0].any():
+    if fit.fit_intercept and mean[non_unique][squares[non_unique] == 0].any():
         remedy += ", or use fit_intercept=False if a constant column is meant as the intercept"
     advised, advice = _REMEDY.get() or ((), "")
     if any(j in advised for j in non_unique):

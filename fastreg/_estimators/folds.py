@@ -24,7 +24,8 @@ from fastreg._solvers.penalised.cross_validation import (
     leave_each_out,
     weighted_splits,
 )
-from fastreg._storage.state import State, typed
+from fastreg._storage.codec import plain
+from fastreg._storage.state import State
 
 # A splitter is code, and a list of splits is as long as X, so a saved file has this in their place.
 UNSAVED = "not saved"
@@ -231,4 +232,4 @@ class CrossValidated(Estimator):
         super()._check_loaded()
         for cv in (self.cv, self._fitted().options["cv"]):
             if not (isinstance(cv, str) and cv == UNSAVED):
-                typed("cv", cv, int, None)
+                plain(int, type(None)).read(cv, "cv")

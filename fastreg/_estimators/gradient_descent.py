@@ -11,10 +11,10 @@ from fastreg._backends.sums import Sums
 from fastreg._base import options
 from fastreg._base.twofold import TINY
 from fastreg._base.types import Floats
-from fastreg._estimators.base import Estimator, coefficients, require_weight
+from fastreg._estimators.base import Estimator, require_weight
 from fastreg._estimators.fit_warnings import warn_of_lost_spread
-from fastreg._estimators.fitted import Fit
 from fastreg._estimators.moments import Moments, read_moments, unpack
+from fastreg._estimators.solution import Solution, coefficients
 from fastreg._exceptions import ConvergenceWarning, DivergenceError, sklearn_class, warn
 from fastreg._inputs.checks import to_theta
 from fastreg._inputs.opening import to_source
@@ -279,7 +279,8 @@ class GradientDescent(Estimator):
         )
         if run.path is not None:
             attributes["theta_history_"] = run.path[:, 1 - settings.fit_intercept :]
-        self._commit(Fit(self._options(), schema, sums).without_sums(), attributes)
+        bare = Solution(self._options(), schema, sums).without_sums()
+        self._commit(bare.replaced(attributes=attributes))
 
 
 def _divergence(descent: Descent, run: Run) -> DivergenceError:

@@ -11,12 +11,11 @@ import numpy as np
 from fastreg._backends.selection import select_backend
 from fastreg._base import options
 from fastreg._base.text import list_names
-from fastreg._estimators.base import Attributes, coefficients, shaped_like_y
+from fastreg._estimators.base import shaped_like_y
 from fastreg._estimators.chunked import ChunkedEstimator
 from fastreg._estimators.fit_warnings import warn_of_dependence, warn_of_inaccuracy
-from fastreg._estimators.fitted import Fit, PackedFit
+from fastreg._estimators.solution import Attributes, PackedSolution, coefficients
 from fastreg._estimators.solving import Objective, Solved
-from fastreg._exceptions import RankWarning, warn
 from fastreg._inputs.checks import to_features
 from fastreg._inputs.opening import to_source
 from fastreg._inputs.rows import NumberedSource, Rows
@@ -130,11 +129,11 @@ class LinearRegression(ChunkedEstimator):
         n_jobs = 1 if self.n_jobs is None else self.n_jobs
         if not (small := block and select_backend(self.backend, n_jobs).fit_small(block)):
             return False
-        fit = PackedFit(self._options(), Schema.of(rows), small)
+        fit = PackedSolution(self._options(), Schema.of(rows), small)
         if small.non_unique:
             warn_of_dependence(small.rank, small.non_unique, fit, fit.sums)
         warn_of_inaccuracy(small.error)
-        self._commit(fit, coefficients(small.theta, fit.schema) | {"rank_": small.rank})
+        self._commit(fit)
         return True
 
     def _objective(self, targets: int) -> Objective:
@@ -144,21 +143,10 @@ class LinearRegression(ChunkedEstimator):
         return coefficients(solved.theta, schema) | {"rank_": solved.rank}
 
     def _bread(self) -> Bread:
-        from fastreg._inference.bread import Bread
-
-        fit = self._solved_state()["_fit"]  # A deferred solve gives its warnings here.
-        if fit.options["positive"]:
-            raise ValueError("a fit with positive=True has no standard errors or intervals")
-        if fit.bread is None:
-            fit.bread = Bread(
-                fit.required_sums(), bool(fit.options["fit_intercept"]), self._backend()
-            )
-        return fit.bread
+        return self._solved_state()["_fit"].bread  # A deferred solve gives its warnings here.
 
     def _system(self, target: int = 0) -> System:
-        from fastreg._inference.system import System
-
-        return System(self._bread(), self._fitted().schema, target)
+        return self._solved_state()["_fit"].system(target)
 
     def summary(
         self,
@@ -335,28 +323,3 @@ class LinearRegression(ChunkedEstimator):
         low = middle - margins
         high = middle + margins
         return shaped_like_y(low, schema, rows), shaped_like_y(high, schema, rows)
-
-
-def regression_of(system: System, n_jobs: int | None, backend: str) -> LinearRegression:
-    """Return an estimator with a system's coefficients, and give the warnings of its solve.
-
-    It keeps no sums, since it could not tell their degrees of freedom.
-    """
-    bread = system.bread
-    solution = bread.solution
-    model = LinearRegression(fit_intercept=bread.fit_intercept, n_jobs=n_jobs, backend=backend)
-    fit = Fit(model.get_params(), system.schema, bread.centred_sums)
-    absorbed = np.flatnonzero(system.absorption.terms).tolist() if system.absorption else []
-    if absorbed:
-        names = list_names([system.schema.name(j) for j in absorbed])
-        warn(
-            f"the effects absorb {names}, so there is no slope for it; drop it to avoid this",
-            RankWarning,
-        )
-    if dependent := sorted(set(solution.non_unique) - set(absorbed)):
-        warn_of_dependence(solution.rank, dependent, fit, bread.centred_sums)
-    warn_of_inaccuracy(solution.error)
-    model._commit(
-        fit.without_sums(), coefficients(solution.theta, system.schema) | {"rank_": solution.rank}
-    )
-    return model

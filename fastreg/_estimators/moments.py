@@ -10,7 +10,7 @@ from fastreg._backends.protocol import Backend
 from fastreg._backends.selection import select_backend
 from fastreg._backends.sums import Sums
 from fastreg._base import options
-from fastreg._estimators.saved_sums import restore_schema, restore_sums, schema_state, sums_state
+from fastreg._estimators.saved_sums import SCHEMA, restore_sums, sums_state
 from fastreg._inputs.opening import to_source
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema, sum_of_logs
@@ -110,8 +110,8 @@ class Moments(Stored):
         return stamped(
             "Moments",
             backend=self._backend,
-            columns=self._schema and schema_state(self._schema),
-            moments=self._sums and sums_state(self._sums),
+            columns=self._schema and SCHEMA.write(self._schema),
+            moments=sums_state(self._sums),
         )
 
     def __setstate__(self, state: State) -> None:
@@ -120,8 +120,8 @@ class Moments(Stored):
         self._sums = None
         self._backend = state["backend"]
         if state["columns"]:
-            self._schema = restore_schema(state["columns"])
-            self._sums = restore_sums(state["moments"], self._schema)
+            self._schema = schema = SCHEMA.read(state["columns"], "list of columns")
+            self._sums = restore_sums(state["moments"], schema)
 
 
 def moments_of(schema: Schema, sums: Sums, backend: Backend) -> Moments:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from fastreg._base import options
-from fastreg._estimators.base import Attributes, coefficients
 from fastreg._estimators.chunked import ChunkedEstimator
+from fastreg._estimators.solution import Attributes, coefficients
 from fastreg._estimators.solving import Objective, Solved
 from fastreg._inputs.schema import Schema
 from fastreg._moments.summing import Need

@@ -8,9 +8,9 @@ from fastreg._backends.sums import Sums
 from fastreg._base import options, thresholds
 from fastreg._base.text import correct_digits
 from fastreg._base.types import Floats
-from fastreg._estimators.base import Attributes, coefficients, require_weight
-from fastreg._estimators.fitted import Fit
+from fastreg._estimators.base import require_weight
 from fastreg._estimators.folds import CrossValidated, Folded, RowSplit
+from fastreg._estimators.solution import Attributes, Solution, coefficients
 from fastreg._estimators.solving import (
     Objective,
     OperatorProblem,
@@ -120,12 +120,12 @@ class RidgeCV(CrossValidated):
         attributes = self._choice(alphas, scores, problem.fit.schema)
         solved = problem.solve(Objective(np.resize(attributes["alpha_"], scores.shape[1])))
         attributes |= coefficients(solved.theta, problem.fit.schema)
-        self._commit(problem.fit.without_sums(), attributes)
+        self._commit(problem.fit.without_sums().replaced(attributes=attributes))
 
     def _fit_batches(self, rows: Rows, splits: list[RowSplit] | None) -> None:
         """Fit so many targets that the sums of them all, in every fold, would dwarf the data."""
         sums = require_weight(sum_columns(rows, self._backend()))
-        fit = Fit(self._options(), Schema.of(rows), sums)
+        fit = Solution(self._options(), Schema.of(rows), sums)
         alphas = self._grid(sums)
         scores = np.full((len(alphas), rows.targets), np.nan)
         is_nearly_wide = rows.count <= thresholds.DUAL_ROWS_PER_FEATURE * rows.features
@@ -139,7 +139,8 @@ class RidgeCV(CrossValidated):
         for batch in _tall_batches(rows):
             problem = open_problem(rows.of_targets(batch), self._options())
             theta[batch] = problem.solve(Objective(best[batch])).theta
-        self._commit(fit.without_sums(), attributes | coefficients(theta, fit.schema))
+        attributes |= coefficients(theta, fit.schema)
+        self._commit(fit.without_sums().replaced(attributes=attributes))
 
     def _fill_scores(
         self, rows: Rows, splits: list[RowSplit] | None, alphas: Floats, scores_out: Floats

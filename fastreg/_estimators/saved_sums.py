@@ -1,4 +1,6 @@
-"""Columns and sums as saved state. The keys are written out, so that no renaming can move them."""
+"""How columns, sums and coefficients are stored."""
+
+from typing import Any
 
 import numpy as np
 
@@ -6,115 +8,96 @@ from fastreg._backends.sums import Anchor, Sums
 from fastreg._base.types import Array
 from fastreg._base.units import Units
 from fastreg._inputs.schema import Schema
-from fastreg._storage.state import State, listed, shaped, typed
+from fastreg._storage.codec import (
+    ANY_NUMBER,
+    FLAG,
+    INTEGER,
+    NUMBER,
+    array,
+    count,
+    damaged,
+    many,
+    maybe,
+    plain,
+    record,
+)
+from fastreg._storage.state import State
 
 MAX_EXPONENT = 1100
+_COLUMNS = "features + targets"
 
 
-def schema_state(schema: Schema) -> State:
-    return {
-        "features": schema.features,
-        "targets": schema.targets,
-        "labels": schema.labels,
-        "target_labels": schema.target_labels,
-        "flat_features": schema.flat_features,
-        "flat_target": schema.flat_target,
-        "weighted": schema.is_weighted,
-        "log_weights": np.array([schema.log_weights]),
-    }
+def _has_one_if_flat(schema: Schema) -> bool:
+    pairs = (schema.flat_features, schema.features), (schema.flat_target, schema.targets)
+    return all(size == 1 for is_flat, size in pairs if is_flat)
 
 
-def restore_schema(state: State) -> Schema:
-    counts = state["features"], state["targets"]
-    labels = [
-        None if names is None else tuple(listed("columns", names, str, int))
-        for names in (state["labels"], state["target_labels"])
-    ]
-    is_flat = [typed("columns", state[key], bool) for key in ("flat_features", "flat_target")]
-    for least, count, names in zip((0, 1), counts, labels, strict=True):
-        if typed("columns", count, int) < least or (names is not None and len(names) != count):
-            raise ValueError("its list of columns is damaged")
-    if any(flat and count != 1 for flat, count in zip(is_flat, counts, strict=True)):
-        raise ValueError("its list of columns is damaged")
-    is_weighted = typed("columns", state["weighted"], bool)
-    logs = shaped("weights", state["log_weights"], (1,), finite=False).item()
-    return Schema(*counts, labels[0], labels[1], is_flat[0], is_flat[1], is_weighted, logs)
+SCHEMA = record(
+    Schema,
+    features=count("features"),
+    targets=count("targets", 1),
+    labels=maybe(many(plain(str, int), "features", tuple)),
+    target_labels=maybe(many(plain(str, int), "targets", tuple)),
+    flat_features=FLAG,
+    flat_target=FLAG,
+    is_weighted=FLAG.at("weighted"),
+    log_weights=ANY_NUMBER,
+).where(_has_one_if_flat)
+
+_ANCHOR = record(
+    Anchor,
+    theta=array("targets", "features + 1"),
+    sizes=array("features"),
+    gain=NUMBER,
+    share=NUMBER,
+    alpha=NUMBER,
+    fit_intercept=FLAG,
+)
 
 
-def _lower(p: int, n: int) -> Array:
-    return np.tri(p, n, dtype=bool)
-
-
-def _restore_cross(stored: Array, p: int, n: int) -> Array:
-    """Return the products, of which one triangle was stored."""
-    values = shaped("cross", stored, (2, n * (n + 1) // 2 + (p - n) * n))
-    cross = np.zeros((2, p, n))
-    cross[:, _lower(p, n)] = values
-    cross[:, :n] += np.tril(cross[:, :n], -1).transpose(0, 2, 1)
-    return cross
-
-
-def sums_state(sums: Sums) -> State:
-    return {
-        "n_rows": sums.n_rows,
+def _packed(sums: Sums) -> State:
+    """Return the fields, with one triangle of the products."""
+    units = sums.units
+    return sums._asdict() | {
         "weight": [float(part) for part in sums.weight],
-        "mean": sums.mean,
-        "squares": sums.squares,
-        "cross": sums.cross[:, _lower(*sums.cross.shape[1:])],
-        "noise": sums.error,
-        "epsilon": sums.epsilon,
-        "exponents": None if sums.units.are_plain else np.r_[sums.units.columns, sums.units.weight],
-        "anchor": sums.anchor and sums.anchor._asdict(),
+        "cross": sums.cross[:, np.tri(*sums.cross.shape[1:], dtype=np.bool_)],
+        "units": None if units.are_plain else np.r_[units.columns, units.weight],
     }
 
 
-def _restore_anchor(state: State, schema: Schema) -> Anchor:
-    n = schema.features
-    gain, share, alpha = (
-        float(shaped("anchor", state[key], ())) for key in ("gain", "share", "alpha")
-    )
-    return Anchor(
-        shaped("anchor", state["theta"], (schema.targets, n + 1)),
-        shaped("anchor", state["sizes"], (n,)),
-        gain,
-        share,
-        alpha,
-        typed("anchor", state["fit_intercept"], bool),
-    )
+def _unpacked(n: int, weight: Array, cross: Array, units: Array | None, **fields: Any) -> Sums:
+    p = len(fields["error"])
+    lower = np.tri(p, n, dtype=bool)
+    if cross.shape[1] != np.count_nonzero(lower):
+        raise damaged("cross", "it does not match the columns")
+    whole = np.zeros((2, p, n))
+    whole[:, lower] = cross
+    whole[:, :n] += np.tril(whole[:, :n], -1).transpose(0, 2, 1)
+    own = Units.plain(n, p - n) if units is None else Units(units[:n], units[n:p], int(units[p]))
+    return Sums(weight=(weight[0].item(), weight[1].item()), cross=whole, units=own, **fields)
 
 
-def restore_sums(state: State, schema: Schema) -> Sums:
-    n = schema.features
-    p = schema.features + schema.targets
-    weight = tuple(shaped("weight", state["weight"], (2,)).tolist())
-    if not (typed("count of rows", state["n_rows"], int) > 0 and weight[0] > 0):
-        raise ValueError("its moments are damaged: they have no rows")
-    units = Units.plain(n, schema.targets)
-    if state["exponents"] is not None:
-        exponents = shaped("exponents", state["exponents"], (p + 1,), np.int64)
-        if abs(exponents).max() > MAX_EXPONENT:
-            raise ValueError("its exponents are damaged")
-        units = Units(exponents[:n], exponents[n:p], int(exponents[p]))
-    sums = Sums(
-        n_rows=int(state["n_rows"]),
-        weight=weight,
-        mean=shaped("mean", state["mean"], (2, p)),
-        squares=shaped("squares", state["squares"], (2, p)),
-        cross=_restore_cross(state["cross"], p, n),
-        error=shaped("noise", state["noise"], (p,)),
-        epsilon=shaped("epsilon", state["epsilon"], (p,)),
-        units=units,
-        anchor=_restore_anchor(anchor, schema) if (anchor := state["anchor"]) else None,
-    )
-
-    if min(sums.error.min(), sums.epsilon.min()) < 0 or not _are_consistent(sums):
-        raise ValueError("its moments are damaged: no rows could have given them")
-    return sums
+_SUMS = record(
+    dict,
+    n_rows=INTEGER,
+    weight=array(2),
+    mean=array(2, _COLUMNS),
+    squares=array(2, _COLUMNS),
+    cross=array(2, "triangle"),
+    error=array(_COLUMNS).at("noise"),
+    epsilon=array(_COLUMNS),
+    units=maybe(
+        array(f"{_COLUMNS} + 1", dtype=np.int64).where(lambda own: abs(own).max() <= MAX_EXPONENT)
+    ).at("exponents"),
+    anchor=maybe(_ANCHOR),
+)
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _are_consistent(sums: Sums) -> bool:
-    """Return whether the products match the squares, and are no larger."""
+def _are_possible(sums: Sums) -> bool:
+    """Return whether there are rows, and the products match the squares and are no larger."""
+    if min(sums.n_rows, sums.weight[0]) <= 0 or min(sums.error.min(), sums.epsilon.min()) < 0:
+        return False
     n = sums.features
     cross = sums.cross[0]
     roots = np.sqrt(abs(sums.squares[0]) + sums.error)
@@ -125,17 +108,26 @@ def _are_consistent(sums: Sums) -> bool:
     return not (abs(cross) > largest).any()
 
 
+def sums_state(sums: Sums | None) -> State | None:
+    return sums and _SUMS.write(_packed(sums))
+
+
+def restore_sums(state: State | None, schema: Schema) -> Sums | None:
+    if state is None:
+        return None
+    fields = _SUMS.read(state, "moments", features=schema.features, targets=schema.targets)
+    if not _are_possible(sums := _unpacked(schema.features, **fields)):
+        raise ValueError("its moments are damaged: no rows could have given them")
+    return sums
+
+
+_ONE_TARGET = record(dict, coef_=array("features"), intercept_=NUMBER)
+_TARGETS = record(dict, coef_=array("targets", "features"), intercept_=array("targets"))
+
+
 def restore_coefficients(attributes: State, schema: Schema) -> State:
-    if schema.flat_target:
-        coef = shaped("coef_", attributes["coef_"], (schema.features,))
-        return {
-            "coef_": coef,
-            "intercept_": float(shaped("intercept_", attributes["intercept_"], ())),
-        }
-    return {
-        "coef_": shaped("coef_", attributes["coef_"], (schema.targets, schema.features)),
-        "intercept_": shaped("intercept_", attributes["intercept_"], (schema.targets,)),
-    }
+    kind = _ONE_TARGET if schema.flat_target else _TARGETS
+    return kind.read(attributes, "fit", features=schema.features, targets=schema.targets)
 
 
 def check_attributes(names: tuple[str, ...], stored: State) -> None:
@@ -144,8 +136,8 @@ def check_attributes(names: tuple[str, ...], stored: State) -> None:
         if name == "theta_history_" and name not in stored:
             continue
         if name == "rank_":
-            typed(name, stored[name], int, None)
+            maybe(INTEGER).read(stored[name], name)
             continue
         values = np.asarray(stored[name])
         if values.dtype.kind not in "biuf" or not (values.size or name == "coef_"):
-            raise ValueError(f"its {name} is damaged")
+            raise damaged(name)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fastreg._backends.problems import Solution
+from fastreg._backends.problems import NormalSolution
 from fastreg._backends.protocol import Backend
 from fastreg._backends.selection import select_backend
 from fastreg._backends.sums import PROMISE, Sums
@@ -18,8 +18,8 @@ from fastreg._estimators.fit_warnings import (
     warn_of_inaccuracy,
     warn_of_shortfall,
 )
-from fastreg._estimators.fitted import Fit, RowsFit
 from fastreg._estimators.moments import read_moments, unpack
+from fastreg._estimators.solution import Solution, WideSolution
 from fastreg._exceptions import ConvergenceWarning, warn
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
@@ -35,7 +35,7 @@ from fastreg._solvers.penalised.elastic import PathSolution, Penalty, solve_elas
 # Sums are anchored at a fit so many times, before they are given up for precise ones.
 MAX_ANCHORS = 3
 
-Found = TypeVar("Found", Solution, PathSolution)
+Found = TypeVar("Found", NormalSolution, PathSolution)
 Report = Callable[[int], None] | None
 
 
@@ -71,7 +71,9 @@ def read_precisely(source: Source, backend: Backend) -> Sums:
     return unpack(read_moments(source, backend, Need.PRECISE))[1]
 
 
-def _ridge_solution(sums: Sums, ridges: Floats, fit_intercept: bool, backend: Backend) -> Solution:
+def _ridge_solution(
+    sums: Sums, ridges: Floats, fit_intercept: bool, backend: Backend
+) -> NormalSolution:
     """Solve with one factorisation for each distinct alpha."""
     if len(distinct := sorted(set(ridges.tolist()))) == 1:
         return solve_ridge(sums, distinct[0], fit_intercept, backend)
@@ -84,7 +86,7 @@ def _ridge_solution(sums: Sums, ridges: Floats, fit_intercept: bool, backend: Ba
     return found[0]._replace(theta=theta, error=max(each.error for each in found))
 
 
-def _from_solution(solution: Solution, fit: Fit, sums: Sums) -> Solved:
+def _from_solution(solution: NormalSolution, fit: Solution, sums: Sums) -> Solved:
     if solution.non_unique:
         warn_of_dependence(solution.rank, solution.non_unique, fit, sums)
     return Solved(
@@ -115,7 +117,11 @@ class SumsProblem:
     """
 
     def __init__(
-        self, fit: Fit, backend: Backend, source: Source | None = None, tolerance: float = PROMISE
+        self,
+        fit: Solution,
+        backend: Backend,
+        source: Source | None = None,
+        tolerance: float = PROMISE,
     ) -> None:
         self.fit = fit
         self.backend = backend
@@ -123,7 +129,7 @@ class SumsProblem:
         self.tolerance = tolerance
         self.rows = source if isinstance(source, Rows) else None
         self.is_rough = self.rows is not None
-        self.fit_intercept = bool(fit.options["fit_intercept"])
+        self.fit_intercept = fit.fit_intercept
 
     @property
     def sums(self) -> Sums:
@@ -134,7 +140,7 @@ class SumsProblem:
         if not (self.is_rough and self.rows):
             return False
         goal = Goal(alpha, self.fit_intercept or not alpha)
-        self.fit.sums = good_for(goal, self.rows, self.sums, self.backend)
+        self.fit = self.fit.replaced(sums=good_for(goal, self.rows, self.sums, self.backend))
         self.is_rough = False
         return True
 
@@ -147,14 +153,15 @@ class SumsProblem:
             anchor = self.sums.anchor
             if is_path or not (anchor and self.rows and self.tolerance < found.error < 1):
                 break
-            self.fit.sums = anchored_at(
+            sums = anchored_at(
                 self.rows, self.sums, anchor, found.theta, self.fit_intercept, self.backend
             )
+            self.fit = self.fit.replaced(sums=sums)
             found = solver()
         if found.error > self.tolerance and self.source:
             options = self.fit.options
             reader = self.source.backend(options["backend"], options["n_jobs"])
-            self.fit.sums = read_precisely(self.source, reader)
+            self.fit = self.fit.replaced(sums=read_precisely(self.source, reader))
             self.source = self.rows = None
             found = solver()
         return found
@@ -220,7 +227,7 @@ class SumsProblem:
 class OperatorProblem:
     """Rows that are solved with no n × n matrix, unless nothing else can keep the promise."""
 
-    def __init__(self, fit: Fit, operator: Operator) -> None:
+    def __init__(self, fit: Solution, operator: Operator) -> None:
         self.fit = fit
         self.operator = operator
         self.sums = operator.sums
@@ -313,11 +320,11 @@ def open_problem(
     """
     reader = source.backend(options["backend"], options["n_jobs"])
     if operator := _operator_for(source, bool(options["fit_intercept"]), reader):
-        return OperatorProblem(RowsFit(options, operator, keeps_rows), operator)
+        return OperatorProblem(WideSolution(options, operator, keeps_rows), operator)
     is_held = isinstance(source, Rows)
     if read_sums:
         schema, sums = read_sums()
     else:
         schema, sums = unpack(read_moments(source, reader, need if is_held else Need.MERGING))
     solver = reader if is_held else select_backend(options["backend"], options["n_jobs"])
-    return SumsProblem(Fit(options, schema, sums), solver, source)
+    return SumsProblem(Solution(options, schema, sums), solver, source)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from fastreg._formula.bases import Recurrence
 from fastreg._inputs.batch import Batch, instants_of
 from fastreg._inputs.conversion import as_floats, fits_float64, to_split
 from fastreg._levels.lookup import place_of_level
-from fastreg._storage.state import shaped, typed
+from fastreg._storage.codec import TEXT, array, as_tuple, many, one_of, plain, row, same
 
 # These steps push a value.
 COLUMN = "column"
@@ -187,28 +188,30 @@ def evaluator(program: Program, batch: Batch) -> Callable[[slice], Array]:
     return partial(_run, program, batch, codes)
 
 
-def _restore_value(kind: str, value: Any) -> Any:
-    if kind == EQUALS:
-        name, level = value
-        return typed("column", name, str), typed("level", level, str)
-    if kind == PIECES:
-        pieces = shaped("spline", value, (len(value), max(len(value[0]), 4)))
-        return tuple(map(tuple, pieces.tolist()))
-    if kind == RECURRENCE:
-        degree = len(value[0])
-        centres = shaped("polynomial", value[0], (degree,))
-        sizes = shaped("polynomial", value[1], (degree + 1,))
-        return tuple(centres.tolist()), tuple(sizes.tolist())
-    return {COLUMN: str, CONSTANT: float, APPLY: str}[kind](value)
+def _tuples(values: Array) -> tuple[Any, ...]:
+    return tuple(map(tuple, values.tolist()) if values.ndim > 1 else values.tolist())
 
 
-def restore_program(steps: Any) -> Program:
-    program = tuple((kind, _restore_value(kind, value)) for kind, value in steps)
-    depth = 0
-    for step in program:
-        depth += 1 - _count_operands(step)
-        if depth < 1:
-            break
-    if depth != 1 or not (columns_in(program) or compared_in(program)):
-        raise ValueError("the arithmetic of one of its terms is damaged")
-    return program
+_OPERANDS = {
+    COLUMN: TEXT,
+    CONSTANT: plain(int, float, np.float64).via(same, float),
+    EQUALS: row(as_tuple, TEXT, TEXT),
+    APPLY: one_of(*_OPERATIONS),
+    PIECES: array("pieces", "width").where(lambda own: own.shape[1] >= 4).via(same, _tuples),
+    RECURRENCE: row(
+        as_tuple, array("degree").via(same, _tuples), array("degree + 1").via(same, _tuples)
+    ),
+}
+
+
+def _read_step(step: Step) -> Step:
+    kind, value = step
+    return kind, _OPERANDS[kind].read(value, "arithmetic")
+
+
+def _leaves_one_column(program: Program) -> bool:
+    depths = list(accumulate(1 - _count_operands(step) for step in program))
+    return bool(columns_in(program) or compared_in(program)) and min(depths) == depths[-1] == 1
+
+
+PROGRAM = many(plain(list, tuple).via(same, _read_step), into=tuple).where(_leaves_one_column)

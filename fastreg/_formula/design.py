@@ -21,11 +21,9 @@ from fastreg._formula.terms import (
     VALUES,
     Factor,
     Term,
-    factor_state,
-    restore_factor,
     uses_in,
 )
-from fastreg._formula.variables import Variable, restore_variable, variable_state
+from fastreg._formula.variables import Variable
 from fastreg._inputs.argument import Argument
 from fastreg._inputs.arrays import from_column
 from fastreg._inputs.batch import Batch
@@ -35,7 +33,6 @@ from fastreg._levels.levels import recoded
 from fastreg._levels.lookup import UNSEEN, ColumnLookup, place_of_level
 from fastreg._levels.values import Values
 from fastreg._moments.summing import MAX_FEATURES
-from fastreg._storage.state import State, listed
 
 
 def _evaluated(factors: list[Factor], batch: Batch) -> Floats:
@@ -244,18 +241,6 @@ class Design:
             )
         epsilon = [each for term in terms for each in term.epsilon()]
         return argument._replace(epsilon=epsilon, labels=self.names)
-
-    def state(self) -> State:
-        return {
-            "columns": list(map(variable_state, self.variables)),
-            "terms": [list(map(factor_state, term)) for term in self.terms],
-        }
-
-    @staticmethod
-    def restored(state: State) -> Design:
-        variables = list(map(restore_variable, listed("columns", state["columns"], dict)))
-        terms = [tuple(map(restore_factor, term)) for term in listed("terms", state["terms"], list)]
-        return Design(variables, terms)
 
 
 def additive_terms(variables: list[Variable]) -> list[Term]:

@@ -7,13 +7,13 @@ from itertools import chain, combinations
 from typing import Any, NamedTuple
 
 from fastreg._formula.arithmetic import (
+    PROGRAM,
     Program,
     column_program,
     columns_in,
     compared_in,
-    restore_program,
 )
-from fastreg._storage.state import listed, typed
+from fastreg._storage.codec import NAMES, TEXT, many, one_of, record
 
 # A category has a column for each level but the first, or else for every level.
 VALUES = "values"
@@ -81,26 +81,15 @@ def coded(terms: Iterable[Term], spanned: set[frozenset[Any]]) -> list[Term]:
     return result
 
 
-def factor_state(factor: Factor) -> dict[str, Any]:
-    state: dict[str, Any] = {
-        "label": factor.label,
-        "steps": factor.program,
-        "coding": factor.coding,
-    }
-    if factor.coding == SELECTED:
-        state["omitted"] = factor.omitted
-    if factor.family:
-        state["family"] = factor.family
-    return state
-
-
-def restore_factor(state: dict[str, Any]) -> Factor:
-    coding = state["coding"]
-    if coding not in (VALUES, CONTRASTS, INDICATORS, SELECTED):
-        raise ValueError(f"its term {state['label']!r} is coded in an unknown way")
-    omitted = tuple(listed("levels", state["omitted"], str)) if coding == SELECTED else ()
-    family = typed("basis", state.get("family", ""), str)
-    return Factor(str(state["label"]), restore_program(state["steps"]), coding, omitted, family)
+FACTOR = record(
+    Factor,
+    label=TEXT,
+    program=PROGRAM.at("steps"),
+    coding=one_of(VALUES, CONTRASTS, INDICATORS, SELECTED),
+    omitted=NAMES.unless(()),
+    family=TEXT.unless(""),
+)
+TERM = many(FACTOR, into=tuple)
 
 
 def uses_in(terms: Iterable[Term]) -> set[tuple[str, bool]]:

@@ -8,7 +8,8 @@ from fastreg._inputs.columns import CATEGORY, DATE, FLAG, NUMBER
 from fastreg._levels.lookalikes import EXACT
 from fastreg._levels.saved_values import array_state, restore_array, restore_match
 from fastreg._levels.values import Declared, Values, objects
-from fastreg._storage.state import State, listed, typed
+from fastreg._storage.codec import MAPPING, NAMES, TEXT
+from fastreg._storage.state import State
 
 # What a column must be read as, if a formula or an option settles that.
 AS_NUMBER = "number"
@@ -43,7 +44,7 @@ def no_such_column(source: str, name: Any, names: list[str]) -> ValueError:
     return ValueError(f"{source} has no column {name!r}; {hint} columns are {list_names(names)}")
 
 
-def variable_state(variable: Variable) -> State:
+def _variable_state(variable: Variable) -> State:
     state: State = {"name": variable.name, "kind": variable.kind, "levels": []}
     if variable.levels is not None:
         state["levels"] = variable.levels.spelled()
@@ -56,15 +57,15 @@ def variable_state(variable: Variable) -> State:
     return state
 
 
-def restore_variable(state: State) -> Variable:
+def _restore_variable(state: State) -> Variable:
     """Return a stored variable.
 
     Levels that were stored by their names alone are text, which matches what it spells.
     """
-    name = typed("column's name", state["name"], str)
+    name = TEXT.read(state["name"], "column's name")
     if state["kind"] not in (NUMBER, FLAG, DATE, CATEGORY):
         raise ValueError(f"its column {name!r} is of an unknown kind")
-    names = objects(listed("levels", state["levels"], str))
+    names = objects(list(NAMES.read(state["levels"], "list of levels")))
     array = restore_array(state["values"]) if "values" in state else names
     if len(array) != len(names) or len(set(names)) < len(names):
         raise ValueError(f"the levels of its column {name!r} are damaged")
@@ -77,3 +78,6 @@ def restore_variable(state: State) -> Variable:
         match=restore_match(state),
     )
     return Variable(name, state["kind"], levels if len(names) else None)
+
+
+VARIABLE = MAPPING.via(_variable_state, _restore_variable)

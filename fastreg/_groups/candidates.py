@@ -85,20 +85,19 @@ def _results(
     df = bread.df_residual - 1
     sums = bread.centred_sums if bread.spans_constant else bread.sums
     results = GroupResults.blank(len(own), 1, True, False)
-    assert results.errors is not None
     results.theta[:, 0] = 0
     results.theta[:, 1] = product * np.sqrt(bread.rss[0]) / own
-    results.errors[:, 0] = 0
-    results.errors[:, 1] = np.sqrt(rss / df / own)
-    results.errors[:, 2] = 1 - rss / sums.squares[0, -1]
-    results.errors[:, 3] = np.sqrt(rss / df)
-    results.errors[:, 4] = df
+    results.statistics.std_error[:, 0] = 0
+    results.statistics.std_error[:, 1] = np.sqrt(rss / df / own)
+    results.statistics.r2[:] = 1 - rss / sums.squares[0, -1]
+    results.statistics.residual_sd[:] = np.sqrt(rss / df)
+    results.statistics.df[:] = df
     results.n_obs[:] = len(design.basis.rows)
     # A constant candidate has no slope, and leaves the fit of the covariates as it was.
     is_constant = facts.squares == 0
     alone = bread.rss[0]
-    results.errors[is_constant, 2] = 1 - alone / sums.squares[0, -1]
-    results.errors[is_constant, 3] = np.sqrt(bread.residual_variance[0])
+    results.statistics.r2[is_constant] = 1 - alone / sums.squares[0, -1]
+    results.statistics.residual_sd[is_constant] = np.sqrt(bread.residual_variance[0])
     results.status[:] = np.where(is_constant, UNDETERMINED, 0)
     about_zero = facts.squares + facts.shift**2 * bread.sums.weight[0]
     rounding = epsilon**2 * about_zero * (len(design.places) + 1)

@@ -12,8 +12,7 @@ from fastreg._backends.selection import select_backend
 from fastreg._base import options
 from fastreg._base.text import list_names
 from fastreg._base.types import Array, Floats
-from fastreg._estimators.saved_sums import schema_state
-from fastreg._groups.saved_fits import CANDIDATES, TARGETS, WINDOWS, restore_fits
+from fastreg._groups.saved_fits import CANDIDATES, TARGETS, WINDOWS, fits_state, restore_fits
 from fastreg._inputs.checks import to_features
 from fastreg._inputs.conversion import to_split
 from fastreg._inputs.labels import decode_labels
@@ -22,10 +21,10 @@ from fastreg._inputs.schema import Schema
 from fastreg._levels.chronology import order_in_time
 from fastreg._levels.levels import Levels, crossed, recoded
 from fastreg._levels.lookup import UNSEEN, Lookup
-from fastreg._levels.saved_values import array_state, details_state
+from fastreg._levels.saved_values import array_state
 from fastreg._levels.values import Values
 from fastreg._solvers.predictions import Predictor, predictions
-from fastreg._storage.state import State, Stored, stamped
+from fastreg._storage.state import State, Stored
 
 if TYPE_CHECKING:
     from fastreg._report.summary import Summary
@@ -367,24 +366,7 @@ class Fits(Stored):
         write_state(state, path)
 
     def __getstate__(self) -> State:
-        return stamped(
-            "Fits",
-            columns=schema_state(self._schema),
-            fit_intercept=self._has_intercept,
-            theta=self._theta,
-            n_obs=self.n_obs,
-            statistics=self._errors,
-            centres=self._centres,
-            keys=None if self._keys is None else [values.array for values in self._keys],
-            key_details=list(map(details_state, self._keys or ())),
-            key_names=self._key_names,
-            index=self._index,
-            of=self._kind,
-            df=self._df,
-            order=self._order,
-            starts=self._starts,
-            ties=self._ties,
-        )
+        return fits_state(self)
 
     def __setstate__(self, state: State) -> None:
-        vars(self).update(vars(restore_fits(state)))
+        vars(self).update(restore_fits(state))

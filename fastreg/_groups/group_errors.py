@@ -44,7 +44,7 @@ def _blank_unreplicated(
     results: GroupResults, rows: Rows, groups: Array, shares: Callable[[Array], Floats] | None
 ) -> None:
     """Take the errors from the coefficients that rest on a single row, in some of the groups."""
-    assert results.errors is not None and results.factors is not None
+    assert results.factors is not None
     is_chosen = np.zeros(len(results.n_obs), bool)
     is_chosen[groups] = True
     chosen = np.flatnonzero(np.repeat(is_chosen, results.n_obs))
@@ -74,7 +74,7 @@ def _blank_unreplicated(
         full, places = np.nonzero(
             weights[here][is_full, None] * influence**2 > FULL_GAP * variances
         )
-        results.errors[owners[here][is_full][full], places] = np.nan
+        results.statistics.std_error[owners[here][is_full][full], places] = np.nan
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -91,7 +91,7 @@ def use_robust_errors(
     `gaps` counts the steps that are missing after each row. With an effect, `shares` gives some
     rows' leverage on it.
     """
-    assert results.errors is not None and results.factors is not None
+    assert results.factors is not None
     starts = np.append(0, np.cumsum(results.n_obs))
     spaced = rows
     if gaps is not None and gaps.any():
@@ -99,8 +99,8 @@ def use_robust_errors(
     variances, leverages = backend.group_variances(
         one_block(spaced), starts, lags, results.factors, _maps(results.factors)
     )
-    errors = results.errors[:, :-3]
-    robust = np.sqrt(variances * (results.n_obs / results.errors[:, -1])[:, None])
+    errors = results.statistics.std_error
+    robust = np.sqrt(variances * (results.n_obs / results.statistics.df)[:, None])
     errors[:] = np.where(np.isnan(errors), np.nan, robust)
     least = LEAST_OWN_SHARE if shares else 1 - FULL_GAP
     _blank_unreplicated(results, rows, np.flatnonzero(leverages > least), shares)

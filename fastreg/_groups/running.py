@@ -109,7 +109,7 @@ def _at_scales(options: GroupOptions, scales: Floats) -> GroupOptions:
 def _flag_underflow(results: GroupResults) -> None:
     """Flag fits whose target is so small that its squares were lost."""
     if results.errors is not None:
-        tiny = np.flatnonzero(results.errors[:, -2] < 2.0 ** (-4 * SAFE_EXPONENT))
+        tiny = np.flatnonzero(results.statistics.residual_sd < 2.0 ** (-4 * SAFE_EXPONENT))
         sizes = abs(results.theta[tiny]).max(axis=1)
         results.status[tiny[(sizes > 0) & (sizes < 2.0 ** (-3 * SAFE_EXPONENT))]] |= INACCURATE
 

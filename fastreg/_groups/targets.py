@@ -168,22 +168,21 @@ def _results(
     if bread.spans_constant:
         total = centred_squares(facts)
     results = GroupResults.blank(len(df), design.rows.features, True, False)
-    assert results.errors is not None
     is_run = (np.diff(design.places) == 1).all()
     places = slice(design.places[0], design.places[-1] + 1) if is_run else design.places
     if design.places[0] or not is_run:
         results.theta[:, 0] = 0
-        results.errors[:, 0] = 0
+        results.statistics.std_error[:, 0] = 0
     results.theta[:, places] = found.theta
-    results.errors[:, places] = np.sqrt(variances, out=variances)
+    results.statistics.std_error[:, places] = np.sqrt(variances, out=variances)
     results.theta[:, 0] += facts.shift
-    results.errors[:, -3] = 1 - facts.rss / total
-    results.errors[:, -2] = np.sqrt(variance)
-    results.errors[:, -1] = df
+    results.statistics.r2[:] = 1 - facts.rss / total
+    results.statistics.residual_sd[:] = np.sqrt(variance)
+    results.statistics.df[:] = df
     results.n_obs[:] = facts.count
     unknown = np.flatnonzero(np.isnan(bread.unit_variances()))
     results.theta[:, unknown] = np.nan
-    results.errors[:, unknown] = np.nan
+    results.statistics.std_error[:, unknown] = np.nan
     results.status[:] = UNDETERMINED if len(unknown) else 0
     return results, is_sure
 
@@ -222,13 +221,12 @@ def _mend_errors(
     cov: str,
     clusters: Levels | None,
 ) -> None:
-    assert results.errors is not None
     bread = design.bread
-    for j in hard[np.isfinite(results.errors[hard, -2])]:
+    for j in hard[np.isfinite(results.statistics.residual_sd[hard])]:
         column = exact_columns(Y, np.array([j]))[design.basis.rows]
         y = Argument("Y", [column], [Y.epsilon[j]], 1)
         rows = Rows(design.rows.X, y, design.rows.weights)
-        results.errors[j, :-3], results.errors[j, -1] = _single_errors(
+        results.statistics.std_error[j], results.statistics.df[j] = _single_errors(
             rows, bread.fit_intercept, cov, clusters, bread.backend
         )
 

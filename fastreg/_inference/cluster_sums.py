@@ -17,8 +17,8 @@ from fastreg._base.types import Floats
 from fastreg._base.units import Units
 from fastreg._effects.dummies import Nesting, means_by_cell, with_dummies
 from fastreg._inference.bread import Bread
-from fastreg._inference.covariance import OTHER_ROWS, FittedRows
-from fastreg._inference.sandwich import AGREEMENT
+from fastreg._inference.covariance import FittedRows
+from fastreg._inference.same_rows import AGREEMENT, require_same_rows, residual_slack
 from fastreg._inputs.arrays import from_array
 from fastreg._inputs.conversion import fits_float64
 from fastreg._inputs.labels import weighted_rows_and_labels
@@ -28,7 +28,6 @@ from fastreg._inputs.source import Source
 from fastreg._levels.levels import Levels
 from fastreg._levels.lookup import Lookup
 from fastreg._levels.tally import LevelTotals, Tally, add_tallies, settled
-from fastreg._moments.refining import LOST_RESIDUALS
 
 MAX_CLUSTERS = 100_000
 MAX_CLUSTER_COLUMNS = 500
@@ -167,8 +166,7 @@ def _sum_clusters(columns: _Coordinates, backend: Backend, rows: Rows) -> Tally:
 
 def _grams(rows: Source, columns: _Coordinates, backend: Backend) -> tuple[Lookup, Floats]:
     tally = rows.reduce(partial(_sum_clusters, columns, backend), partial(add_tallies, backend))
-    if not tally:
-        raise ValueError(OTHER_ROWS)
+    require_same_rows(tally)
     (levels,), grams = settled(tally, backend)
     size = len(columns.mixing)
     _require_room(len(grams), size - 1)
@@ -226,14 +224,12 @@ def _require_fitted_rows(bread: Bread, target: int, total: Floats) -> None:
     size = len(bread.basis) + 1
     expected = np.diag(np.r_[bread.fit_intercept, np.ones(size - 1)])
     rss = bread.rss[target]
-    slack = AGREEMENT * rss + LOST_RESIDUALS * bread.sums.squares[0, bread.sums.features + target]
-    is_same = (
+    slack = residual_slack(bread, target)
+    require_same_rows(
         abs(total[:size, :size] - expected).max() < 10 * (AGREEMENT + bread.error)
         and abs(total[-1, -1] - rss) <= slack
         and (total[-1, :size] ** 2).sum() <= slack
     )
-    if not is_same:
-        raise ValueError(OTHER_ROWS)
 
 
 def cluster_sums(

@@ -16,6 +16,7 @@ from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
 from fastreg._base.units import Units
 from fastreg._inference.covariance import FittedRows, Meat
+from fastreg._inference.same_rows import require_same_rows
 from fastreg._inference.totals import (
     Scored,
     Scoring,
@@ -90,7 +91,7 @@ class _Way(NamedTuple):
 
 
 def _ways_of(scored: Scored, backend: Backend) -> list[_Way]:
-    _require_rows(scored)
+    require_same_rows(scored.n_rows)
     totals = [settled(tally, backend).sums for tally in scored.tallies]
     return [
         _Way(outer_products(each, backend), len(each), scored._replace(tallies=[]))
@@ -137,13 +138,8 @@ def _read_ways(source: Source, scoring: Scoring) -> list[_Way]:
         scored = source.reduce(partial(_cluster_part, scoring), partial(add_scored, backend))
         return _ways_of(scored, backend)
     rows, groupings = _groupings(source.only_part, backend)
-    _require_rows(Scored([], rows.count, 0.0))
+    require_same_rows(rows.count)
     return [_whole_way(rows, grouping, scoring) for grouping in groupings]
-
-
-def _require_rows(scored: Scored) -> None:
-    if not scored.n_rows:
-        raise ValueError("X, y and sample_weight are not the rows that the model was fitted on")
 
 
 class Clustered:
@@ -314,14 +310,14 @@ class Lagged:
         merge = partial(_join_series, lags, scoring.backend)
         series = fitted.source.reduce(partial(_series_part, lags, scoring), merge)
         scored = Scored([], series.n_rows, series.rss) if series else _NOTHING
-        _require_rows(scored)
+        require_same_rows(scored.n_rows)
         assert series is not None
         return series.matrix, series.n_rows, lags, scored, ""
 
     def _by_period(self, fitted: FittedRows, scoring: Scoring) -> _Read:
         backend = scoring.backend
         scored = fitted.source.reduce(partial(_period_part, scoring), partial(add_scored, backend))
-        _require_rows(scored)
+        require_same_rows(scored.n_rows)
         (*units, times), sums = settled(scored.tallies[0], backend)
         unit = units[0] if units else None
         calendar = None

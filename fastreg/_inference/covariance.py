@@ -22,8 +22,6 @@ from fastreg._inputs.source import Source
 from fastreg._moments.coded_sums import sum_coded
 from fastreg._moments.passes import read_in_range
 
-OTHER_ROWS = "these are not the rows that the model was fitted on"
-
 
 class Origin(NamedTuple):
     """Other rows, of whose columns the fitted ones are combinations. They are quicker to read."""

@@ -20,7 +20,7 @@ from fastreg._effects.within import Within
 from fastreg._inference.bread import Bread
 from fastreg._inputs.rows import Rows
 from fastreg._solvers.predictions import Predictor, predictions
-from fastreg._storage.state import State, shaped
+from fastreg._storage.codec import NUMBER, array, many, record
 
 # As a share of the terms of a relation: a breach no larger than this is rounding.
 BREACH_TOLERANCE = 1e-8
@@ -56,25 +56,15 @@ class Relation(NamedTuple):
         )
         return doubtful[abs(breach[doubtful]) > self.tolerance + allowed]
 
-    def state(self) -> State:
-        return self._asdict()
 
-    @staticmethod
-    def restored(state: State, features: int, sizes: list[int]) -> Relation:
-        vectors = [
-            shaped(name, state[name], (features,)) for name in ("direction", "centre", "rounding")
-        ]
-        tables = [
-            shaped("relation", table, (size,))
-            for table, size in zip(state["tables"], sizes, strict=True)
-        ]
-        return Relation(
-            vectors[0],
-            vectors[1],
-            vectors[2],
-            float(shaped("tolerance", state["tolerance"], ())),
-            tables,
-        )
+RELATION = record(
+    Relation,
+    direction=array("features"),
+    centre=array("features"),
+    rounding=array("features"),
+    tolerance=NUMBER,
+    tables=many(array("part's levels")),
+)
 
 
 def relation_of(bread: Bread, given: Sums, within: Within | None = None) -> Relation | None:

@@ -12,11 +12,10 @@ from fastreg._backends.protocol import Backend
 from fastreg._backends.side_by_side import in_slices
 from fastreg._base.types import Floats
 from fastreg._exceptions import RankWarning, warn
-from fastreg._inference.covariance import OTHER_ROWS
+from fastreg._inference.same_rows import require_same_rows, residual_slack
 from fastreg._inference.system import System
 from fastreg._inference.totals import Scoring
 from fastreg._inputs.rows import Rows
-from fastreg._moments.refining import LOST_RESIDUALS
 from fastreg._solvers.direct.normal import term_squares
 
 # Up to this variance inflation, and down to this share of residuals, float64 keeps ten digits.
@@ -128,14 +127,11 @@ def _checked_squares(system: System, scores: RowScores, threads: int) -> float:
         return np.array([len(leverage), leverage.sum(), np.einsum("i,i", weighted, weighted)])
 
     count, rank, rss = sum(in_slices(totals, len(scores.leverage), threads), np.zeros(3))
-    terms = term_squares(bread.sums, bread.solution)[system.target]
-    is_same = (
+    require_same_rows(
         count == bread.sums.n_rows
         and abs(rank - (count - bread.df_residual)) <= (SAME_SUMS + bread.error) * max(rank, 1)
-        and abs(rss - bread.rss[system.target]) <= SAME_SUMS * rss + LOST_RESIDUALS * terms
+        and abs(rss - bread.rss[system.target]) <= residual_slack(bread, system.target, SAME_SUMS)
     )
-    if not is_same:
-        raise ValueError(OTHER_ROWS)
     return float(rss)
 
 

@@ -14,18 +14,17 @@ from fastreg._base.twofold import EPSILON, Twofold
 from fastreg._base.types import Array, Floats
 from fastreg._inference.bread import Bread
 from fastreg._inference.covariance import Covariance, FittedRows, Meat, Origin
+from fastreg._inference.same_rows import AGREEMENT, are_alike, require_same_rows
 from fastreg._inference.wald import Correlation, wald_statistic
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
-from fastreg._moments.algebra import in_units, merge_any
+from fastreg._moments.algebra import merge_any
 from fastreg._moments.summing import Need, sum_rows
 
 # The share of a variance that a bound on its rounding may reach. Real errors are far smaller.
 TOLERANCE = 1e-8
 # The same in double-double, where what lies beyond can only be flagged.
 LAST_TOLERANCE = 1e-6
-# Rows count as the fitted ones if their sums agree to this share.
-AGREEMENT = 1e-7
 # Beyond this variance inflation the float64 bounds seldom hold, so no read is spent on them.
 MAX_FLOAT_INFLATION = 1e5
 # As a share of the largest: a negative eigenvalue of this size is the rounding of a zero.
@@ -141,8 +140,7 @@ def sandwich(bread: Bread, target: int, covariance: Covariance, fitted: FittedRo
         return errors
     read = partial(_sum_precisely, fitted.schema, fitted.backend)
     sums = fitted.source.reduce(read, partial(merge_any, fitted.backend))
-    if sums is None or not _are_alike(sums, bread.centred_sums):
-        raise ValueError("X, y and sample_weight are not the rows that the model was fitted on")
+    require_same_rows(sums and are_alike(sums, bread.centred_sums))
     precise = Bread(sums, bread.fit_intercept, bread.backend, bread.absorbed)
     return _precisely(precise, target, covariance, fitted)
 
@@ -152,21 +150,6 @@ def _sum_precisely(schema: Schema, backend: Backend, rows: Rows) -> Sums | None:
         return None
     schema.joined(Schema.of(rows), "the model")
     return sum_rows(rows, backend, Need.PRECISE)
-
-
-def _are_alike(sums: Sums, fitted: Sums) -> bool:
-    sums = in_units(sums, fitted.units)
-    size = np.sqrt(abs(fitted.squares[0]))
-    moved = (Twofold(sums.mean) - Twofold(fitted.mean)).hi * fitted.weight[0] ** 0.5
-    return bool(
-        sums.n_rows == fitted.n_rows
-        and np.all(abs(moved) <= AGREEMENT * size + fitted.rounding())
-        and np.all(abs(sums.squares[0] - fitted.squares[0]) <= AGREEMENT * size**2)
-        and np.all(
-            abs(sums.cross[0] - fitted.cross[0])
-            <= AGREEMENT * np.outer(size, size[: sums.features])
-        )
-    )
 
 
 def _residual_terms(bread: Bread, model: ScoreModel) -> float:

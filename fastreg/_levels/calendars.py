@@ -13,7 +13,7 @@ from fastreg._base.types import Array
 from fastreg._levels.chronology import order_in_time
 from fastreg._levels.levels import Levels
 from fastreg._levels.lookup import UNSEEN, Lookup, stacked
-from fastreg._levels.saved_values import restore_values, values_state
+from fastreg._levels.saved_values import LEVELS
 from fastreg._levels.timelines import (
     DAY,
     DURATION,
@@ -31,7 +31,7 @@ from fastreg._levels.timelines import (
     whole_numbers,
 )
 from fastreg._levels.values import Values, is_missing, key_of
-from fastreg._storage.state import State, listed, typed
+from fastreg._storage.codec import many, maybe, one_of, plain, record
 
 TRADING_DAY = "trading day"
 DISTINCT = "distinct"
@@ -65,24 +65,19 @@ class Calendar(NamedTuple):
             count //= _LENGTHS[unit]
         return f"{count:,} {unit}{'' if count == 1 else 's'}"
 
-    def state(self) -> State:
-        periods = None if self.periods is None else list(map(values_state, self.periods))
-        return {"unit": self.unit, "step": self.step, "periods": periods}
 
-    @staticmethod
-    def restored(state: State, n_columns: int) -> "Calendar":
-        unit = state["unit"]
-        step = typed("step in time", state["step"], int, float if unit == NUMBER else int)
-        periods = None
-        if unit in (TRADING_DAY, DISTINCT):
-            periods = list(map(restore_values, listed("periods", state["periods"], dict)))
-        if (
-            unit not in _UNITS
-            or not step > 0
-            or (periods is not None and len(periods) != n_columns)
-        ):
-            raise ValueError("its calendar is damaged")
-        return Calendar(unit, step, periods)
+def _is_a_calendar(calendar: Calendar) -> bool:
+    has_whole_step = calendar.unit == NUMBER or isinstance(calendar.step, int)
+    lacks_periods = calendar.unit in (TRADING_DAY, DISTINCT) and calendar.periods is None
+    return calendar.step > 0 and has_whole_step and not lacks_periods
+
+
+CALENDAR = record(
+    Calendar,
+    unit=one_of(*_UNITS),
+    step=plain(int, float),
+    periods=maybe(many(LEVELS, "time columns")).unless(None),
+).where(_is_a_calendar)
 
 
 def checked_step(step: Any) -> Calendar | None:

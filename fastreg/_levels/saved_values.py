@@ -12,7 +12,8 @@ from fastreg._base.types import Array
 from fastreg._levels.lookalikes import EXACT, LOOSE, USUAL
 from fastreg._levels.spelling import BY_STORAGE, name_of
 from fastreg._levels.values import Declared, Values, objects, zone_name
-from fastreg._storage.state import State, listed, typed
+from fastreg._storage.codec import MAPPING, NAMES, TEXT
+from fastreg._storage.state import State
 
 
 def _interval(left: Any, right: Any, closed: str) -> Any:
@@ -161,17 +162,15 @@ def restore_match(state: State) -> str | None:
 def with_details(array: Array, state: State) -> Values:
     spellings = None
     if "spellings" in state:
-        spellings = objects(listed("spellings", state["spellings"], str))
+        spellings = objects(list(NAMES.read(state["spellings"], "spellings")))
         if len(spellings) != len(array):
             raise ValueError("the spellings of its levels are damaged")
-    zone = typed("zone", state["zone"], str) if "zone" in state else None
+    zone = TEXT.read(state["zone"], "zone") if "zone" in state else None
     declared = Declared(restore_array(state["order"]), True) if "order" in state else None
     return Values(array, spellings, zone, declared, match=restore_match(state))
 
 
-def values_state(values: Values) -> State:
-    return array_state(values.array) | details_state(values)
-
-
-def restore_values(state: State) -> Values:
-    return with_details(restore_array(state), state)
+LEVELS = MAPPING.via(
+    lambda values: array_state(values.array) | details_state(values),
+    lambda state: with_details(restore_array(state), state),
+)

@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._backends.sums import PROMISE, STATISTICS_PROMISE
+from fastreg._backends.sums import STATISTICS_PROMISE
 from fastreg._base import options
 from fastreg._base.types import Floats
 from fastreg._exceptions import RankWarning, muting
 from fastreg._formula.design import Design, values_of
 from fastreg._formula.formula import Formula
 from fastreg._inference.correlated import small_sample_factor
-from fastreg._inference.covariance import OTHER_ROWS
 from fastreg._inference.error_choice import ErrorChoice
 from fastreg._inference.few_clusters import MAX_DRAWS, wild_p_value
 from fastreg._inference.influence import (
@@ -26,13 +25,13 @@ from fastreg._inference.influence import (
     row_scores,
 )
 from fastreg._inference.restrictions import parse_restrictions
-from fastreg._inference.sandwich import AGREEMENT
+from fastreg._inference.same_rows import are_alike, require_same_rows
 from fastreg._inference.system import System
 from fastreg._inference.totals import Scoring
 from fastreg._inputs.batch import Batch
 from fastreg._inputs.rows import Labels
 from fastreg._models.coding import Coded
-from fastreg._models.estimate import estimate
+from fastreg._models.estimate import system_of
 from fastreg._models.sample import Sample, select_rows
 from fastreg._models.saved_models import ModelParts
 from fastreg._models.specification import Specification
@@ -53,7 +52,7 @@ def _specification(parts: ModelParts) -> Specification:
     formula = Formula(
         table.response,
         table.design.terms,
-        bool(parts.exact._fitted().options["fit_intercept"]),
+        parts.solution.fit_intercept,
         [effect.names for effect in effects],
         slopes=slopes,
         offset=table.offset,
@@ -80,13 +79,13 @@ def table_influence(
     parts: ModelParts, source: Any, reading: ReadOptions, needs_response: bool = False
 ) -> tuple[Influence, Floats]:
     """Return each row's influence, and its response if that is asked for."""
-    if parts.exact._fitted().sums is None:
+    if parts.solution.is_transformed:
         raise ValueError(
             "influence is not offered with effects or instruments; write an effect as C(g) among "
             "the terms, or use plot.residuals"
         )
     spec = _specification(parts)
-    system = parts.exact._system()
+    system = parts.solution.system()
     with parts.table.opened(source, reading, quietly=True) as data:
         if not needs_response:  # A picture can do without the rows' order.
             data.require_a_fixed_order()
@@ -103,28 +102,13 @@ def _fitted_again(parts: ModelParts, data: Data, reading: ReadOptions) -> System
     selection = select_rows(spec, data, is_shared=True)
     sample = Sample(selection, spec, {}, Coded(design, 0, len(design.terms)), [], None)
     with muting(RankWarning):  # The fit has given it.
-        system = estimate(sample, reading, data).system
-    assert system is not None
+        system = system_of(sample, reading)[0]
+    require_same_rows(are_alike(system.bread.centred_sums, parts.solution.required_sums()))
     return system
 
 
-def _require_same_fit(summary: Summary, system: System, clusters: int) -> None:
-    bread = system.bread
-    coef = bread.solution.theta[0, 1 - bread.fit_intercept :]
-    units = bread.sums.units
-    residual_sd = units.root_weight_out(units.targets_out(np.sqrt(bread.residual_variance))[0])
-    allowed = AGREEMENT * summary.std_error + PROMISE * abs(coef)
-    if (
-        bread.sums.n_rows != summary.n_obs
-        or np.any(summary.n_clusters != clusters)
-        or (abs(coef - summary.coef) > allowed).any()
-        or abs(residual_sd - summary.residual_sd) > AGREEMENT * residual_sd
-    ):
-        raise ValueError(OTHER_ROWS)
-
-
 def _checked_restriction(parts: ModelParts, restriction: str) -> tuple[Summary, Floats, float]:
-    summary = parts.summary
+    summary = parts.solution.summary
     if summary and summary.first_stage_f is not None:
         raise ValueError("wild_test is not offered with instruments")
     if summary is None or summary.n_clusters is None or len(summary.n_clusters) != 1:
@@ -152,7 +136,7 @@ def wild_test(
         system = _fitted_again(parts, data, reading)
         sums = system.by_cluster()
     clusters = sums.n_clusters
-    _require_same_fit(summary, system, clusters)
+    require_same_rows(np.all(summary.n_clusters == clusters))
 
     bread = system.bread
     used = np.flatnonzero(factors)
@@ -171,6 +155,5 @@ def wild_test(
     # Other labels for the same count of clusters would show only in the errors.
     if summary._covariance.startswith("clustered") and np.isfinite(summary.std_error[used]).all():
         own = summary.test(factors, value).f
-        if abs(own - t**2) > STATISTICS_PROMISE * max(own, 1):
-            raise ValueError(OTHER_ROWS)
+        require_same_rows(abs(own - t**2) <= STATISTICS_PROMISE * max(own, 1))
     return WildTest(float(t), p, draws)

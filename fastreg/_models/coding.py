@@ -19,6 +19,12 @@ class Coded(NamedTuple):
     n_endogenous: int  # These count terms, and not columns.
     n_exogenous: int
 
+    @property
+    def without_instruments(self) -> Design:
+        count = self.n_endogenous + self.n_exogenous
+        design = self.design
+        return Design(design.variables, design.terms[:count]) if self.n_endogenous else design
+
 
 def _with_baseline(name: str, levels: Values, reference: str | None) -> Values:
     if reference is None:

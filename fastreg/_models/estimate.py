@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from functools import partial
 from operator import attrgetter
-from typing import NamedTuple
 
 import numpy as np
 
 from fastreg._backends.protocol import Backend
+from fastreg._base.text import list_names
 from fastreg._base.types import Floats
 from fastreg._effects.dummies import Nesting
 from fastreg._effects.effect_values import Effects, effects_of, with_slopes
@@ -16,9 +16,10 @@ from fastreg._effects.graph import rank_of
 from fastreg._effects.null_effects import null_effects
 from fastreg._effects.slopes import parts_of, sloped_effects
 from fastreg._effects.within import Within, absorb
-from fastreg._estimators.fit_warnings import advising
-from fastreg._estimators.linear import LinearRegression, regression_of
-from fastreg._exceptions import muting
+from fastreg._estimators.fit_warnings import advising, warn_of_dependence, warn_of_inaccuracy
+from fastreg._estimators.linear import LinearRegression
+from fastreg._estimators.solution import Solution, coefficients
+from fastreg._exceptions import RankWarning, muting, warn
 from fastreg._formula.design import Design
 from fastreg._formula.terms import INDICATORS, SELECTED, VALUES
 from fastreg._inference.bread import Bread
@@ -35,17 +36,10 @@ from fastreg._models.sample import Sample, Selection
 from fastreg._models.specification import Specification
 from fastreg._moments.summing import sum_source
 from fastreg._progress import counting_bar
+from fastreg._report.saved_summaries import DEFAULT_LEVEL
+from fastreg._report.summarising import summarise, unreplicated_notes, weak_instrument_notes
 from fastreg._solvers.predictions import far_mean
-from fastreg._tables.data import Data
 from fastreg._tables.read_options import ReadOptions
-
-
-class Estimate(NamedTuple):
-    estimator: LinearRegression
-    design: Design  # It has no instruments.
-    system: System | None  # It is None if the estimator can give it.
-    effects: Effects | None = None
-    relation: Relation | None = None
 
 
 def _system(
@@ -61,20 +55,15 @@ def _system(
     return System(bread, schema, 0, spec.errors, rows, reader, names, absorption)
 
 
-def _estimate_plainly(sample: Sample, reading: ReadOptions, backend: Backend) -> Estimate:
+def _solve_plainly(sample: Sample, reading: ReadOptions) -> Solution:
     spec = sample.spec
     design = sample.coded.design
     model = LinearRegression(
         fit_intercept=spec.formula.intercept, n_jobs=reading.n_jobs, backend=reading.backend
     )
     rows = sample.batches.map(partial(spec.rows, design, False))
-    fit_plainly(model, rows, design.has_many_levels, sample.moments, backend)
-    if spec.errors.cov == "classical":
-        return Estimate(model, design, None)
-    classical = model._system()
-    return Estimate(
-        model, design, _system(spec, backend, None, classical.bread, classical.schema, rows)
-    )
+    backend = sample.selection.backend
+    return fit_plainly(model, rows, design.has_many_levels, sample.moments, backend)
 
 
 def _roles(coded: Coded) -> Roles:
@@ -186,7 +175,7 @@ def has_unused_reference(sample: Sample) -> bool:
     return any(factor.coding == INDICATORS and factor.label in references for factor in factors)
 
 
-def with_references(sample: Sample, reading: ReadOptions, data: Data) -> Sample:
+def with_references(sample: Sample, reading: ReadOptions) -> Sample:
     """Leave out the ref's columns of a term such as C(t, ref=2):d, if the others span them."""
     references = sample.spec.formula.references or {}
     for k in range(len(sample.coded.design.terms)):
@@ -198,37 +187,37 @@ def with_references(sample: Sample, reading: ReadOptions, data: Data) -> Sample:
             fewer = factor._replace(coding=SELECTED, omitted=(references[factor.label],))
             terms[k] = (*terms[k][:place], fewer, *terms[k][place + 1 :])
             coded = sample.coded._replace(design=Design(design.variables, terms))
-            if _rank(sample._replace(coded=coded), reading, data) == _rank(sample, reading, data):
+            if _rank(sample._replace(coded=coded), reading) == _rank(sample, reading):
                 sample = sample._replace(coded=coded)
     return sample
 
 
-def _rank(sample: Sample, reading: ReadOptions, data: Data) -> int | None:
+def _rank(sample: Sample, reading: ReadOptions) -> int:
     with muting(Warning):
         spec = sample.spec._replace(errors=ErrorChoice())
-        return estimate(sample._replace(spec=spec), reading, data).estimator.rank_
+        return system_of(sample._replace(spec=spec), reading)[0].bread.solution.rank
 
 
-def estimate(sample: Sample, reading: ReadOptions, data: Data) -> Estimate:
-    formula = sample.spec.formula
-    with advising(*_indicator_advice(sample.coded.design)):
-        if formula.effects or formula.endogenous:
-            return _estimate_system(sample, reading, data)
-        return _estimate_plainly(sample, reading, data.backend)
+def _plain_system(sample: Sample, solution: Solution) -> System:
+    rows = sample.batches.map(partial(sample.spec.rows, sample.coded.design, False))
+    backend = sample.selection.backend
+    return _system(sample.spec, backend, None, solution.bread, solution.schema, rows)
 
 
-def _estimate_system(sample: Sample, reading: ReadOptions, data: Data) -> Estimate:
+def system_of(sample: Sample, reading: ReadOptions) -> tuple[System, Within | None]:
+    """Absorb any effects, sum the rows, and take any first stage."""
     spec = sample.spec
     formula = spec.formula
-    backend = data.backend
-    full, n_endogenous, n_exogenous = sample.coded
+    if not (formula.effects or formula.endogenous):
+        return _plain_system(sample, _solve_plainly(sample, reading)), None
+    backend = sample.selection.backend
+    full = sample.coded.design
     roles = _roles(sample.coded)
-    design = Design(full.variables, full.terms[: n_endogenous + n_exogenous])
-    n = len(design.names)
+    n = len(roles.endogenous + roles.exogenous)
     intercept = formula.intercept and not formula.effects
+
     within = sample.within
     rows = within.rows if within else sample.batches.map(partial(spec.rows, full, True))
-
     rank = 0
     absorption = None
     if formula.effects:
@@ -241,17 +230,62 @@ def _estimate_system(sample: Sample, reading: ReadOptions, data: Data) -> Estima
     make_system = partial(_system, spec, backend, absorption)
     if formula.endogenous:
         names = (*full.names, formula.response.label)
-        system = two_stage(rows, sums, roles, names, intercept, rank, make_system, backend)
-    else:
-        schema = Schema(n, 1, design.names, (formula.response.label,), False, True)
-        system = make_system(Bread(sums, intercept, backend, rank), schema, rows)
-    model = regression_of(system, reading.n_jobs, reading.backend)
-    if not within:
-        return Estimate(model, design, system, None, relation_of(system.bread, sums))
-    effects = _effects(sample, within, model.coef_)
+        return two_stage(rows, sums, roles, names, intercept, rank, make_system, backend), within
+    schema = Schema(n, 1, full.names, (formula.response.label,), False, True)
+    return make_system(Bread(sums, intercept, backend, rank), schema, rows), within
+
+
+def _solution_of(system: System, reading: ReadOptions) -> Solution:
+    """Return the record of a fit of transformed columns, and give the warnings of its solve."""
+    bread = system.bread
+    found = bread.solution
+    options = LinearRegression(
+        fit_intercept=bread.fit_intercept, n_jobs=reading.n_jobs, backend=reading.backend
+    ).get_params()
+    absorbed = np.flatnonzero(system.absorption.terms).tolist() if system.absorption else []
+    solution = Solution(options, system.schema, bread.centred_sums).replaced(
+        attributes=coefficients(found.theta, system.schema) | {"rank_": found.rank},
+        is_transformed=True,
+        absorbed=absorbed,
+    )
+    if absorbed:
+        names = list_names([system.schema.name(j) for j in absorbed])
+        warn(
+            f"the effects absorb {names}, so there is no slope for it; drop it to avoid this",
+            RankWarning,
+        )
+    if dependent := sorted(set(found.non_unique) - set(absorbed)):
+        warn_of_dependence(found.rank, dependent, solution, bread.centred_sums)
+    warn_of_inaccuracy(found.error)
+    return solution
+
+
+def _relation(sample: Sample, system: System, within: Within | None) -> Relation | None:
+    if not (within and system.absorption):
+        return relation_of(system.bread, system.structural or system.bread.centred_sums)
     relation = relation_of(system.bread, within.before, within)
+    formula = sample.spec.formula
     if formula.slopes and len(formula.effects) > 1:
-        assert system.absorption is not None
-        null = null_effects(within.rows, system.absorption.nesting, backend)
-        relation = with_null_effects(relation, n, null)
-    return Estimate(model, design, system, effects, relation)
+        null = null_effects(within.rows, system.absorption.nesting, sample.selection.backend)
+        return with_null_effects(relation, system.schema.features, null)
+    return relation
+
+
+def estimate(sample: Sample, reading: ReadOptions) -> tuple[Solution, Effects | None]:
+    formula = sample.spec.formula
+    system = effects = None
+    with advising(*_indicator_advice(sample.coded.design)):
+        if formula.effects or formula.endogenous:
+            system, within = system_of(sample, reading)
+            solution = _solution_of(system, reading)
+            solution = solution.replaced(relation=_relation(sample, system, within))
+            effects = _effects(sample, within, solution.slopes) if within else None
+        else:
+            solution = _solve_plainly(sample, reading)
+            if sample.spec.errors.cov != "classical":
+                system = _plain_system(sample, solution)
+    if system:
+        notes = weak_instrument_notes(system) + unreplicated_notes(system)
+        solution = solution.replaced(summary=summarise(system, DEFAULT_LEVEL), notes=notes)
+    schema = solution.schema._replace(log_weights=sample.selection.census.log_weights)
+    return solution.replaced(schema=schema), effects

@@ -3,23 +3,19 @@
 from contextlib import suppress
 from typing import Any, Unpack
 
-import numpy as np
-
 from fastreg._base import options
 from fastreg._estimators.gradient_descent import GradientDescent
 from fastreg._estimators.moments import moments_of
-from fastreg._models.estimate import Estimate, estimate, with_references
+from fastreg._models.estimate import estimate, with_references
 from fastreg._models.sample import Sample, take_sample
-from fastreg._models.saved_models import DEFAULT_LEVEL, ModelParts
+from fastreg._models.saved_models import ModelParts
 from fastreg._models.specification import Specification
 from fastreg._models.specifying import Request, Specified, from_choice, from_formula
 from fastreg._models.table_design import report, table_design
 from fastreg._models.table_model import TableModel, table_model
-from fastreg._report.summarising import summarise, unreplicated_notes, weak_instrument_notes
 from fastreg._tables.choosing import ColumnChoice
 from fastreg._tables.column_names import Key
 from fastreg._tables.data import Data
-from fastreg._tables.flags import worded
 from fastreg._tables.read_options import Reading, ReadOptions, as_list, reads_tables
 
 
@@ -90,7 +86,7 @@ def ols(
     request = Request(weights, cov, cluster, lags, time, unit, step=step)
     how = ReadOptions.of(reading, n_jobs=n_jobs, backend=backend)
     with from_formula(formula, data, request, how) as specified:
-        return _fit(specified, how, formula, descends=False)
+        return _fit(specified, formula, descends=False)
 
 
 def fit_table(
@@ -213,7 +209,7 @@ def fit_table(
     with from_choice(
         source, choice, Request(None, cov, cluster, lags, time, unit, step=step), reading
     ) as specified:
-        return _fit(specified, reading, None, descends)
+        return _fit(specified, None, descends)
 
 
 def _unchecked_sample(spec: Specification, data: Data) -> Sample:
@@ -229,69 +225,35 @@ def _unchecked_sample(spec: Specification, data: Data) -> Sample:
     return take_sample(spec, data)
 
 
-def _estimated(
-    specified: Specified, reading: ReadOptions, needs_features: bool
-) -> tuple[Sample, Estimate, list[str]]:
+def _fit(specified: Specified, formula: str | None, descends: bool) -> TableModel:
     """Fit the rows, and report their notes. Most frames lack no value, and the sums show that."""
     spec, data, choice_notes = specified
     sample = _unchecked_sample(spec, data)
+    parts = None
     if sample.is_unchecked:
         with suppress(ValueError):
-            sample = with_references(sample, reading, data)
-            found = estimate(sample, reading, data)
-            report(notes := [*data.notes(), *choice_notes, *sample.notes])
-            return sample, found, notes
-        sample = take_sample(spec, data)
-    if needs_features and not sample.coded.design.names:
-        raise ValueError("no feature has more than one value in the rows that are complete")
-    report(notes := [*data.notes(), *choice_notes, *sample.notes])
-    sample = with_references(sample, reading, data)
-    return sample, estimate(sample, reading, data), notes
+            parts = fitted_parts(sample, data, formula, choice_notes)
+        if parts:
+            report(parts.notes)
+        else:
+            sample = take_sample(spec, data)
+    if not parts:
+        if formula is None and not sample.coded.design.names:
+            raise ValueError("no feature has more than one value in the rows that are complete")
+        report(notes := [*data.notes(), *choice_notes, *sample.notes])
+        parts = fitted_parts(sample, data, formula, choice_notes)
+        report(parts.notes[len(notes) :])
+    if descends:
+        moments = moments_of(parts.solution.schema, parts.solution.required_sums(), data.backend)
+        descent = GradientDescent(n_jobs=data.reading.n_jobs, backend=data.reading.backend)
+        parts = parts._replace(descent=descent.fit_moments(moments)._solution())
+    return table_model(parts)
 
 
-def _fit(
-    specified: Specified, reading: ReadOptions, formula: str | None, descends: bool
-) -> TableModel:
-    sample, found, notes = _estimated(specified, reading, formula is None)
-    model = model_of(sample, found, specified.data, formula, notes, reading if descends else None)
-    report(model.notes[len(notes) :])
-    return model
-
-
-def model_of(
-    sample: Sample,
-    found: Estimate,
-    data: Data,
-    formula: str | None,
-    notes: list[str],
-    descending: ReadOptions | None = None,
-) -> TableModel:
-    """Return the model. With `descending`, its coefficients are found again by descent."""
-    summary = None
-    absorbed = []
-    if system := found.system:
-        summary = summarise(system, DEFAULT_LEVEL)
-        notes = notes + weak_instrument_notes(system) + unreplicated_notes(system)
-        if system.absorption:
-            absorbed = np.flatnonzero(system.absorption.terms).tolist()
-    descent = None
-    if descending:
-        exact = found.estimator._fitted()
-        descent = GradientDescent(n_jobs=descending.n_jobs, backend=descending.backend)
-        descent.fit_moments(moments_of(exact.schema, exact.required_sums(), data.backend))
-    design = table_design(sample.spec, found.design, found.effects, data, formula is None)
-    return table_model(
-        ModelParts(
-            found.estimator,
-            descent,
-            design,
-            formula,
-            sample.selection.n_dropped,
-            [worded(str(note)) for note in notes],
-            summary,
-            absorbed,
-            found.relation,
-            system.bread.centred_sums if system and not found.estimator._fitted().sums else None,
-            sample.selection.census.log_weights,
-        )
-    )
+def fitted_parts(sample: Sample, data: Data, formula: str | None, notes: list[str]) -> ModelParts:
+    sample = with_references(sample, data.reading)
+    solution, effects = estimate(sample, data.reading)
+    design = sample.coded.without_instruments
+    table = table_design(sample.spec, design, effects, data, formula is None)
+    notes = [*data.notes(), *notes, *sample.notes, *solution.notes]
+    return ModelParts(solution, table, formula, sample.selection.n_dropped, notes)

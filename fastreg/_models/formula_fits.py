@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from fastreg._base import options
 from fastreg._base.twofold import EPSILON
 from fastreg._base.types import Array, Floats
-from fastreg._effects.level_bases import LevelBases
+from fastreg._effects.level_bases import BASES, LevelBases
 from fastreg._formula.design import values_of
 from fastreg._formula.variables import Variable
 from fastreg._groups.fits import Fits
@@ -22,14 +23,15 @@ from fastreg._inputs.conversion import to_split
 from fastreg._inputs.rows import Rows
 from fastreg._levels.levels import recoded
 from fastreg._levels.lookup import UNSEEN, Lookup
-from fastreg._levels.saved_values import restore_values, values_state
+from fastreg._levels.saved_values import LEVELS
 from fastreg._levels.values import Values
 from fastreg._models.predicting import BatchResult
 from fastreg._models.row_results import PerBatch, batch_reader, each_row
 from fastreg._models.saved_tables import restore_table, table_state
 from fastreg._models.specification import slope_columns
 from fastreg._models.table_design import TableDesign
-from fastreg._storage.state import State, current, listed, shaped, typed
+from fastreg._storage.codec import NAMES, array, many, maybe, record, same
+from fastreg._storage.state import State, current
 from fastreg._tables.data import Data
 from fastreg._tables.read_options import ReadOptions, Rereading, reads_tables
 
@@ -125,54 +127,37 @@ class GroupPredictor(NamedTuple):
             values = values_of([self.table.response], batch) - values
         return BatchResult([batch.spread(values[:, None])], 0)
 
-    def state(self) -> State:
-        cells = None
-        if self.cells:
-            cells = {
-                "columns": self.cells.names,
-                "levels": list(map(values_state, self.cells.lookup.columns)),
-                "means": self.cells.means,
-                "low_means": self.cells.low_means,
-                "bases": self.cells.bases and self.cells.bases.state(),
-                "slopes": self.cells.slopes,
-            }
-        return table_state(self.table) | {
-            "cells": cells,
-            "residual": self.residual,
-            "shifts": self.shifts,
-            "relations": self.relations.ravel(),
-            "owners": self.owners,
-        }
+
+_CELLS = record(
+    CellMeans,
+    names=NAMES.at("columns"),
+    lookup=many(LEVELS).via(attrgetter("columns"), Lookup).at("levels"),
+    means=array("levels", "features + 1"),
+    low_means=array("levels", "features + 1"),
+    bases=maybe(BASES),
+    slopes=maybe(array("slopes", "levels", "features + 1")),
+).where(lambda own: len(own.names) == len(own.lookup.columns) and len(own.means) == own.lookup.size)
+_PREDICTOR = record(
+    dict,
+    cells=maybe(_CELLS),
+    residual=array("groups", "features + 2", finite=False),
+    shifts=array("groups", "features + 2", finite=False),
+    relations=array("values of relations", finite=False).via(np.ravel, same),
+    owners=array("relations", dtype=np.int64),
+)
 
 
 def _restore_predictor(state: State, by: Grouped, keys: list[Values]) -> GroupPredictor:
     table = restore_table(state)
-    k = len(table.design.names) + 2
-    cells = None
-    if (saved := state["cells"]) is not None:
-        lookup = Lookup(list(map(restore_values, listed("levels", saved["levels"], dict))))
-        names = tuple(listed("columns", saved["columns"], str))
-        means = shaped("means", saved["means"], (lookup.size, k - 1))
-        cells = CellMeans(names, lookup, means, shaped("means", saved["low_means"], means.shape))
-        if table.slopes:
-            count = len(table.slopes[0].factors)
-            cells = cells._replace(
-                bases=LevelBases.restored(saved["bases"], count, lookup.size),
-                slopes=shaped("slopes", saved["slopes"], (count, lookup.size, k - 1)),
-            )
-        if len(names) != len(lookup.columns) or not set(names) >= set(by):
+    n = len(table.design.names)
+    slopes = len(table.slopes[0].factors) if table.slopes else 0
+    fields = _PREDICTOR.read(state, features=n, groups=len(keys[0]), slopes=slopes)
+    fields["relations"] = fields["relations"].reshape(len(fields["owners"]), n + 2)
+    if cells := fields["cells"]:
+        lacks_slopes = slopes and (cells.bases is None or cells.slopes is None)
+        if lacks_slopes or not set(cells.names) >= set(by):
             raise ValueError("the levels of its effect are damaged")
-    owners = shaped("relations", state["owners"], (len(state["owners"]),), np.int64)
-    return GroupPredictor(
-        table,
-        by,
-        Lookup(keys),
-        cells,
-        shaped("fits", state["residual"], (len(keys[0]), k), finite=False),
-        shaped("fits", state["shifts"], (len(keys[0]), k), finite=False),
-        shaped("relations", state["relations"], (len(owners) * k,), finite=False).reshape(-1, k),
-        owners,
-    )
+    return GroupPredictor(table, by, Lookup(keys), **fields)
 
 
 class FormulaFits(Fits):
@@ -293,12 +278,13 @@ class FormulaFits(Fits):
         return self._each_row(data, True, reading)
 
     def __getstate__(self) -> State:
-        return super().__getstate__() | {"kind": "FormulaFits", "table": self._predictor.state()}
+        table = table_state(self._predictor.table) | _PREDICTOR.write(self._predictor)
+        return super().__getstate__() | {"kind": "FormulaFits", "table": table}
 
     def __setstate__(self, state: State) -> None:
         state = current(state)
         super().__setstate__(state)
-        table = typed("table", state["table"], dict)
+        table = state["table"]
         self._predictor = _restore_predictor(table, tuple(self._key_names), self._keys or [])
 
 

@@ -15,6 +15,7 @@ from fastreg._backends.side_by_side import in_slices
 from fastreg._base import options, thresholds
 from fastreg._base.types import Array, Floats
 from fastreg._effects.cell_means import less_cell_means, less_cell_slopes
+from fastreg._effects.graph import Cells, find_singletons, without_singletons
 from fastreg._formula.design import Design
 from fastreg._groups.by_group import solve_held_groups, solve_streamed_groups
 from fastreg._groups.group_errors import factored_results, use_robust_errors
@@ -31,7 +32,7 @@ from fastreg._levels.lookup import Lookup
 from fastreg._levels.values import Values
 from fastreg._models.estimate import has_unused_reference, with_references
 from fastreg._models.formula_fits import CellMeans, FormulaFits, GroupPredictor, formula_fits
-from fastreg._models.sample import take_sample
+from fastreg._models.sample import singleton_notes, take_sample
 from fastreg._models.specification import Specification
 from fastreg._models.specifying import Request, Specified, from_formula
 from fastreg._models.table_design import report, table_design
@@ -103,15 +104,14 @@ def _solve(rows: Rows, groups: Levels, intercept: bool, backend: Backend) -> Gro
 @np.errstate(divide="ignore", invalid="ignore")
 def _allow_for_effects(results: GroupResults, alone: GroupResults, levels: Array) -> None:
     """Take the effect's levels from the freedom. `alone` fits the response on a constant."""
-    assert results.errors is not None and alone.errors is not None
-    errors = results.errors
-    df = errors[:, -1] + 1 - levels
-    rss = errors[:, -2] ** 2 * errors[:, -1]
-    factor = np.where(df > 0, np.sqrt(errors[:, -1] / df), np.nan)
-    errors[:, :-3] *= factor[:, None]
-    errors[:, -3] = 1 - rss / (alone.errors[:, -2] ** 2 * alone.errors[:, -1])
-    errors[:, -2] *= factor
-    errors[:, -1] = df
+    std_error, r2, residual_sd, df = results.statistics
+    left = df + 1 - levels
+    total = alone.statistics.residual_sd**2 * alone.statistics.df
+    r2[:] = 1 - residual_sd**2 * df / total
+    factor = np.where(left > 0, np.sqrt(df / left), np.nan)
+    std_error *= factor[:, None]
+    residual_sd *= factor
+    df[:] = left
     results.theta[:, 0] = 0
 
 
@@ -122,12 +122,10 @@ def _solve_held(spec: Specification, design: Design, batch: Batch, notes: list[s
     names = tuple(dict.fromkeys([*spec.by, *chain(*spec.formula.effects)]))
     if spec.formula.effects:
         batch = batch.grouped_by([names])
-        is_alone = batch.levels[names].counts() == 1
-        if is_alone.any():
-            batch = batch.without(is_alone[batch.levels[names].codes])
-            notes.append(f"dropped {is_alone.sum():,} singleton rows, each alone in its level")
-        if not batch.n_rows:
-            raise ValueError("every row is a singleton, alone in its group's level of the effect")
+        before = batch.n_rows
+        singletons = find_singletons(Cells([batch.levels[names]], None, None), backend)
+        batch = without_singletons([names], singletons, batch)
+        notes += singleton_notes(before, batch.n_rows)
     if spec.errors.cov != "classical":
         batch = _reordered(batch, _order_of(spec, batch))
     rows = spec.rows(design, True, batch)
@@ -182,7 +180,6 @@ def _make_robust(
     batch: Batch,
     shares: Callable[[Array], Floats] | None,
 ) -> None:
-    assert results.errors is not None
     errors = spec.errors
     counts = results.n_obs
     lags = np.full(len(counts), errors.lags or 0)
@@ -191,7 +188,7 @@ def _make_robust(
     gaps = _gaps(spec, batch) if spec.labels.time and lags.any() else None
     use_robust_errors(results, rows, lags, gaps, shares, batch.backend)
     if errors.cov == "HAC":
-        results.errors[:, -1] = counts - 1
+        results.statistics.df[:] = counts - 1
 
 
 def _with_every_group(
@@ -236,7 +233,7 @@ def fit_by_group(specified: Specified, formula: str | None) -> FormulaFits:
     )
     design = sample.coded.design
     if has_unused_reference(sample):  # The whole table shows whether the other levels span it.
-        pooled = with_references(take_sample(spec._replace(by=None), data), data.reading, data)
+        pooled = with_references(take_sample(spec._replace(by=None), data), data.reading)
         design = Design(design.variables, pooled.coded.design.terms)
     spec = sample.spec._replace(formula=sample.spec.formula._replace(effects=effects))
     width = len(design.names)

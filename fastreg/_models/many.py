@@ -17,14 +17,14 @@ from fastreg._formula.stepwise import require_few_models, single_formulas
 from fastreg._formula.variables import AS_KEY, Variable
 from fastreg._inputs.batch import Batch
 from fastreg._levels.tally import Tally, add_tallies, count_by_level, counted_values
-from fastreg._models.estimate import estimate, with_references
-from fastreg._models.fitting import model_of
+from fastreg._models.estimate import with_references
+from fastreg._models.fitting import fitted_parts
 from fastreg._models.sample import Selection, sample_of, select_rows
 from fastreg._models.sharing import in_unions, with_shared_sums
 from fastreg._models.specification import Specification, Subset
 from fastreg._models.specifying import Request, Specified, specify
 from fastreg._models.table_design import report
-from fastreg._models.table_model import TableModel
+from fastreg._models.table_model import TableModel, table_model
 from fastreg._progress import counting_bar
 from fastreg._tables.column_names import Wanted
 from fastreg._tables.data import Data
@@ -139,7 +139,7 @@ def _fit_family(
     for job in family:
         try:
             sample = sample_of(job.specified.spec, selection, data)
-            samples.append(with_references(sample, reading, data))
+            samples.append(with_references(sample, reading))
             jobs.append(job)
         except ValueError as error:
             yield job.heading, error
@@ -150,9 +150,7 @@ def _fit_family(
         for k, sample in zip(run, chosen, strict=True):
             heading, formula, specified = jobs[k]
             try:
-                notes = [*data.notes(), *specified.notes, *sample.notes]
-                found = estimate(sample, reading, data)
-                yield heading, model_of(sample, found, data, formula, notes)
+                yield heading, table_model(fitted_parts(sample, data, formula, specified.notes))
             except ValueError as error:
                 yield heading, error
 

@@ -11,14 +11,14 @@ from fastreg._backends.side_by_side import in_slices
 from fastreg._base import thresholds
 from fastreg._base.types import Array
 from fastreg._formula.expressions import Shift
-from fastreg._formula.variables import Variable, restore_variable, variable_state
+from fastreg._formula.variables import VARIABLE, Variable
 from fastreg._inputs.batch import Batch, Grouped, collected
 from fastreg._inputs.columns import CATEGORY
 from fastreg._inputs.source import Source
-from fastreg._levels.calendars import Calendar, calendar_of, places_in_time
+from fastreg._levels.calendars import CALENDAR, Calendar, calendar_of, places_in_time
 from fastreg._levels.levels import gathered
 from fastreg._levels.lookup import Lookup
-from fastreg._storage.state import State, listed, typed
+from fastreg._storage.codec import INTEGER, NAMES, TEXT, many, record, row
 from fastreg._tables.data import ONE_READ, Access, Data
 
 
@@ -47,35 +47,22 @@ class Panel(NamedTuple):
             own = list({each.use: each for each in [*self.keys, *own]}.values())
         return own, shifts
 
-    def state(self) -> State:
-        assert self.calendar is not None
-        return {
-            "time": self.time,
-            "unit": self.unit,
-            "keys": list(map(variable_state, self.keys)),
-            "lagged": list(map(variable_state, self.lagged)),
-            "shifts": [list(shift) for shift in self.shifts],
-            "calendar": self.calendar.state(),
-        }
 
-    @staticmethod
-    def restored(state: State) -> Panel:
-        time, unit = (tuple(listed(key, state[key], str)) for key in ("time", "unit"))
-        keys, lagged = (
-            list(map(restore_variable, listed(key, state[key], dict))) for key in ("keys", "lagged")
-        )
-        shifts = tuple(
-            Shift(typed("lag", column, str), typed("lag", periods, int))
-            for column, periods in listed("lags", state["shifts"], list)
-        )
-        calendar = Calendar.restored(state["calendar"], len(time))
-        if (
-            not time
-            or {*time, *unit} != {each.name for each in keys}
-            or {shift.column for shift in shifts} != {e.name for e in lagged if e.kind != CATEGORY}
-        ):
-            raise ValueError("its lags are damaged")
-        return Panel(time, unit, keys, lagged, shifts, calendar)
+def _has_its_columns(panel: Panel) -> bool:
+    lagged = {each.name for each in panel.lagged if each.kind != CATEGORY}
+    has_keys = {*panel.time, *panel.unit} == {each.name for each in panel.keys}
+    return bool(panel.time) and has_keys and {shift.column for shift in panel.shifts} == lagged
+
+
+PANEL = record(
+    Panel,
+    time=many(TEXT, "time columns", tuple),
+    unit=NAMES,
+    keys=many(VARIABLE),
+    lagged=many(VARIABLE),
+    shifts=many(row(Shift, TEXT, INTEGER), into=tuple),
+    calendar=CALENDAR,
+).where(_has_its_columns)
 
 
 class _Grid:

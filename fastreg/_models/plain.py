@@ -5,6 +5,7 @@ from functools import partial
 from fastreg._backends.protocol import Backend
 from fastreg._estimators.linear import LinearRegression
 from fastreg._estimators.moments import Moments, join, moments_of, read_moments, read_part, unpack
+from fastreg._estimators.solution import Solution
 from fastreg._inputs.coded_matrix import coded_part
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
@@ -22,11 +23,11 @@ def read_quickly(backend: Backend, rows: Rows) -> Moments:
 
 def fit_plainly(
     model: LinearRegression, rows: Source, is_coded: bool, moments: Moments | None, backend: Backend
-) -> None:
-    """Fit the model. `moments` are any that `read_quickly` has already given."""
+) -> Solution:
+    """Fit as this estimator does. `moments` are any that `read_quickly` has already given."""
     if moments is None and rows.only_part is not None and not coded_part(rows.only_part):
         model._fit_source(rows.only_part)
-        return
+        return model._fitted()
     moments = moments or rows.reduce(partial(read_quickly, backend), partial(join, backend=backend))
     if is_coded:
         schema, quick = unpack(moments)
@@ -34,4 +35,4 @@ def fit_plainly(
         moments = (
             moments_of(schema, sums, backend) if sums else read_moments(rows, backend, Need.PRECISE)
         )
-    model.fit_moments(moments)._fitted().is_chunked = False
+    return model.fit_moments(moments)._fitted().replaced(is_chunked=False)

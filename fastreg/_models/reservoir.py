@@ -62,10 +62,11 @@ def only_term(model: TableModel) -> list[Factor]:
 
 def curve_at(model: TableModel, grid: Floats, level: float | None, new_row: bool) -> Floats:
     """Return the predictions of a model of one column, beside any bounds."""
-    reading = ReadOptions(n_jobs=model._solver.n_jobs, backend=model._solver.backend)
+    solution = model._parts.solution
+    reading = ReadOptions(n_jobs=solution.options["n_jobs"], backend=solution.options["backend"])
     data = Data([FrameTable(reading, {})], reading, Scratch())
     is_weighted = model._parts.table.weights is not None
-    has_bounds = model._parts.exact._fitted().sums is not None and not (is_weighted and new_row)
+    has_bounds = not (solution.is_transformed or (is_weighted and new_row))
     (variable,), per_batch = model._prediction(data, level if has_bounds else None, new_row)
     return per_batch(Batch({variable.name: grid}, {}, len(grid), str, data.backend)).values[0]
 

@@ -133,6 +133,16 @@ def _singletons(formula: Formula, cells: Cells, backend: Backend) -> list[Single
     return found
 
 
+def singleton_notes(before: int, after: int) -> list[str]:
+    """Say how many rows were singletons, from the counts with and without them."""
+    if not after:
+        raise ValueError(
+            "every row is a singleton, alone in its level of some effect, so none is left to fit"
+        )
+    note = f"dropped {before - after:,} singleton rows, each alone in its level of an effect"
+    return [note] if after < before else []
+
+
 def _with_calendar(spec: Specification, panel: Panel | None) -> Specification:
     """Give the lags and any lagged errors the calendar that a panel has settled."""
     if not (spec.panel and panel):
@@ -190,15 +200,7 @@ def select_rows(
         batches = batches.map(partial(without_singletons, list(formula.effects), singletons))
         before = census.n_rows
         census = _count(plan, batches)
-        if not census.n_rows:
-            raise ValueError(
-                "every row is a singleton, alone in its level of some effect, so none is left to "
-                "fit"
-            )
-        notes.append(
-            f"dropped {before - census.n_rows:,} singleton rows, each alone in its level of an "
-            "effect"
-        )
+        notes += singleton_notes(before, census.n_rows)
         n_dropped += before - census.n_rows
         cells = cells_of(spec, census, batches.only_part, backend)
     return Selection(spec, batches, census, n_dropped, notes, moments, cells, singletons, backend)

@@ -1,227 +1,91 @@
-"""A TableModel's parts, and their saved state.
+"""A TableModel's parts, and how they are stored."""
 
-The keys are written out, so no renaming moves them.
-"""
-
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg._backends.sums import Sums
-from fastreg._base.types import Array, Floats
-from fastreg._effects.effect_values import Effects
 from fastreg._estimators.gradient_descent import GradientDescent
 from fastreg._estimators.linear import LinearRegression
 from fastreg._estimators.saved_sums import restore_sums, sums_state
-from fastreg._inference.estimable import Relation, relation_of
-from fastreg._inference.outcomes import InstrumentTest
+from fastreg._estimators.solution import Solution
+from fastreg._inference.estimable import RELATION
 from fastreg._models.saved_tables import restore_table, table_state
 from fastreg._models.table_design import TableDesign
-from fastreg._report.summarising import summarise, tests_of
-from fastreg._report.summary import Summary
-from fastreg._storage.state import State, current, listed, restore, shaped, stamped, typed
-
-DEFAULT_LEVEL = 0.95
-# They are kept in this order in one array, since JSON has no NaN.
-_STATISTICS = "r2", "adj_r2", "f", "f_p", "residual_sd", "condition_number"
+from fastreg._report.saved_summaries import DEFAULT_LEVEL, restore_summary, summary_state
+from fastreg._storage.codec import ANY_NUMBER, INTEGER, TEXT, many, maybe, record
+from fastreg._storage.state import State, current, restore, stamped
 
 
 class ModelParts(NamedTuple):
-    exact: LinearRegression
-    descent: GradientDescent | None
+    solution: Solution
     table: TableDesign
     formula: str | None
     n_dropped: int
     notes: list[str]
-    summary: Summary | None  # It is None if `exact` can give it.
-    absorbed: list[int]  # The places of the terms that the effects absorb.
-    relation: Relation | None  # It is None if there is none, or if `exact` can give it.
-    sums: Sums | None = None  # Those of the last stage, if `exact` has none.
-    log_weights: float = 0.0
+    descent: Solution | None = None  # It has the coefficients, if they were found by descent.
 
 
-def _test_state(test: InstrumentTest | None) -> State | None:
-    if test is None:
-        return None
-    return {"name": test.name, "figures": np.array([test.statistic, test.p]), "df": test.df}
-
-
-def _restore_test(state: State | None) -> InstrumentTest | None:
-    if state is None:
-        return None
-    statistic, p = shaped("test", state["figures"], (2,), finite=False).tolist()
-    return InstrumentTest(
-        typed("test", state["name"], str), statistic, p, typed("test", state["df"], int)
-    )
-
-
-def _summary_state(summary: Summary) -> State:
-    return {
-        "coef": summary.coef,
-        "std_error": summary.std_error,
-        "correlation": summary._correlation,
-        "factored": summary._factored,
-        "df": summary._df,
-        "statistics": np.array([getattr(summary, name) for name in _STATISTICS]),
-        "within_r2": None if summary.within_r2 is None else np.array([summary.within_r2]),
-        "n_clusters": summary.n_clusters,
-        "first_stage_f": summary.first_stage_f,
-        "n_obs": summary.n_obs,
-        "df_residual": summary.df_residual,
-        "title": summary._title,
-        "covariance": summary._covariance,
-        "centred": summary._centred,
-        "notes": summary._notes,
-        "cragg_donald": None if summary.cragg_donald is None else np.array([summary.cragg_donald]),
-        "overidentification": _test_state(summary.overidentification),
-        "endogeneity": _test_state(summary.endogeneity),
-        "response": np.array(summary._response),
-        "underlying": summary._underlying,
-        "step": summary._step,
-    }
-
-
-def _restore_factored(state: Any, size: int) -> tuple[Floats, Floats] | None:
-    if state is None:
-        return None
-    transform, middle = state
-    rank = len(middle)
-    return shaped("covariance", transform, (size, rank)), shaped("covariance", middle, (rank, rank))
-
-
-def _restore_underlying(state: Any, size: int) -> tuple[Any, ...] | None:
-    if state is None:
-        return None
-    coef, spread, null, owners = state
-    owners = tuple(
-        tuple(listed("clusters", own, int)) for own in listed("terms", owners, list, tuple)
-    )
-    if len(owners) not in (0, size):
-        raise ValueError("its summary is damaged")
-    return (
-        shaped("coef", coef, (size,)),
-        shaped("std_error", spread, (size,), finite=False),
-        shaped("relations", null, (len(null), size), finite=False),
-        owners,
-    )
-
-
-def _restore_summary(state: State, names: list[str], effects: Effects | None) -> Summary:
-    size = len(names)
-
-    def numbers(key: str, *shape: int) -> Floats:
-        return shaped(key, state[key], shape, finite=False)
-
-    def optional(key: str, dtype: Any) -> Array | None:
-        return (
-            None
-            if state[key] is None
-            else shaped(key, state[key], (len(state[key]),), dtype, finite=False)
-        )
-
-    title = typed("title", state["title"], str)
-    df = typed("df", state["df"], int)
-    if typed("n_obs", state["n_obs"], int) < 1:
-        raise ValueError("its count of rows is damaged")
-    return Summary(
-        **tests_of(
-            names,
-            numbers("coef", size),
-            numbers("std_error", size),
-            numbers("correlation", size, size),
-            df,
-            DEFAULT_LEVEL,
-        ),
-        **dict(zip(_STATISTICS, numbers("statistics", len(_STATISTICS)).tolist(), strict=True)),
-        within_r2=None if state["within_r2"] is None else numbers("within_r2", 1).item(),
-        n_clusters=optional("n_clusters", np.int64),
-        first_stage_f=optional("first_stage_f", np.float64),
-        n_obs=state["n_obs"],
-        df_residual=typed("df_residual", state["df_residual"], int),
-        _title=title,
-        _underlying=_restore_underlying(state["underlying"], size),
-        _step=typed("step", state["step"], str),
-        _centred=typed("centred", state["centred"], bool),
-        _notes=listed("notes", state["notes"], str),
-        _effects=effects.listed() if effects else (),
-        _covariance=typed("covariance", state["covariance"], str),
-        _factored=_restore_factored(state["factored"], size),
-        cragg_donald=None if state["cragg_donald"] is None else numbers("cragg_donald", 1).item(),
-        overidentification=_restore_test(state["overidentification"]),
-        endogeneity=_restore_test(state["endogeneity"]),
-        _response=tuple(numbers("response", 3 if len(state["response"]) else 0).tolist()),
-    )
+_OF_THE_MODEL = record(dict, formula=maybe(TEXT), n_dropped=INTEGER, notes=many(TEXT))
+_OF_THE_SOLUTION = record(dict, absorbed=many(INTEGER), relation=maybe(RELATION))
 
 
 def model_state(parts: ModelParts) -> State:
-    if parts.exact._fitted().reveals_rows:
-        bread = parts.exact._bread()
-        summary = parts.summary or summarise(parts.exact._system(), DEFAULT_LEVEL)
-        parts = parts._replace(summary=summary, relation=relation_of(bread, bread.centred_sums))
-    if parts.sums and parts.sums.n_rows <= parts.sums.features:
-        parts = parts._replace(sums=None)
+    solution = parts.solution
+    if solution.reveals_rows:
+        summary = solution.summarised(DEFAULT_LEVEL)
+        solution = solution.replaced(summary=summary, relation=solution.required_relation())
+    keeps_sums = solution.is_transformed and not solution.reveals_rows
     return stamped(
         "TableModel",
-        exact=parts.exact._portable_state(),
-        descent=None if parts.descent is None else parts.descent._portable_state(),
+        exact=LinearRegression._holding(solution)._portable_state(),
+        descent=parts.descent and GradientDescent._holding(parts.descent)._portable_state(),
+        summary=solution.summary and summary_state(solution.summary),
+        sums=sums_state(solution.sums) if keeps_sums else None,
+        log_weights=ANY_NUMBER.write(solution.schema.log_weights),
         **table_state(parts.table),
-        formula=parts.formula,
-        absorbed=parts.absorbed,
-        relation=None if parts.relation is None else parts.relation.state(),
-        summary=None if parts.summary is None else _summary_state(parts.summary),
-        sums=parts.sums and sums_state(parts.sums),
-        n_dropped=parts.n_dropped,
-        log_weights=np.array([parts.log_weights]),
-        notes=parts.notes,
+        **_OF_THE_MODEL.write(parts),
+        **_OF_THE_SOLUTION.write(solution),
     )
+
+
+def _restore_solution(state: Any, kind: type[Any], table: TableDesign) -> Solution:
+    solution = restore(state, kind)._solution()
+    if solution.schema.names() != list(table.design.names) or not solution.schema.flat_target:
+        raise ValueError("its columns are damaged: they do not match its coefficients")
+    return solution
+
+
+def _check(solution: Solution, table: TableDesign) -> None:
+    summary = solution.summary
+    if solution.options["positive"] or (summary is None and solution.is_transformed):
+        raise ValueError("it is damaged: it has neither a summary nor the moments for one")
+    if (table.effects is None) != (summary is None or summary.within_r2 is None):
+        raise ValueError("its effects are damaged: they do not match its summary")
+    if not set(solution.absorbed) <= set(range(solution.schema.features)):
+        raise ValueError("its list of absorbed terms is damaged")
+    effects = table.effects
+    sizes = [len(effects.each[part.effect].values) for part in effects.parts()] if effects else []
+    if solution.relation and list(map(np.size, solution.relation.tables)) != sizes:
+        raise ValueError("its relation is damaged: it does not match its effects")
 
 
 def restore_parts(state: State) -> ModelParts:
     state = current(state)
-    exact = restore(state["exact"], LinearRegression)
-    descent = None if state["descent"] is None else restore(state["descent"], GradientDescent)
     table = restore_table(state)
-    names = list(table.design.names)
-    absorbed = listed("absorbed terms", state["absorbed"], int)
-    for model in filter(None, (exact, descent)):
-        schema = model._fitted().schema
-        if (
-            schema.names() != names
-            or not schema.flat_target
-            or not set(absorbed) <= set(range(len(names)))
-        ):
-            raise ValueError("its columns are damaged: they do not match its coefficients")
-    fit = exact._fitted()
-    summary = None
+    solution = _restore_solution(state["exact"], LinearRegression, table)
+    schema = solution.schema._replace(log_weights=ANY_NUMBER.read(state["log_weights"], "weights"))
+    fields = _OF_THE_SOLUTION.read(state, features=schema.features)
+    if solution.sums is None:
+        sums = restore_sums(state["sums"], schema)
+        fields |= {"sums": sums, "far_mean": solution.far_mean, "is_transformed": True}
     if state["summary"] is not None:
-        terms = ["intercept", *names] if fit.options["fit_intercept"] else names
-        summary = _restore_summary(state["summary"], terms, table.effects)
-    if fit.options["positive"] or (summary is None and fit.sums is None):
-        raise ValueError("it is damaged: it has neither a summary nor the moments for one")
-    if (table.effects is None) != (summary is None or summary.within_r2 is None):
-        raise ValueError("its effects are damaged: they do not match its summary")
-    relation = None
-    if state["relation"] is not None:
-        effects = table.effects
-        sizes = (
-            [len(effects.each[part.effect].values) for part in effects.parts()] if effects else []
-        )
-        relation = Relation.restored(state["relation"], len(names), sizes)
-    sums = None
-    if state["sums"] is not None:
-        sums = restore_sums(state["sums"], fit.schema)
-    formula = typed("formula", state["formula"], str, None)
-    n_dropped = typed("n_dropped", state["n_dropped"], int)
-    return ModelParts(
-        exact,
-        descent,
-        table,
-        formula,
-        n_dropped,
-        listed("notes", state["notes"], str),
-        summary,
-        absorbed,
-        relation,
-        sums,
-        shaped("weights", state["log_weights"], (1,), finite=False).item(),
-    )
+        names = ["intercept", *table.design.names][1 - solution.fit_intercept :]
+        effects = table.effects.listed() if table.effects else ()
+        fields["summary"] = replace(restore_summary(state["summary"], names), _effects=effects)
+    solution = solution.replaced(schema=schema, **fields)
+    _check(solution, table)
+    descent = None
+    if state["descent"] is not None:
+        descent = _restore_solution(state["descent"], GradientDescent, table)
+    return ModelParts(solution, table, descent=descent, **_OF_THE_MODEL.read(state))

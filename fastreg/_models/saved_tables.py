@@ -1,67 +1,78 @@
-"""The saved state of a TableDesign."""
+"""How a TableDesign is stored."""
 
 from itertools import chain
-from typing import Any
+from operator import attrgetter
 
-from fastreg._effects.effect_values import Effects
+from fastreg._effects.effect_values import EFFECTS
 from fastreg._formula.design import Design
 from fastreg._formula.formula import Slopes
-from fastreg._formula.terms import VALUES, factor_state, restore_factor, uses_in
-from fastreg._formula.variables import restore_variable, variable_state
+from fastreg._formula.terms import FACTOR, TERM, VALUES, uses_in
+from fastreg._formula.variables import VARIABLE
 from fastreg._levels.lookalikes import LOOSE, USUAL
-from fastreg._levels.saved_values import restore_values, values_state
-from fastreg._models.panel import Panel
+from fastreg._levels.saved_values import LEVELS
+from fastreg._models.panel import PANEL
 from fastreg._models.specification import Subset
 from fastreg._models.table_design import TableDesign
-from fastreg._storage.state import State, listed, typed
+from fastreg._storage.codec import (
+    FLAG,
+    INTEGER,
+    MAPPING,
+    NAMES,
+    TEXT,
+    Kind,
+    many,
+    maybe,
+    one_of,
+    plain,
+    record,
+    row,
+    same,
+)
+from fastreg._storage.state import State
 from fastreg._tables.read_options import ReadOptions
 
 
+def _by_column(kind: Kind) -> Kind:
+    return MAPPING.where(lambda own: many(kind).read(list(own.values()), "spelling") is not None)
+
+
+_SPELLING = record(
+    dict,
+    decimal=one_of(".", ",", None),
+    thousands=one_of(".", ",", ""),
+    date_format=TEXT.where(lambda own: ReadOptions(date_format=own)),  # That checks it.
+    units=_by_column(TEXT),
+    date_orders=_by_column(one_of("day first", "month first")),
+    keeping_na=many(TEXT),
+)
+_CONVENTIONS = record(
+    dict,
+    na=many(plain(str, int, float, bool)),
+    not_na=many(TEXT),
+    merged=_by_column(one_of(USUAL, LOOSE)),
+    layout=maybe(many(TEXT)),
+    spelled=maybe(_SPELLING),
+    whole_percent=FLAG,
+)
+_DESIGN = record(Design, variables=many(VARIABLE).at("columns"), terms=many(TERM))
+_FIELDS = record(
+    dict,
+    response=FACTOR,
+    read=many(VARIABLE.via(lambda each: each._replace(levels=None), same)),
+    weights=maybe(TEXT),
+    effects=maybe(EFFECTS),
+    conventions=_CONVENTIONS,
+    loose_names=FLAG,
+    offset=maybe(FACTOR),
+    slopes=many(TERM.via(attrgetter("factors"), Slopes), into=tuple),
+    panel=maybe(PANEL),
+    clusters=many(NAMES, into=tuple),
+    split=maybe(row(Subset, TEXT, LEVELS, INTEGER)),
+)
+
+
 def table_state(table: TableDesign) -> State:
-    return {
-        **table.design.state(),
-        "target": table.response.label,
-        "response": factor_state(table.response),
-        "read": [variable_state(variable._replace(levels=None)) for variable in table.read],
-        "weights": table.weights,
-        "effects": table.effects and table.effects.state(),
-        "offset": table.offset and factor_state(table.offset),
-        "slopes": [list(map(factor_state, each.factors)) for each in table.slopes],
-        "panel": table.panel and table.panel.state(),
-        "clusters": [list(names) for names in table.clusters],
-        "split": table.split
-        and [table.split.column, values_state(table.split.level), table.split.n_rows],
-        "loose_names": table.loose_names,
-        "conventions": table.conventions,
-    }
-
-
-def _check_spelling(spelled: State) -> None:
-    units, orders = (typed(key, spelled[key], dict) for key in ("units", "date_orders"))
-    listed("units", list(units.values()), str)
-    listed("columns", spelled["keeping_na"], str)
-    if not set(orders.values()) <= {"day first", "month first"}:
-        raise ValueError("its order of dates is damaged")
-    if spelled["decimal"] not in (".", ",", None) or spelled["thousands"] not in (".", ",", ""):
-        raise ValueError("its decimal mark is damaged")
-    ReadOptions(date_format=typed("date format", spelled["date_format"], str))  # It checks that.
-
-
-def _restore_conventions(state: State) -> dict[str, Any]:
-    listed("words for missing", state["na"], str, int, float)
-    listed("words for levels", state["not_na"], str)
-    typed("percentages", state["whole_percent"], bool)
-    if not set(typed("merged columns", state["merged"], dict).values()) <= {USUAL, LOOSE}:
-        raise ValueError("the matching of its levels is damaged")
-    if state["layout"] is not None:
-        listed("columns", state["layout"], str)
-    if state["spelled"] is not None:
-        _check_spelling(state["spelled"])
-    return dict(state)
-
-
-def _restore_split(column: str, level: State, n_rows: int) -> Subset:
-    return Subset(typed("split", column, str), restore_values(level), typed("split", n_rows, int))
+    return _DESIGN.write(table.design) | {"target": table.response.label} | _FIELDS.write(table)
 
 
 def _check_table(table: TableDesign) -> None:
@@ -83,29 +94,7 @@ def _check_table(table: TableDesign) -> None:
 
 
 def restore_table(state: State) -> TableDesign:
-    design = Design.restored(state)
-    effects = None
-    if state["effects"] is not None:
-        effects = Effects.restored(state["effects"], len(design.names))
-    table = TableDesign(
-        design,
-        restore_factor(state["response"]),
-        list(map(restore_variable, listed("columns", state["read"], dict))),
-        typed("weights", state["weights"], str, None),
-        effects,
-        _restore_conventions(state["conventions"]),
-        typed("flag", state["loose_names"], bool),
-        None if state["offset"] is None else restore_factor(state["offset"]),
-        tuple(
-            Slopes(tuple(map(restore_factor, own)))
-            for own in listed("slopes", state["slopes"], list)
-        ),
-        None if state["panel"] is None else Panel.restored(state["panel"]),
-        tuple(
-            tuple(listed("clusters", own, str))
-            for own in listed("clusters", state["clusters"], list)
-        ),
-        None if state["split"] is None else _restore_split(*state["split"]),
-    )
+    design = _DESIGN.read(state)
+    table = TableDesign(design, **_FIELDS.read(state, features=len(design.names)))
     _check_table(table)
     return table

@@ -15,9 +15,8 @@ from fastreg._base.types import Array, Floats
 from fastreg._estimators.base import Owner
 from fastreg._estimators.gradient_descent import GradientDescent
 from fastreg._estimators.linear import LinearRegression
+from fastreg._estimators.solution import Solution
 from fastreg._formula.variables import AS_NUMBER, Variable
-from fastreg._inference.bread import Bread
-from fastreg._inference.estimable import relation_of
 from fastreg._inference.inflation import inflation_factors
 from fastreg._inference.influence import Influence
 from fastreg._inputs.batch import Batch
@@ -34,7 +33,7 @@ from fastreg._models.saved_models import ModelParts, model_state, restore_parts
 from fastreg._moments.algebra import merge_any
 from fastreg._report.records import WildTest
 from fastreg._report.spans import spans_of
-from fastreg._report.summarising import summarise, tests_of
+from fastreg._report.summarising import tests_of
 from fastreg._report.summary import Summary
 from fastreg._report.summary_text import summary_table
 from fastreg._report.term_columns import column_keys, term_columns
@@ -42,6 +41,7 @@ from fastreg._solvers.predictions import Predictor
 from fastreg._storage.json_files import write_state
 from fastreg._storage.state import State, Stored
 from fastreg._tables.data import Data
+from fastreg._tables.flags import worded
 from fastreg._tables.read_options import ReadOptions, Rereading, reads_tables
 
 DESCENT_NOTE = "The coefficients are from descent; the errors, R² and F are the exact solution's."
@@ -86,16 +86,17 @@ class TableModel(Stored):
         self.notes = parts.notes
 
     @property
-    def _solver(self) -> LinearRegression | GradientDescent:
-        return self._parts.descent or self._parts.exact
+    def _reported(self) -> Solution:
+        """The record whose coefficients are the model's."""
+        return self._parts.descent or self._parts.solution
 
     @cached_property
     def estimator(self) -> LinearRegression | GradientDescent:
         """A view of the fit as an estimator, with the model's own coefficients and summary."""
         parts = self._parts
-        view = object.__new__(type(self._solver))
-        vars(view).update(vars(self._solver), coef_=self.coef_, intercept_=self.intercept_)
-        view._owner = Owner(self.summary, bool(parts.table.effects), bool(parts.summary))
+        view = (GradientDescent if parts.descent else LinearRegression)._holding(self._reported)
+        vars(view).update(coef_=self.coef_, intercept_=self.intercept_)
+        view._owner = Owner(self.summary, bool(parts.table.effects), bool(parts.solution.summary))
         return view
 
     @property
@@ -111,29 +112,20 @@ class TableModel(Stored):
     @property
     def coef_(self) -> Floats:
         """The slopes, in the order of the summary. One that the rows do not determine is NaN."""
-        return np.where(self._is_undetermined[1:], np.nan, self._solver.coef_)
+        return np.where(self._is_undetermined[1:], np.nan, self._reported.slopes)
 
     @cached_property
     def _is_undetermined(self) -> Array:
         """For the intercept, and then for each slope."""
-        parts = self._parts
-        found = np.zeros(len(parts.table.design.names) + 1, bool)
-        found[1:][parts.absorbed] = True
-        fit = parts.exact._fitted()
-        if parts.exact.rank_ != len(found) - 1 and (sums := fit.sums or parts.sums):
-            bread = Bread(sums, bool(fit.options["fit_intercept"]), parts.exact._backend())
-            found |= np.isnan(bread.unit_variances())
-        elif parts.summary:
-            found[len(found) - len(parts.summary.names) :] |= parts.summary._behind.null.any(axis=0)
-        return found
+        return self._parts.solution.is_undetermined()
 
     @property
     def intercept_(self) -> float:
         """Zero if there is none, or if there are effects, of which the first holds the constant."""
         effects = self._parts.table.effects
         if effects:
-            return effects.constant(self._solver.coef_)
-        return np.nan if self._is_undetermined[0] else self._solver.intercept_
+            return effects.constant(self._reported.slopes)
+        return np.nan if self._is_undetermined[0] else float(self._reported.theta[0, 0])
 
     def __repr__(self) -> str:
         return f"<TableModel of {self.target!r} on {len(self.features):,} column(s)>"
@@ -154,7 +146,7 @@ class TableModel(Stored):
             _keys=(*summary.names[:first], *column_keys(table.design)),
             _spans=spans_of([*table.design.terms, *table.effect_terms()], table.offset),
             _is_weighted=table.weights is not None,
-            _log_weights=self._parts.log_weights,
+            _log_weights=self._parts.solution.schema.log_weights,
             _n_dropped=self.n_dropped,
             _step=str(table.panel.calendar) if table.panel else summary._step,
             _cluster_names=tuple("^".join(names) for names in table.clusters),
@@ -184,9 +176,8 @@ class TableModel(Stored):
         """
         level = options.number("level", level, most=1, strict=True)
         parts = self._parts
-        summary = parts.summary or summarise(parts.exact._system(), level)
-        summary = self._described(summary)
-        coef = parts.descent.theta_ if parts.descent else summary.coef
+        summary = self._described(parts.solution.summarised(level))
+        coef = parts.descent.theta[0] if parts.descent else summary.coef
         is_undetermined = self._is_undetermined[len(self._is_undetermined) - len(coef) :]
         coef = np.where(is_undetermined, np.nan, coef)
         notes = [*summary._notes, DESCENT_NOTE] if parts.descent else summary._notes
@@ -219,19 +210,16 @@ class TableModel(Stored):
         ['a', 'b']
         """
         effects = self._parts.table.effects
-        return effects.as_dicts(self._solver.coef_) if effects else {}
+        return effects.as_dicts(self._reported.slopes) if effects else {}
 
     def _batch_predictor(self, data: Data) -> BatchPredictor:
         table = self._parts.table
-        predictor = self._solver._predictor()
+        predictor = self._reported.predictor
         if table.effects and table.effects.centre is not None:
-            predictor = Predictor(np.append(0, self._solver.coef_)[None], table.effects.centre)
-        relation = self._parts.relation
-        exact = self._parts.exact
-        if exact._fitted().sums is not None and exact.rank_ != len(table.design.names):
-            bread = exact._bread()
-            relation = relation_of(bread, bread.centred_sums)
-        return BatchPredictor(table, predictor, relation, data.backend)
+            predictor = Predictor(np.append(0, self._reported.slopes)[None], table.effects.centre)
+        return BatchPredictor(
+            table, predictor, self._parts.solution.required_relation(), data.backend
+        )
 
     def _prediction(
         self,
@@ -248,7 +236,7 @@ class TableModel(Stored):
         variables = parts.table.inputs
         if level is None:
             return variables, predictor.predictions
-        if parts.exact._fitted().sums is None:
+        if parts.solution.is_transformed:
             raise ValueError(
                 "a model with effects or instruments has no intervals for its predictions"
             )
@@ -267,10 +255,10 @@ class TableModel(Stored):
             variable = data.variable(data.name_of(weights), AS_NUMBER)
             own = variable.name
             variables = list(dict.fromkeys([*variables, variable]))
-        if parts.summary:
+        if parts.solution.summary:
             margins: Margins = partial(robust_margins, self.summary(level=level))
         else:
-            margins = partial(classical_margins, parts.exact._bread(), level)
+            margins = partial(classical_margins, parts.solution.bread, level)
         return variables, partial(predictor.intervals, margins, own)
 
     @reads_tables
@@ -502,12 +490,10 @@ class TableModel(Stored):
         6.79
         """
         parts = self._parts
-        fit = parts.exact._fitted()
-        if (sums := fit.sums or parts.sums) is None:
+        if parts.solution.sums is None:
             raise ValueError("this model was saved without the sums that vif needs; fit it again")
-        bread = Bread(sums, bool(fit.options["fit_intercept"]), parts.exact._backend())
         terms = term_columns(parts.table.design, 0)
-        return inflation_factors(bread, {term.name: term.columns for term in terms})
+        return inflation_factors(parts.solution.bread, {term.name: term.columns for term in terms})
 
     @reads_tables
     def influence(self, data: Any, **reading: Unpack[Rereading]) -> Influence:
@@ -602,5 +588,5 @@ class TableModel(Stored):
 
 def table_model(parts: ModelParts) -> TableModel:
     model = object.__new__(TableModel)
-    model._take(parts)
+    model._take(parts._replace(notes=[worded(str(note)) for note in parts.notes]))
     return model

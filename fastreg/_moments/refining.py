@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._backends.problems import Cholesky, Solution
+from fastreg._backends.problems import Cholesky, NormalSolution
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import (
     FAST_ERROR,
@@ -53,7 +53,7 @@ class Goal(NamedTuple):
     merged_tolerance: float | None = None
 
 
-def has_rough_residuals(sums: Sums, found: Solution) -> bool:
+def has_rough_residuals(sums: Sums, found: NormalSolution) -> bool:
     """Return whether the residual squares may miss the promise. `found` is in the sums' units."""
     n = sums.features
     rss_error = sums.error[n:] + found.theta[:, 1:] ** 2 @ sums.error[:n]

@@ -3,9 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-import numpy as np
-
-from fastreg._base.types import Array
+from fastreg._storage.codec import INTEGER
 
 FORMAT = "fastreg"
 VERSION = 4
@@ -21,7 +19,7 @@ def current(state: Any) -> State:
     """Return a stored state in the present format version."""
     if not isinstance(state, dict) or state.get("format") != FORMAT:
         raise ValueError("it is not a fastreg model")
-    if typed("version", state["version"], int) < 1:
+    if INTEGER.read(state["version"], "version") < 1:
         raise ValueError("its version is damaged")
     if state["version"] > VERSION:
         raise ValueError(
@@ -33,38 +31,6 @@ def current(state: Any) -> State:
     from fastreg._storage.migrate import migrated
 
     return migrated(state)
-
-
-def shaped(
-    name: str, value: Any, shape: tuple[int, ...], dtype: Any = np.float64, finite: bool = True
-) -> Array:
-    """Return a fresh array. The kernels trust shapes, so nothing stored reaches them unchecked."""
-    given = np.asarray(value)
-    kinds = "iu" if np.dtype(dtype).kind == "i" else "iuf"
-    if (
-        given.shape != shape
-        or (given.size and given.dtype.kind not in kinds)
-        or (finite and not np.isfinite(given).all())
-    ):
-        raise ValueError(
-            f"its {name} is damaged: expected {'finite values' if finite else 'numbers'} of shape "
-            f"{shape}"
-        )
-    return np.array(given, dtype, order="C")
-
-
-def typed(name: str, value: Any, *types: type[Any] | None) -> Any:
-    """Return a stored value if it has one of these very types, where None allows null."""
-    if type(value) not in types and not (value is None and None in types):
-        raise ValueError(f"its {name} is damaged: it cannot be {value!r:.40}")
-    return value
-
-
-def listed(name: str, values: Any, *types: type[Any]) -> list[Any]:
-    """Return a stored list if each item has one of these types."""
-    if not isinstance(values, list | tuple) or not all(isinstance(item, types) for item in values):
-        raise ValueError(f"its list of {name} is damaged")
-    return list(values)
 
 
 def restore(state: State, cls: type[Any]) -> Any:

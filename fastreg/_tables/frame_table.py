@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._exceptions import warn
 from fastreg._formula.variables import no_such_column
 from fastreg._inputs.checks import are_equal
 from fastreg._inputs.columns import Column, ColumnRequest, Numbers, repeated
 from fastreg._inputs.decoding import decode, library_of, open_frame
 from fastreg._levels.levels import Levels
-from fastreg._tables.column_names import Key, position
+from fastreg._tables.column_names import Key
 from fastreg._tables.read_options import ReadOptions
 from fastreg._tables.table import Chunk, Table
 
@@ -49,7 +48,6 @@ class FrameTable(Table):
         self.is_empty = not (self.frame.n_rows if self.frame else names)
         self.decoded: dict[tuple[int, bool], Column] = {}
         self.first_index: tuple[str, Any] | None = None
-        self.doubted: set[int] = set()
 
     def has(self, name: str) -> bool:
         return super().has(name) if self.loose_names else name in self.index.exact
@@ -63,19 +61,7 @@ class FrameTable(Table):
             if not self.loose_names:
                 raise no_such_column(LABEL, key, self.names)
             return self.index.find_by_any(key, len(self.keys))
-        if self.loose_names and isinstance(key, int):
-            self._warn_if_a_position_differs(key, places[0])
         return places[0]
-
-    def _warn_if_a_position_differs(self, key: int, place: int) -> None:
-        by_position = position(key, len(self.keys))
-        if by_position not in (None, place) and key not in self.doubted:
-            self.doubted.add(key)
-            warn(
-                f"{key} is taken as the label of a column, but as a position from 1 it would be "
-                f"the column {self.names[by_position]!r}; give {str(key)!r} to mean the label",
-                UserWarning,
-            )
 
     def is_index(self, j: int) -> bool:
         return j >= len(self.keys) or self.names[j] in self.stored_index

@@ -187,8 +187,7 @@ def test_rows_are_not_counted_twice(tmp_path):
 
 def test_a_frames_own_label_comes_before_a_position():
     frame = pd.DataFrame(houses()[["area", "rooms", "price"]].to_numpy())
-    with pytest.warns(UserWarning, match="as a position from 1 it would be the column '1'"):
-        found = theta(frame, 2)
+    found = theta(frame, 2)
     assert_allclose(found, theta(houses(), features=["area", "rooms"]))
     assert_allclose(theta(frame, "2"), found)
     assert fit_table(frame.set_axis(list("abc"), axis=1), 2).target == "b"

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastreg._backends.problems import Cholesky, Solution
+from fastreg._backends.problems import Cholesky, NormalSolution
 from fastreg._backends.reference.products import inner
 from fastreg._backends.sums import PROMISE, Sums
 from fastreg._base.twofold import Twofold
@@ -61,7 +61,7 @@ def solve(
     max_rank: int,
     tolerance: float = PROMISE,
     given: Cholesky | None = None,
-) -> Solution | None:
+) -> NormalSolution | None:
     n = sums.features
     cross = Twofold(sums.cross)
     mean = Twofold(sums.mean)
@@ -78,4 +78,4 @@ def solve(
     theta = np.column_stack([(mean[n:] - (slopes * mean[:n]).sum()).hi, slopes.hi])
     rss = (Twofold(sums.squares)[n:] - (slopes * cross[n:]).sum()).hi
     error = disturbance / used.smallest
-    return Solution(theta, rss, n - len(constant), constant.tolist(), error, used.smallest)
+    return NormalSolution(theta, rss, n - len(constant), constant.tolist(), error, used.smallest)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastreg._backends.problems import Solution
+from fastreg._backends.problems import NormalSolution
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import PROMISE, Sums
 from fastreg._base.twofold import ROUNDOFF, Twofold
@@ -11,14 +11,14 @@ from fastreg._moments.algebra import about_origin, in_units, with_ridge
 from fastreg._solvers.direct.dependence import analyse, least_norm_slopes
 
 
-def solve(sums: Sums, fit_intercept: bool, backend: Backend) -> Solution:
+def solve(sums: Sums, fit_intercept: bool, backend: Backend) -> NormalSolution:
     """Solve least squares, with theta in the caller's units."""
     return solve_ridge(sums, 0.0, fit_intercept, backend)
 
 
 def solve_ridge(
     sums: Sums, alpha: float, fit_intercept: bool, backend: Backend, tolerance: float = PROMISE
-) -> Solution:
+) -> NormalSolution:
     """Minimise Σwr² + alpha·‖β‖², with more care if the sums are not good to `tolerance`."""
     kept = sums.solved
     if (
@@ -51,7 +51,7 @@ def with_valid_anchor(sums: Sums, alpha: float, fit_intercept: bool) -> Sums:
     return sums
 
 
-def _solve_carefully(sums: Sums, max_rank: int, backend: Backend) -> Solution:
+def _solve_carefully(sums: Sums, max_rank: int, backend: Backend) -> NormalSolution:
     n = sums.features
     mean = Twofold(sums.mean)
     analysis = analyse(sums, max_rank, backend)
@@ -68,7 +68,7 @@ def _solve_carefully(sums: Sums, max_rank: int, backend: Backend) -> Solution:
     sensitivity = np.sqrt((whitener.T @ whitener) ** 2 @ basis_error).max(initial=0)
     disturbance = np.sqrt(analysis.error[n:] + fits**2 @ basis_error)
     error = sensitivity * (disturbance / abs(fits).max(axis=1, initial=1)).max()
-    return Solution(
+    return NormalSolution(
         sums.units.theta_out(np.column_stack([intercept.hi, slopes.hi])),
         np.ldexp(factor.remainder[n:], 2 * scale[n:]),
         factor.rank,
@@ -78,13 +78,13 @@ def _solve_carefully(sums: Sums, max_rank: int, backend: Backend) -> Solution:
     )
 
 
-def term_squares(sums: Sums, solution: Solution) -> Floats:
+def term_squares(sums: Sums, solution: NormalSolution) -> Floats:
     """Return for each target, the squares of all that cancels in its residuals."""
     n = sums.features
     squares = abs(sums.squares[0])
     return squares[n:] + sums.units.theta_in(solution.theta)[:, 1:] ** 2 @ squares[:n]
 
 
-def residual_squares(sums: Sums, solution: Solution) -> Floats:
+def residual_squares(sums: Sums, solution: NormalSolution) -> Floats:
     """Return the residual sums, with those that double-double cannot tell from zero set to zero."""
     return np.where(solution.rss > ROUNDOFF**2 * term_squares(sums, solution), solution.rss, 0.0)

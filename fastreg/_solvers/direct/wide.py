@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._backends.problems import Solution
+from fastreg._backends.problems import NormalSolution
 from fastreg._backends.sums import PROMISE, Sums
 from fastreg._base import thresholds
 from fastreg._base.twofold import EPSILON, Twofold
@@ -173,7 +173,7 @@ def _has_unique_column(operator: Operator, matrix: Floats, present: Array, least
     return bool((Z * (np.linalg.inv(matrix) @ Z)).sum(axis=0).max() > FULL_LEVERAGE)
 
 
-def solve_wide(operator: Operator, alphas: Floats) -> Solution | None:
+def solve_wide(operator: Operator, alphas: Floats) -> NormalSolution | None:
     """Solve in float64, with an alpha for each target, or return None if that falls short."""
     n = operator.features
     matrix, present = deflated(operator, row_products(operator))
@@ -194,4 +194,4 @@ def solve_wide(operator: Operator, alphas: Floats) -> Solution | None:
     for batch in operator.rows.target_batches(n):
         theta[batch] = operator.theta(theta[batch, 1:], batch)
     rank = len(matrix) - operator.centred
-    return Solution(theta, np.zeros(len(alphas)), rank, non_unique, error, 0.0)
+    return NormalSolution(theta, np.zeros(len(alphas)), rank, non_unique, error, 0.0)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastreg._backends.blocks import SPLIT
-from fastreg._backends.problems import Solution
+from fastreg._backends.problems import NormalSolution
 from fastreg._backends.sums import PRECISE_ERROR, Sums
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
@@ -111,7 +111,7 @@ def _independent_rows(operator: Operator, Y: Twofold) -> tuple[Array, Twofold, l
     )
 
 
-def solve_wide_precisely(operator: Operator, alphas: Floats) -> Solution:
+def solve_wide_precisely(operator: Operator, alphas: Floats) -> NormalSolution:
     assert operator.rows.y is not None
     n = operator.features
     weights = operator.rows.weight_vector()
@@ -142,7 +142,7 @@ def solve_wide_precisely(operator: Operator, alphas: Floats) -> Solution:
     for chosen, columns in _chunks(operator):
         slopes[:, chosen] = operator.backend.inner(duals, columns).hi * is_used[chosen]
     theta = operator.theta(slopes, slice(None))
-    return Solution(theta, np.zeros(len(alphas)), rank, non_unique, max(errors), 0.0)
+    return NormalSolution(theta, np.zeros(len(alphas)), rank, non_unique, max(errors), 0.0)
 
 
 def equivalent_features(operator: Operator) -> Floats:

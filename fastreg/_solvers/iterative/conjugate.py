@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._backends.problems import Solution
+from fastreg._backends.problems import NormalSolution
 from fastreg._backends.sums import PROMISE
 from fastreg._base.twofold import EPSILON
 from fastreg._base.types import Array, Floats
@@ -139,7 +139,7 @@ class ScaledRidge(NamedTuple):
 
 def solve_iteratively(
     operator: Operator, alphas: Floats, tol: float = PROMISE, start: Floats | None = None
-) -> Solution:
+) -> NormalSolution:
     """Solve with an alpha for each target.
 
     Dependent columns get the least norm in standardized units. The rank is then unknown, and is −1.
@@ -171,4 +171,4 @@ def solve_iteratively(
         slopes[target] = solution * ridge.scale
     theta = operator.theta(slopes, slice(None))
     unknown = np.full(len(alphas), np.nan)
-    return Solution(theta, unknown, -1 if non_unique else n, non_unique, max(errors), 0.0)
+    return NormalSolution(theta, unknown, -1 if non_unique else n, non_unique, max(errors), 0.0)
