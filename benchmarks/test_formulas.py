@@ -7,7 +7,7 @@ import pytest
 
 import fastreg
 from answers import slopes_within
-from workers import NAMES, panel
+from workers import NAMES, fereg_ways, panel
 
 ROWS = 1_000_000
 THREE = "| worker + firm + year"
@@ -64,7 +64,7 @@ def record_errors(benchmark, theirs, frame, ending):
     benchmark.extra_info["errors_differ"] = float(abs(theirs / ours(frame, ending)[1] - 1).max())
 
 
-@pytest.mark.parametrize("entrant", ["fastreg", "fixest", "pyfixest"])
+@pytest.mark.parametrize("entrant", ["fastreg", "fereg", "fixest", "pyfixest"])
 @pytest.mark.parametrize("work", WORK)
 def test_panel(race, race_fixest, benchmark, work, entrant):
     design, ending = WORK[work]
@@ -74,8 +74,10 @@ def test_panel(race, race_fixest, benchmark, work, entrant):
             pytest.skip("it races only with effects")
         errors = race_fixest(work, frame, formula_of(ending), expected)
         answer = None if errors is None else (None, errors)
-    elif entrant == "pyfixest":
+    elif entrant != "fastreg":
         prepare = partial(pyfixest_ways, frame, ending, design != "simple")
+        if entrant == "fereg":
+            prepare = partial(fereg_ways, formula_of(ending), frame, NAMES)
         answer = race(work, entrant, prepare, expected, TOLERANCE, read=lambda found: found[0])
     else:
         race(

@@ -1,9 +1,13 @@
 """Panels of workers and firms, from well connected to barely so."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from workloads import THREADS
 
 YEARS, REGRESSORS = 10, 10
 NAMES = [f"x{j}" for j in range(REGRESSORS)]
@@ -32,3 +36,13 @@ def panel(design: str, rows: int) -> pd.DataFrame:
         frame[name] = rng.normal(size=rows) + effects * rng.uniform(-0.5, 0.5)
         y += frame[name] * (j + 1) / REGRESSORS
     return pd.DataFrame(frame | {"y": y})
+
+
+def fereg_ways(formula: str, frame: pd.DataFrame, names: list[str]) -> list[Callable[[], Any]]:
+    import fereg
+
+    def fit(**options: Any) -> tuple[np.ndarray, np.ndarray]:
+        model = fereg.feols(formula, frame, vcov={"CRV1": "worker"}, nthreads=THREADS, **options)
+        return model.coef()[names].to_numpy(), model.se()[names].to_numpy()
+
+    return [fit, partial(fit, lean=True)]

@@ -16,6 +16,7 @@ include "sparse/products.pxi"
 # Keys of groups and levels.
 include "groups/keys.pxi"
 include "groups/codes.pxi"
+include "groups/sorting.pxi"
 include "groups/text.pxi"
 # The graph of absorbed effects.
 include "effects/connections.pxi"

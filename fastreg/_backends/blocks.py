@@ -44,6 +44,13 @@ class Block(NamedTuple):
         width = matrix.shape[1]
         return Block([matrix], width, 0, False, [0.0] * width, Units.plain(width, 0))
 
+    @staticmethod
+    def of_matrices(features: Array, targets: Array) -> "Block":
+        n, count = features.shape[1], targets.shape[1]
+        return Block(
+            [features, targets], n, count, False, [0.0] * (n + count), Units.plain(n, count)
+        )
+
     @property
     def n_rows(self) -> int:
         return len(self.arrays[0])

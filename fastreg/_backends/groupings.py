@@ -11,6 +11,9 @@ from fastreg._base.types import Array, Floats
 # Bits of a fit's status, as in src/groups/solver.pxi.
 UNDETERMINED = 1
 INACCURATE = 2
+# Up to so many levels are summed for each piece of the rows, as in src/effects/level_tables.pxi.
+FEW_LEVELS = 256
+PIECE_ROWS = 8192
 
 
 class Windows(NamedTuple):
@@ -71,8 +74,8 @@ class SortedCells(NamedTuple):
     """Combinations of the effects' levels, sorted by the largest effect. Its levels are groups."""
 
     starts: Array  # int64: of each group's cells, and the end of the last
-    codes: list[Array]  # int32, for each other effect; their levels are numbered in one sequence
-    bounds: list[int]  # where each other effect's levels begin, and where the last end
+    codes: list[Array]  # int32, for each other effect
+    bounds: list[int]  # where each one's levels begin in a table, and where the last end
     weights: Floats | None  # None if each is 1
 
 
@@ -83,7 +86,8 @@ class SlopedCells(NamedTuple):
     """
 
     starts: Array  # int64: of each group's rows, and the end of the last
-    codes: Array  # int32, (parts, rows); the parts' levels are numbered in one sequence
+    codes: Array  # int32, (parts, rows)
+    bounds: list[int]  # as for SortedCells
     weights: Floats | None
     factors: Floats  # (rows, parts): what multiplies the level's value
     bases: Floats  # (rows, bases): the largest effect's columns, orthonormal within each group

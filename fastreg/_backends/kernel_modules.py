@@ -29,5 +29,9 @@ class KernelModules:
         # It is loaded on first use, which a dense fit never makes.
         return import_module("fastreg._backends.kernels.common")
 
+    def _for_width(self, width: int) -> Any:
+        """Return the module for tables of so many columns. Two fill the baseline's lanes."""
+        return import_module("fastreg._backends.kernels.baseline") if width <= 2 else self._kernels
+
     def _view(self, block: Block) -> Any:
         return view_of(self._kernels, block)

@@ -25,6 +25,8 @@ from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
 
 CACHE_LINE = 64
+# Wider products are bound by their arithmetic, and need more tasks than sums by level can have.
+MOST_FUSED_COLUMNS = 32
 
 
 def _blank_arrays(width: int, crossed: int) -> tuple[Floats, Floats, Floats]:
@@ -63,6 +65,30 @@ class Native(NativeGroups, NativeEffects):
         )
         error = about_shift * (PRECISE_ERROR if precise else FAST_ERROR)
         return Sums(n_rows, weight, *out, error, np.array(block.epsilon), block.units), about_shift
+
+    def sums_with_levels(
+        self, block: Block, codes: list[Array], sizes: list[int]
+    ) -> tuple[Sums, Floats, Floats, list[Floats]]:
+        width = block.features + block.targets
+        if width > MOST_FUSED_COLUMNS:
+            sums, about_shift = self.sums(block, block.features, None, False)
+            shift = sums.mean[0]
+            pairs = zip(codes, sizes, strict=True)
+            return (
+                sums,
+                about_shift,
+                shift,
+                [self.level_sums(block, *own, shift, None) for own in pairs],
+            )
+        out = _blank_arrays(width, block.features)
+        shift, about_shift = np.zeros((2, width))
+        tables = [np.empty((size, width + 1)) for size in sizes]
+        n_rows, weight = self._kernels.sum_block_and_levels(
+            self._view(block), codes, self.threads, shift, tables, *out, about_shift
+        )
+        error = about_shift * FAST_ERROR
+        sums = Sums(n_rows, weight, *out, error, np.array(block.epsilon), block.units)
+        return sums, about_shift, shift, tables
 
     def single_sums(self, block: Block, n_rows: int, weight: float) -> tuple[Sums, Floats]:
         width = block.features + block.targets

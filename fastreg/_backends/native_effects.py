@@ -11,37 +11,15 @@ from fastreg._base.types import Array, Floats
 
 
 class NativeEffects(KernelModules):
-    def _sum_by_level(
-        self,
-        block: Block,
-        codes: Array,
-        size: int,
-        shift: Floats,
-        *,
-        factors: Floats | None = None,
-        combination: Floats | None = None,
-        moments_out: Floats | None = None,
-        factors_out: Floats | None = None,
-    ) -> tuple[Floats, float]:
-        sums = np.empty((size, len(shift) + 1))
-        padded = np.append(shift, 0.0)  # A view of nothing has no address.
-        squares = self._kernels.level_sums(
-            self._view(block),
-            codes,
-            factors,
-            padded,
-            combination,
-            self.threads,
-            sums,
-            moments_out,
-            factors_out,
-        )
-        return sums, squares
-
     def level_sums(
         self, block: Block, codes: Array, size: int, shift: Floats, factors: Floats | None
     ) -> Floats:
-        return self._sum_by_level(block, codes, size, shift, factors=factors)[0]
+        sums = np.empty((size, len(shift) + 1))
+        padded = np.append(shift, 0.0)  # A view of nothing has no address.
+        self._kernels.level_sums(
+            self._view(block), codes, factors, padded, None, self.threads, sums, None
+        )
+        return sums
 
     def level_scores(
         self,
@@ -52,16 +30,11 @@ class NativeEffects(KernelModules):
         combination: Floats,
         scores_out: Floats | None = None,
     ) -> tuple[Floats, float]:
-        return self._sum_by_level(
-            block, codes, size, shift, combination=combination, factors_out=scores_out
+        sums = np.empty((size, len(shift) + 1))
+        squares = self._kernels.level_sums(
+            self._view(block), codes, None, shift, combination, self.threads, sums, scores_out
         )
-
-    def level_sums_and_moments(
-        self, block: Block, codes: Array, size: int
-    ) -> tuple[Floats, Floats]:
-        moments = np.zeros((3, len(block.epsilon)))
-        no_shift = np.zeros(len(block.epsilon))
-        return self._sum_by_level(block, codes, size, no_shift, moments_out=moments)[0], moments
+        return sums, squares
 
     def combine_tables(
         self,
@@ -71,16 +44,16 @@ class NativeEffects(KernelModules):
         second_factors: Floats,
         out: Floats,
     ) -> None:
-        self._kernels.combine_tables(
+        self._for_width(out.shape[1]).combine_tables(
             first, first_factors, second, second_factors, self.threads, out
         )
 
     def divide_rows(self, table: Floats, divisors: Floats, out: Floats) -> None:
-        self._kernels.divide_rows(table, divisors, self.threads, out)
+        self._for_width(out.shape[1]).divide_rows(table, divisors, self.threads, out)
 
     def column_dots(self, first: Floats, second: Floats) -> Floats:
         dots = np.zeros(first.shape[1])
-        self._kernels.column_dots(first, second, self.threads, dots)
+        self._for_width(len(dots)).column_dots(first, second, self.threads, dots)
         return dots
 
     def subtract_levels_precisely(
@@ -95,32 +68,37 @@ class NativeEffects(KernelModules):
         self._common.precise_level_sums(view_of(self._common, block), codes, self.threads, sums_out)
 
     def _sweep(
-        self, cells: SortedCells, values: Floats, means: Floats | None, by_group: bool
+        self, cells: SortedCells, values: Floats | None, means: Floats | None, out: Floats
     ) -> Floats:
-        out = np.empty((len(cells.starts) - 1 if by_group else len(values), values.shape[1]))
-        self._kernels.sweep_cells(
-            cells.starts, cells.codes, cells.weights, values, means, by_group, self.threads, out
-        )
+        self._for_width(out.shape[1]).sweep_cells(cells, values, means, self.threads, out)
         return out
 
     def group_effects(self, cells: SortedCells, values: Floats, means: Floats) -> Floats:
-        return self._sweep(cells, values, means, True)
+        return self._sweep(cells, values, means, np.empty(means.shape))
 
-    def sweep_cells(self, cells: SortedCells, values: Floats, means: Floats | None) -> Floats:
-        return self._sweep(cells, values, means, False)
+    def sweep_cells(self, cells: SortedCells, values: Floats) -> Floats:
+        return self._sweep(cells, values, None, np.empty(values.shape))
+
+    def sweep_means(self, cells: SortedCells, means: Floats) -> Floats:
+        return self._sweep(cells, None, means, np.empty((cells.bounds[-1], means.shape[1])))
+
+    def border_columns(self, cells: SortedCells, first: int, usual: int) -> tuple[Floats, bool]:
+        columns = np.empty((cells.bounds[-1], cells.bounds[-1] - cells.bounds[first]))
+        return columns, self._kernels.border_columns(cells, first, usual, self.threads, columns)
 
     def sweep_slopes(
         self, cells: SlopedCells, values: Floats, own: Floats | None, by_group: bool
     ) -> Floats:
         count = (len(cells.starts) - 1) * cells.bases.shape[1] if by_group else len(values)
         out = np.empty((count, values.shape[1]))
-        self._kernels.sweep_slopes(*cells, values, own, by_group, self.threads, out)
+        self._for_width(out.shape[1]).sweep_slopes(cells, values, own, by_group, self.threads, out)
         return out
 
     def graph_solver(self, cells: SortedCells, effect: int) -> Callable[[Floats], None]:
-        low, high = cells.bounds[effect : effect + 2]
-        codes = cells.codes[effect]
-        return self._common.GraphFactor(cells.starts, codes, cells.weights, low, high - low).solve
+        size = cells.bounds[effect + 1] - cells.bounds[effect]
+        return self._common.GraphFactor(
+            cells.starts, cells.codes[effect], cells.weights, size
+        ).solve
 
     def peel_singletons(
         self, codes: list[Array], sizes: list[int], counts: Floats | None
@@ -131,4 +109,5 @@ class NativeEffects(KernelModules):
 
     def components(self, codes: list[Array], sizes: list[int]) -> tuple[int, Array]:
         roots = np.empty(sum(sizes), np.int64)
-        return self._common.components(*codes, sizes[0], roots), roots
+        count = self._common.components(*codes, sizes[0], roots)
+        return count, roots if count > 1 else np.broadcast_to(0, len(roots))

@@ -12,6 +12,8 @@ from fastreg._base.types import Array, Floats
 
 # As in src/groups/keys.pxi.
 KEY_TASK = 1 << 16
+# Few keys have mostly all come within so many rows.
+FIRST_KEYS = 4096
 
 
 class NativeGroups(KernelModules):
@@ -73,11 +75,15 @@ class NativeGroups(KernelModules):
             starts = np.empty(offsets[-1] + 1, np.int64)
             starts[0] = 0
             starts[-1] = count
-            common.run_starts(keys, offsets[:-1], self.threads, starts)
-            return keys[starts[:-1]], None, starts
+            distinct = np.empty(offsets[-1], np.int64)
+            distinct[0] = keys[0]
+            common.run_starts(keys, offsets[:-1], self.threads, starts, distinct)
+            return distinct, None, starts
         least = int(extents[:, 0].min())
-        codes = np.empty(count, np.int32)
         span = int(extents[:, 1].max()) - least + 1
+        if span < FIRST_KEYS and np.bincount(keys[:FIRST_KEYS] - least, minlength=span).all():
+            return least + np.arange(span), None, None
+        codes = np.empty(count, np.int32)
         if span <= min(count + KEY_TASK, 2**31 - 1):
             seen = np.zeros(span, np.int32)
             common.offset_keys(keys, least, self.threads, seen, codes)
@@ -135,8 +141,19 @@ class NativeGroups(KernelModules):
     def order_by_code(self, codes: Array, size: int, within: Array | None) -> tuple[Array, Array]:
         order = np.empty(len(codes), np.int64)
         starts = np.empty(size + 1, np.int64)
-        self._common.order_by_code(codes, within, starts, order)
+        self._common.sort_by_code(codes, within, [], self.threads, starts, order, [])
         return order, starts
+
+    def sort_codes(self, codes: Array, size: int, others: list[Array]) -> tuple[list[Array], Array]:
+        starts = np.empty(size + 1, np.int64)
+        in_order = list(map(np.empty_like, others))
+        self._common.sort_by_code(codes, None, others, self.threads, starts, None, in_order)
+        return in_order, starts
+
+    def combine_codes(self, parts: list[Array], spans: list[range]) -> Array:
+        combined = np.empty(len(parts[0]), np.int32)
+        self._common.combine_codes(parts, spans, self.threads, combined)
+        return combined
 
     def window_lows(self, starts: Array, times: Array | None, width: int) -> Array:
         lows = np.empty(starts[-1], np.int64)

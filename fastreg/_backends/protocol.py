@@ -192,6 +192,7 @@ class Backend(Protocol):
         """Return the sorted distinct values of some int64 keys, and which rows have each.
 
         The rows are given either by their codes or, if they are sorted, by the starts of the runs.
+        Both may be None if the values are consecutive.
         """
 
     def code_text(self, column: Any, count: int) -> tuple[Array, Array] | None:
@@ -221,6 +222,15 @@ class Backend(Protocol):
         start.
         """
 
+    def sort_codes(self, codes: Array, size: int, others: list[Array]) -> tuple[list[Array], Array]:
+        """Return other codes of the same rows, sorted stably by group; and each group's start."""
+
+    def combine_codes(self, parts: list[Array], spans: list[range]) -> Array:
+        """Return the int32 number whose digits are the places of a row's values in these ranges.
+
+        Each part is contiguous, in int32 or int64.
+        """
+
     def window_lows(self, starts: Array, times: Array | None, width: int) -> Array:
         """Return, for each row, the first of its run that is under `width` before it."""
 
@@ -242,13 +252,10 @@ class Backend(Protocol):
     ) -> tuple[Floats, float]:
         """Return Σwez by level, and Σwe², with z = [1, row − shift] and e = combination·z."""
 
-    def level_sums_and_moments(
-        self, block: Block, codes: Array, size: int
-    ) -> tuple[Floats, Floats]:
-        """Return Σ w·[1, row] for each level, and each column's moments in float64.
-
-        Those are a centre c that is chosen from the data, Σw(x − c) and Σw(x − c)².
-        """
+    def sums_with_levels(
+        self, block: Block, codes: list[Array], sizes: list[int]
+    ) -> tuple[Sums, Floats, Floats, list[Floats]]:
+        """Return what `sums` does, a shift from the data, and each `level_sums` about that."""
 
     def combine_tables(
         self,
@@ -279,8 +286,18 @@ class Backend(Protocol):
         v.
         """
 
-    def sweep_cells(self, cells: SortedCells, values: Floats, means: Floats | None) -> Floats:
-        """Return DᵀW(Dv + a), with `means` of zero if there are none."""
+    def sweep_cells(self, cells: SortedCells, values: Floats) -> Floats:
+        """Return DᵀW(Dv + a), with means of zero."""
+
+    def sweep_means(self, cells: SortedCells, means: Floats) -> Floats:
+        """Return DᵀW times the means of each cell's group."""
+
+    def border_columns(self, cells: SortedCells, first: int, usual: int) -> tuple[Floats, bool]:
+        """Return the columns of `sweep_cells`' matrix for the effects from `first` on.
+
+        Whether their levels have the same shares of every group comes too. It is quickest if most
+        groups are like the `usual` one.
+        """
 
     def sweep_slopes(
         self, cells: SlopedCells, values: Floats, own: Floats | None, by_group: bool

@@ -14,7 +14,7 @@ from fastreg._backends.threads import thread_count
 from fastreg._exceptions import warn
 
 # The twin of INTERFACE_VERSION in src/kernels.pyx.
-INTERFACE_VERSION = 4
+INTERFACE_VERSION = 5
 
 
 def _import_kernels(isa: str) -> ModuleType:

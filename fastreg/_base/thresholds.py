@@ -107,6 +107,10 @@ MOST_MEANS = 1 << 23
 # Double-double rows are written out in slices of this many values, and kept if those are few.
 WITHIN_SLICE_VALUES = 1 << 23
 HELD_SLICES = 8
+# The last effects are eliminated without iterating, up to so many levels in all. It is at most 128.
+BORDER_LEVELS = 64
+# Rows with so few combinations of levels are summed by those, and not by each effect.
+FEW_CELLS = 4096
 # So few levels converge in as few steps.
 FEW_LEVELS = 32
 # The kernel gives each level a whole vector of sums, which so few columns would mostly waste.

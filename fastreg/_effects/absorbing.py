@@ -1,12 +1,11 @@
 """Least squares on the dummies of some effects, by iterating on their levels rather than on rows.
 
-The largest effect is eliminated exactly. The others are solved by conjugate gradients, for all the
-columns at once. Jacobi scaling serves a well-connected design; if that proves slow, each effect
-gets an approximate factor of its graph.
+The largest effect and the smallest are eliminated exactly. The others are solved by conjugate
+gradients, for all the columns at once. Jacobi scaling serves a well-connected design; if that
+proves slow, each effect gets an approximate factor of its graph.
 """
 
 from collections.abc import Callable
-from functools import reduce
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -14,12 +13,16 @@ import numpy as np
 
 from fastreg._backends.groupings import SortedCells
 from fastreg._backends.protocol import Backend
-from fastreg._backends.side_by_side import in_slices
 from fastreg._base import thresholds
 from fastreg._base.twofold import EPSILON
 from fastreg._base.types import Array, Floats
-from fastreg._levels.levels import Levels, first_rows, gathered, levels_of, recoded, sorted_by_level
-from fastreg._levels.values import Values
+from fastreg._effects.border import BORDER_ERROR, Border, border_of
+from fastreg._effects.fewer_cells import distinct_groups, without_stayers
+from fastreg._levels.levels import (
+    Levels,
+    is_sorted,
+    sorted_by_level,
+)
 from fastreg._solvers.iterative.curvature import least_ritz_value
 
 # Of the residual's first norm. A slope's error is of the order of its square.
@@ -32,10 +35,18 @@ MAX_STEPS = 2000
 # Building the factors costs about as much as this many steps, with those that follow it.
 STEPS_WORTH_A_FACTOR = 30
 TRIAL_STEPS = 4
-# Groups that repeat are joined if no more than this share of them is then left.
-LEAST_SAVING = 0.8
 # A few steps may not show the least eigenvalue, so it is never taken to be above this.
 ASSUMED_EIGENVALUE = 1e-2
+
+
+class Explained(NamedTuple):
+    """The effects explain the weighted products of the means, and then valuesᵀ·right."""
+
+    means: Floats  # of each level of the largest effect
+    weights: Floats
+    values: Floats  # of the other effects
+    right: Floats  # It has their residual added, so that their error counts only by its square.
+    level_weights: Floats
 
 
 class Absorbed(NamedTuple):
@@ -43,62 +54,54 @@ class Absorbed(NamedTuple):
     error: Floats  # of each column's fitted values, as a root mean square
     moved: Floats  # a bound on the root mean square of those fitted values
     converged: bool
+    explained: Explained | None = None
 
 
 def _ratios(top: Floats, bottom: Floats, where: Array) -> Floats:
     return np.divide(top, bottom, out=np.zeros_like(top), where=where)
 
 
-def _distinct_groups(cells: SortedCells, backend: Backend) -> SortedCells:
-    """Return one of each set of groups with the same cells, such as those who stay at one firm.
-
-    Their count is its weight. Groups are compared by a hash of 64 bits.
-    """
-    if cells.weights is not None:
-        return cells
-    keys = np.random.default_rng(0).integers(0, 2**63, cells.bounds[-1]) * 2 + 1
-    hashes = np.empty(cells.starts[-1], np.int64)
-
-    def hash_cells(rows: slice) -> None:
-        hashes[rows] = reduce(np.multiply, (keys[codes[rows]] for codes in cells.codes))
-
-    in_slices(hash_cells, len(hashes), backend.threads)
-    alike = levels_of(Values(np.add.reduceat(hashes, cells.starts[:-1])), backend)
-    if alike.size > LEAST_SAVING * len(alike):
-        return cells
-    copies = np.zeros(len(alike))
-    copies[first_rows(alike)] = alike.counts()
-    kept = np.flatnonzero(copies)
-    lengths = np.diff(cells.starts)[kept]
-    starts = np.append(0, np.cumsum(lengths))
-    rows = np.repeat(cells.starts[kept] - starts[:-1], lengths) + np.arange(starts[-1])
-    codes = [own[rows] for own in cells.codes]
-    return SortedCells(starts, codes, cells.bounds, np.repeat(copies[kept], lengths))
+def _sorted_cells(levels: list[Levels], weights: Floats | None, backend: Backend) -> SortedCells:
+    largest, *rest = levels
+    bounds = [0, *accumulate(each.size for each in rest)]
+    codes = [each.codes for each in rest]
+    if largest.starts is not None or is_sorted(largest.codes):
+        return SortedCells(sorted_by_level(largest, backend)[1], codes, bounds, weights)
+    halves = [] if weights is None else list(weights.view(np.int32).reshape(-1, 2).T.copy())
+    found, starts = backend.sort_codes(largest.codes, largest.size, codes + halves)
+    if weights is not None:  # Each travelled as the two halves of its bits.
+        weights = np.column_stack(found[-2:]).view(np.float64)[:, 0]
+    return SortedCells(starts, found[: len(rest)], bounds, weights)
 
 
 class Absorber:
-    """The first effect is the largest. Cells are combinations of levels, and may repeat."""
+    """The first effect is the largest. Cells are combinations of levels, and may repeat.
+
+    With `has_extreme_weights` nothing is written out, and each solve measures how far it moves.
+    """
+
+    border: Border | None = None
+    solvers: list[tuple[slice, Callable[[Floats], None]]] | None = None
 
     def __init__(
-        self, levels: list[Levels], weights: Floats | None, measures_moves: bool, backend: Backend
+        self,
+        levels: list[Levels],
+        weights: Floats | None,
+        has_extreme_weights: bool,
+        backend: Backend,
     ) -> None:
         self.backend = backend
-        self.measures_moves = measures_moves
-        self.solvers: list[tuple[slice, Callable[[Floats], None]]] | None = None
-        largest, *rest = levels
-        if not rest:
-            return
-        bounds = [0, *accumulate(each.size for each in rest)]
-        others = [
-            recoded(each.codes, low + np.arange(each.size), backend) if low else each.codes
-            for each, low in zip(rest, bounds, strict=False)
-        ]
-        order, starts = sorted_by_level(largest, backend)
-        if order is not None:
-            others = [gathered(own, order, backend.threads) for own in others]
-            weights = None if weights is None else weights[order]
-        self.cells = SortedCells(starts, others, bounds, weights)
-        self.distinct_cells = self.cells  # They have the same matrix, and may be fewer.
+        self.has_extreme_weights = has_extreme_weights
+        self.cells = _sorted_cells(levels, weights, backend) if len(levels) > 1 else None
+        self.is_prepared = False
+
+    def _prepare(self, cells: SortedCells, level_weights: Floats) -> None:
+        if not self.has_extreme_weights:
+            self.border = border_of(cells, level_weights, self.backend)
+        large = self.border.large if self.border else cells
+        # They have the matrix of the effects that are iterated on.
+        self.iterated = without_stayers(large, self.backend) if large.codes else large
+        self.is_prepared = True
 
     def solve(self, sums: list[Floats], spread: Floats, on_step: Callable[[int], None]) -> Absorbed:
         """Find the effects from Σw·[1, z] by level, and each column's root mean square.
@@ -109,32 +112,64 @@ class Absorber:
         weights = sums[0][:, :1]
         means = sums[0][:, 1:]
         backend.divide_rows(means, weights, means)
-        if len(sums) == 1:
-            return Absorbed([means], FLOOR * spread, spread, True)
+        if self.cells is None:
+            nothing = np.zeros((0, len(spread)))
+            explained = Explained(means, weights, nothing, nothing, nothing[:, :1])
+            return Absorbed([means], FLOOR * spread, spread, True, explained)
         others = np.vstack(sums[1:])
-        scale = np.where(spread > 0, spread, 1)
+        level_weights = others[:, :1]
         weight = sums[-1][:, 0].sum()
-        right = backend.sweep_cells(self.cells, np.zeros((len(others), len(scale))), means)
-        backend.combine_tables(others[:, 1:], 1 / scale, right, -1 / scale, right)
-        first = right.copy() if self.measures_moves else None
-        values, left, converged = self._iterate(right, others[:, :1], weight, on_step)
+        if not self.is_prepared:
+            self._prepare(self.cells, level_weights[:, 0])
+        # Small effects that have the same shares of every group move no group against another.
+        border = self.border
+        swept = border.large if border and border.shares is not None else self.cells
+        n_swept = swept.bounds[-1]
+        right = others[:, 1:].copy()
+        if n_swept:
+            right[:n_swept] -= backend.sweep_means(swept, means)
+        if border and border.shares is not None:
+            right[n_swept:] -= np.outer(border.shares, sums[-1][:, 1:].sum(axis=0))
+
+        scale = np.where(spread > 0, spread, 1)
+        residual = right / scale
+        values, left, converged = self._solve_others(residual, level_weights, weight, on_step)
         moved = spread
-        if first is not None:
+        if self.has_extreme_weights:
             # The fitted values' squares are those of the means, and those that the others add.
-            explained = weights[:, 0] @ (means / scale) ** 2 + abs(
-                backend.column_dots(values, first)
-            )
-            moved = spread * np.sqrt(explained / weight)
-        backend.combine_tables(values, scale, values, np.zeros_like(scale), values)
-        tables = [backend.group_effects(self.cells, values, means)]
+            added = abs(backend.column_dots(values, right / scale))
+            moved = spread * np.sqrt((weights[:, 0] @ (means / scale) ** 2 + added) / weight)
+        values *= scale
+        tables = [backend.group_effects(swept, values[:n_swept], means) if n_swept else means]
         tables += [values[low:high] for low, high in pairwise(self.cells.bounds)]
-        return Absorbed(tables, spread * (FLOOR + np.sqrt(left / weight)), moved, converged)
+        explained = Explained(means, weights, values, right + residual * scale, level_weights)
+        error = spread * (FLOOR + np.sqrt(left / weight))
+        return Absorbed(tables, error, moved, converged, explained)
+
+    def _solve_others(
+        self, residual: Floats, diagonal: Floats, weight: float, on_step: Callable[[int], None]
+    ) -> tuple[Floats, Floats, bool]:
+        """Do as `_iterate` does, with any small effects eliminated first."""
+        if (border := self.border) is None:
+            return self._iterate(residual, diagonal, weight, on_step)
+        n = len(border.across)
+        large = residual[:n]
+        values, left, converged = large, np.zeros(residual.shape[1]), True
+        if n:
+            large -= border.towards_large(border.inverse @ residual[n:])
+            values, left, converged = self._iterate(large, diagonal[:n], weight, on_step)
+        values = np.vstack([values, border.small_values(residual[n:], values)])
+        residual[n:] = 0
+        return values, left + BORDER_ERROR**2 * weight / border.least_eigenvalue, converged
 
     def _product(self, direction: Floats) -> Floats:
-        return self.backend.sweep_cells(self.distinct_cells, direction, None)
+        product = self.backend.sweep_cells(self.iterated, direction)
+        if self.border:
+            product -= self.border.through_small(direction)
+        return product
 
     def _escalate(self) -> None:
-        cells = self.distinct_cells = _distinct_groups(self.cells, self.backend)
+        cells = self.iterated = distinct_groups(self.iterated, self.backend)
         self.solvers = [
             (slice(low, high), self.backend.graph_solver(cells, effect))
             for effect, (low, high) in enumerate(pairwise(cells.bounds))
@@ -152,6 +187,7 @@ class Absorber:
     ) -> tuple[Floats, Floats, bool]:
         """Solve for columns that have a mean square of 1.
 
+        `residual` is the right side, and becomes what is left of it.
         Returns the values, a bound on the squared error of each column's fit, and whether all
         converged.
         """

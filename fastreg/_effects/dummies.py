@@ -98,7 +98,9 @@ def with_dummies(rows: Source, nesting: Nesting, backend: Backend) -> Source:
     rows = rows.map(partial(_with_columns, nesting, backend))
     if not nesting.nested:
         return rows
-    cells = nesting.cells._replace(levels=[nesting.cells.levels[k] for k in nesting.nested])
+    cells = nesting.cells._replace(
+        levels=[nesting.cells.levels[k] for k in nesting.nested], of_rows=None
+    )
     parts = [part for part in nesting.parts if part.effect in nesting.nested]
     sloped = None
     if any(part.basis is not None for part in parts):

@@ -238,14 +238,17 @@ def effects_of(
     values: list[Floats],
     centre: Floats | None,
 ) -> Effects:
-    """Return the effects' values.
+    """Return the effects, whose values it may overwrite.
 
     The first effect carries the constant, and the others start each component at zero.
     """
     values = list(values)
     size = len(values[0])
-    for (a, b), _, roots in components:
-        if a == 0:
+    for (a, b), count, roots in components:
+        if a == 0 and count == 1:
+            values[0] += values[b][0]
+            values[b] = values[b] - values[b][0]
+        elif a == 0:
             owners, firsts = np.unique(roots[size:], return_index=True)
             shift = np.zeros(size)
             shift[owners] = values[b][firsts]

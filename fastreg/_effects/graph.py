@@ -22,6 +22,7 @@ class Cells(NamedTuple):
     levels: list[Levels]  # for each effect
     counts: Floats | None  # The count of rows in each, or None if each has one.
     weights: Floats | None
+    of_rows: Levels | None = None  # The cell of each row in memory, if the cells are few.
 
     @property
     def sizes(self) -> list[int]:

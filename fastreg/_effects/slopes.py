@@ -92,7 +92,6 @@ class SlopedAbsorber(Absorber):
         self, parts: list[EffectPart], levels: list[Levels], columns: _Regressors, backend: Backend
     ) -> None:
         self.backend = backend
-        self.solvers = None
         weights = columns.weights
         totals = [
             each.counts() if weights is None else np.bincount(each.codes, weights)
@@ -111,6 +110,7 @@ class SlopedAbsorber(Absorber):
         cells = SlopedCells(
             starts,
             np.empty((len(rest), count), np.int32),
+            self.bounds,
             weights if order is None or weights is None else weights[order],
             np.ones((count, len(rest))),
             np.ones((count, len(eliminated))),
@@ -121,7 +121,7 @@ class SlopedAbsorber(Absorber):
         def fill(rows: slice) -> None:
             chosen = rows if order is None else order[rows].astype(np.intp)
             for k, part in enumerate(rest):
-                cells.codes[k, rows] = columns.codes[part.effect][chosen] + self.bounds[k]
+                cells.codes[k, rows] = columns.codes[part.effect][chosen]
             for table, own in ((cells.factors, rest), (cells.bases, eliminated)):
                 for k, (effect, basis) in enumerate(own):
                     if basis is not None:
@@ -132,14 +132,16 @@ class SlopedAbsorber(Absorber):
         self.sloped = cells
         # The graph of the intercepts alone is near enough to speed the iteration.
         n = sum(part.basis is None for part in rest) if parts[0].basis is None else 0
-        self.cells = SortedCells(starts, list(cells.codes[:n]), self.bounds[: n + 1], cells.weights)
+        self.iterated = SortedCells(
+            starts, list(cells.codes[:n]), self.bounds[: n + 1], cells.weights
+        )
 
     def _product(self, direction: Floats) -> Floats:
         return self.backend.sweep_slopes(self.sloped, direction, None, False)
 
     def _escalate(self) -> None:
         self.solvers = []
-        if self.cells.codes:
+        if self.iterated.codes:
             super()._escalate()
 
     def solve(self, sums: list[Floats], spread: Floats, on_step: Callable[[int], None]) -> Absorbed:

@@ -17,16 +17,17 @@ from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
 from fastreg._base.twofold import EPSILON, TINY
 from fastreg._base.types import Array, Floats
-from fastreg._effects.absorbing import LOOSE_FLOOR, Absorber
+from fastreg._effects.absorbing import LOOSE_FLOOR, Absorbed, Absorber
+from fastreg._effects.difference import by_difference
 from fastreg._effects.graph import Cells
 from fastreg._effects.level_bases import LevelBases
 from fastreg._effects.slopes import SlopedEffects, parts_of
-from fastreg._effects.subtraction import Subtraction, read_precise_totals, read_totals
+from fastreg._effects.subtraction import Subtraction, Totals, read_precise_totals, read_totals
 from fastreg._exceptions import AccuracyWarning, ConvergenceWarning, warn
 from fastreg._inputs.source import Source
 from fastreg._levels.lookup import Lookup
 from fastreg._moments.algebra import of_features
-from fastreg._moments.summing import sum_source
+from fastreg._moments.summing import is_small, sum_source
 from fastreg._solvers.direct.normal import solve
 
 # The share of a column's own part that the error in its effects may reach. That error lies in the
@@ -71,6 +72,14 @@ class Within(NamedTuple):
                 backend.predict(Block.of_matrix(table), own_centre, theta, values[turn])
             found.append(reduce(np.add, values[:, :, 0]))
         return found
+
+
+def _with_shift(found: Absorbed, shift: Floats, backend: Backend) -> Absorbed:
+    """Return the effects of some columns, from those of the columns less a shift."""
+    first = found.tables[0]
+    ones = np.ones(len(shift))
+    backend.combine_tables(first, ones, np.broadcast_to(shift, first.shape), ones, first)
+    return found._replace(error=found.error + EPSILON * abs(shift))
 
 
 def _size_of_means(totals: list[Floats]) -> Floats:
@@ -151,8 +160,14 @@ def absorb(
     backend: Backend,
     on_step: Callable[[int], None],
     sloped: SlopedEffects | None = None,
+    *,
+    totals: Totals | None = None,
+    may_subtract_sums: bool = True,
 ) -> Within:
-    """Take the effects out of the features and the target. Each row carries its effects' levels."""
+    """Take the effects out of the features and the target. Each row carries its effects' levels.
+
+    `totals` are those of the first read, in the effects' order, if they are known.
+    """
     has_extreme_weights = _has_extreme_weights(cells)
     must_confirm = has_extreme_weights and not sloped
     if sloped:
@@ -163,16 +178,31 @@ def absorb(
         order = sorted(range(len(parts)), key=lambda k: -cells.sizes[k])
         absorber = Absorber([cells.levels[k] for k in order], cells.weights, must_confirm, backend)
     lookups = [Lookup(each.columns) for each in cells.levels]
-    subtraction = Subtraction([(parts[k], lookups[parts[k].effect]) for k in order], backend)
-    totals, before = read_totals(source, subtraction)
-    size = scale = before.root_mean_squares()
+    subtraction = Subtraction(
+        [(parts[k], lookups[parts[k].effect]) for k in order],
+        cells if cells.of_rows else None,
+        backend,
+    )
+    if totals:
+        totals = totals._replace(by_level=[totals.by_level[k] for k in order])
+    totals = totals or read_totals(source, subtraction)
+    before = totals.sums._replace(cross=totals.sums.cross[:, :, :0].copy())
+    by_level, scale = totals.by_level, totals.reach()
+    size = before.root_mean_squares()
+    # Few rows are summed in double-double at no cost.
+    may_subtract_sums &= not (has_extreme_weights or is_small(before.n_rows, len(size)))
     stored = before.epsilon * size
     is_long = ((before.epsilon == 0) & (size > 2.0**50)).any()
     while True:
-        found = absorber.solve(totals, scale, on_step)
+        found = absorber.solve(by_level, scale, on_step)
+        sums = None
+        if totals and may_subtract_sums:
+            sums = by_difference(totals.sums, scale, found, cells, backend)
+        if totals and totals.shift.any():
+            found = _with_shift(found, totals.shift, backend)
         subtraction = subtraction._replace(rounds=(*subtraction.rounds, found.tables))
         rows = subtraction.left_of(source)
-        sums = sum_source(rows, backend)
+        sums = sums or sum_source(rows, backend)
         assert sums is not None
         left = sums.root_mean_squares()
         errors = _Errors(found.error, _rounding_bound(subtraction, before, left))
@@ -211,11 +241,12 @@ def absorb(
             if not subtraction.precise:
                 subtraction = subtraction._replace(precise=True)
                 rows = subtraction.left_of(source)
-            totals = read_precise_totals(rows, subtraction)
-            scale = np.maximum(_size_of_means(totals), EPSILON * left)
+            totals = None
+            by_level = read_precise_totals(rows, subtraction)
+            scale = np.maximum(_size_of_means(by_level), EPSILON * left)
         else:
-            totals = read_totals(rows, subtraction)[0]
-            scale = left
+            totals = read_totals(rows, subtraction)
+            by_level, scale = totals.by_level, totals.reach()
     if has_extreme_weights and not must_confirm:  # Nothing has bounded the error.
         errors = errors._replace(effects=size)
     _warn_of_shortfall(errors, goal, found.converged)

@@ -21,7 +21,7 @@ from fastreg._base.machine import memory_limit
 from fastreg._base.types import Array, Floats
 from fastreg._base.units import Units
 from fastreg._inputs.columns import DATE, Column, kind_of
-from fastreg._inputs.conversion import with_nans
+from fastreg._inputs.conversion import as_floats, with_nans
 from fastreg._inputs.source import Source
 from fastreg._levels.levels import Levels, crossed, gathered, levels_of
 from fastreg._levels.lookup import stacked
@@ -93,7 +93,15 @@ class Batch(NamedTuple):
         return self._replace(numbers=numbers, picked=None)
 
     def without(self, is_dropped: Array) -> Batch:
-        return self.take(self.backend.unmasked_rows(is_dropped)) if is_dropped.any() else self
+        if not is_dropped.any():
+            return self
+        if self.is_unchecked:  # A dropped row is in no sum that would show what it lacks.
+            rows = np.flatnonzero(is_dropped)
+            rows = rows if self.picked is None else self.picked[rows]
+            floats = (each[rows] for each in self.numbers.values() if each.dtype.kind in "fV")
+            if not all(np.isfinite(as_floats(each)).all() for each in floats):
+                raise ValueError("the rows must be checked for missing values")
+        return self.take(self.backend.unmasked_rows(is_dropped))
 
     def weighted_by(self, name: str | None) -> Batch:
         """Return the rows that have any weight."""

@@ -5,6 +5,8 @@ Categories, effects, clusters, periods and groups are all held this way.
 
 from __future__ import annotations
 
+import math
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +14,7 @@ import numpy as np
 
 from fastreg._backends.protocol import Backend
 from fastreg._backends.side_by_side import in_slices
+from fastreg._base import thresholds
 from fastreg._base.types import Array
 from fastreg._levels.spelling import full_name_of
 from fastreg._levels.values import Declared, Values, is_missing, key_of, objects, with_none
@@ -38,6 +41,19 @@ class Levels:
         self.columns = columns
         self.starts = starts
         self._codes = codes
+        self.is_complete = starts is not None  # If so, it is known that no value is missing.
+        self._counts: Array | None = None
+        self._keys: tuple[Array, range] | None = None
+
+    @staticmethod
+    def of_keys(keys: Array, backend: Backend) -> Levels:
+        """Return the levels of some int64 keys, none of which is missing."""
+        distinct, codes, starts = backend.group_integers(keys)
+        levels = Levels([Values(distinct)], codes, starts, backend)
+        levels.is_complete = True
+        if codes is None and starts is None:
+            levels._keys = keys, range(distinct[0], int(distinct[-1]) + 1)
+        return levels
 
     @staticmethod
     def one_row_each(columns: list[Values]) -> Levels:
@@ -61,29 +77,44 @@ class Levels:
     @property
     def codes(self) -> Array:
         if self._codes is None:
-            assert self.starts is not None and self.backend is not None
-            self._codes = self.backend.expand_runs(self.starts)
+            assert self.backend is not None
+            if self.starts is not None:
+                self._codes = self.backend.expand_runs(self.starts)
+            else:
+                self._codes = _combined_codes([self], self.backend)
         return self._codes
 
+    @property
+    def digits(self) -> tuple[Array, range]:
+        """Numbers that show the codes by their places in a range, with no need to write those."""
+        if self._codes is None and self._keys:
+            return self._keys
+        return np.ascontiguousarray(self.codes), range(self.size)
+
     def __len__(self) -> int:
-        return len(self.codes) if self.starts is None else int(self.starts[-1])
+        return len(self.digits[0]) if self.starts is None else int(self.starts[-1])
 
     def missing(self) -> Array | None:
         """Return a mask of the rows that have no level, or None if there are none."""
-        if self.starts is not None or self.codes.min(initial=0) >= 0:
-            return None
-        return self.codes < 0
+        return None if self.is_complete or self.codes.min(initial=0) >= 0 else self.codes < 0
 
     def counts(self) -> Array:
         """Return each level's count of rows."""
+        if self._counts is not None:
+            return self._counts
         if self.starts is not None:
-            return np.diff(self.starts)
-        if self.backend:
-            return self.backend.count_codes(self.codes, self.size)
-        return np.bincount(self.codes + 1, minlength=self.size + 1)[1:]
+            self._counts = np.diff(self.starts)
+        elif self.backend:
+            self._counts = self.backend.count_codes(self.codes, self.size)
+        else:
+            self._counts = np.bincount(self.codes + 1, minlength=self.size + 1)[1:]
+        self._counts.flags.writeable = False
+        return self._counts
 
     def with_columns(self, columns: list[Values]) -> Levels:
-        return Levels(columns, self._codes, self.starts, self.backend)
+        levels = copy(self)
+        levels.columns = columns
+        return levels
 
     def take(self, rows: Any) -> Levels:
         """Return these rows, and only the levels that they have."""
@@ -103,6 +134,11 @@ class Levels:
 
     def name(self, code: int) -> str:
         return "^".join(values.take([code]).spelled()[0] for values in self.columns)
+
+
+def _combined_codes(parts: list[Levels], backend: Backend) -> Array:
+    numbers, spans = zip(*(part.digits for part in parts), strict=True)
+    return backend.combine_codes(list(numbers), list(spans))
 
 
 def gathered(values: Array, rows: Array, threads: int) -> Array:
@@ -147,7 +183,7 @@ def _from_integers(keys: Array, dtype: np.dtype[Any]) -> Array:
         return np.where(keys < 0, _LEAST_INTEGER - keys, keys).view(np.float64).astype(dtype)
     if dtype.kind == "u" and dtype.itemsize == 8:
         return (keys ^ _LEAST_INTEGER).view(np.uint64)
-    return keys.astype(dtype)
+    return keys.astype(dtype, copy=False)
 
 
 def either(first: Array | None, second: Array | None) -> Array | None:
@@ -159,8 +195,7 @@ def either(first: Array | None, second: Array | None) -> Array | None:
 
 def _of_integers(keys: Array, missing: Array | None, backend: Backend) -> Levels:
     if missing is None and len(keys):
-        distinct, codes, starts = backend.group_integers(keys)
-        return Levels([Values(distinct)], codes, starts, backend)
+        return Levels.of_keys(keys, backend)
     codes = np.full(len(keys), -1, np.int32)
     if missing is None or missing.all():
         return Levels([Values(keys[:0])], codes)
@@ -218,12 +253,17 @@ def first_rows(levels: Levels) -> Array:
     return rows[:-1]
 
 
+def is_sorted(codes: Array) -> bool:
+    """Most that are not show it in their first rows."""
+    return all((own[1:] >= own[:-1]).all() for own in (codes[: thresholds.SLICE_ROWS], codes))
+
+
 def sorted_by_level(levels: Levels, backend: Backend) -> tuple[Array | None, Array]:
     """Return the rows by level, or None if they are in that order; and where each level starts."""
     if levels.starts is not None:
         return None, levels.starts
     codes = levels.codes
-    if (codes[1:] >= codes[:-1]).all():
+    if is_sorted(codes):
         return None, np.searchsorted(codes, np.arange(levels.size + 1, dtype=np.int32))
     return backend.order_by_code(codes, levels.size, None)
 
@@ -265,21 +305,40 @@ def _pair_keys(first: Levels, second: Levels, backend: Backend) -> Array:
     return keys
 
 
-def combinations(parts: list[Levels], backend: Backend) -> tuple[list[Levels], Levels]:
-    """Return the distinct rows of these columns in sorted order, and which each row is."""
+def _few_combinations(parts: list[Levels], backend: Backend) -> tuple[list[Array], Levels]:
+    """Code the rows at once, where a table of every possible combination is small."""
+    sizes = [part.size for part in parts]
+    every = [Values(np.arange(math.prod(sizes), dtype=np.int32))]
+    codes = _combined_codes(parts, backend)
+    rows = Levels(every, codes, backend=backend).take(slice(None))
+    return list(np.unravel_index(rows.values.array, sizes)), rows
+
+
+def _any_combinations(parts: list[Levels], backend: Backend) -> tuple[list[Array], Levels]:
     owners = [np.arange(parts[0].size, dtype=np.int32)]
     rows = parts[0]
-    numbers = owners[0]
     for part in parts[1:]:
         rows = _of_integers(
             _pair_keys(rows, part, backend), either(rows.missing(), part.missing()), backend
         )
         earlier, own = np.divmod(rows.values.array, max(part.size, 1))
         owners = [*(codes[earlier] for codes in owners), own]
-        numbers = np.arange(rows.size, dtype=np.int32)
+    return owners, rows
+
+
+def combinations(parts: list[Levels], backend: Backend) -> tuple[list[Levels], Levels]:
+    """Return the distinct rows of these columns in sorted order, and which each row is."""
+    if len(parts) == 1:
+        own = Levels.one_row_each(parts[0].columns)
+        return [own], parts[0].with_columns([Values(own.codes)])
+    are_few = 0 < 4 * math.prod(each.size for each in parts) <= len(parts[0])
+    if are_few and all(each.missing() is None for each in parts):
+        owners, rows = _few_combinations(parts, backend)
+    else:
+        owners, rows = _any_combinations(parts, backend)
     pairs = zip(parts, owners, strict=True)
     distinct = [Levels(part.columns, own.astype(np.int32, copy=False)) for part, own in pairs]
-    return distinct, Levels([Values(numbers)], rows.codes, rows.starts, backend)
+    return distinct, rows.with_columns([Values(np.arange(rows.size, dtype=np.int32))])
 
 
 def crossed(parts: list[Levels], backend: Backend) -> Levels:

@@ -85,11 +85,11 @@ def _nest(effect: Levels, cluster: Levels, backend: Backend) -> Tally | None:
     return (LevelTotals(levels, np.broadcast_to(1.0, (effect.size, 1))),)
 
 
-def _tally_cells(spec: Specification, backend: Backend, batch: Batch) -> LevelTotals:
+def _tally_cells(spec: Specification, backend: Backend, batch: Batch) -> tuple[LevelTotals, Levels]:
     levels, rows = combinations([batch.levels[names] for names in spec.formula.effects], backend)
     counts = rows.counts().astype(np.float64)
     weights = np.bincount(rows.codes, batch.values(spec.weights)) if spec.weights else counts
-    return LevelTotals(levels, np.column_stack([counts, weights]))
+    return LevelTotals(levels, np.column_stack([counts, weights])), rows
 
 
 def census_of(plan: CensusPlan, batch: Batch) -> Census:
@@ -103,7 +103,9 @@ def census_of(plan: CensusPlan, batch: Batch) -> Census:
     return Census(
         *counts,
         [count_by_level(batch.levels[name,]) for name in spec.categories],
-        (_tally_cells(spec, plan.backend, batch),) if labels.effects and plan.tallies_cells else (),
+        _tally_cells(spec, plan.backend, batch)[:1]
+        if labels.effects and plan.tallies_cells
+        else (),
         [
             _nest(effect, cluster, plan.backend)
             for effect, cluster in product(labels.effects, labels.clusters)
@@ -144,6 +146,11 @@ def cells_of(spec: Specification, census: Census, whole: Batch | None, backend: 
                 else None
             )
             return Cells(levels, None, weights)
-    totals = settled(census.cells, backend) if whole is None else _tally_cells(spec, backend, whole)
+    of_rows = None
+    if whole is None:
+        totals = settled(census.cells, backend)
+    else:
+        totals, rows = _tally_cells(spec, backend, whole)
+        of_rows = rows if rows.size <= thresholds.FEW_CELLS else None
     counts, weights = np.ascontiguousarray(totals.sums.T)
-    return Cells(totals.levels, counts, weights)
+    return Cells(totals.levels, counts, weights, of_rows)

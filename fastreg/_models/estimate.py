@@ -15,6 +15,7 @@ from fastreg._effects.effect_values import Effects, effects_of, with_slopes
 from fastreg._effects.graph import rank_of
 from fastreg._effects.null_effects import null_effects
 from fastreg._effects.slopes import parts_of, sloped_effects
+from fastreg._effects.subtraction import Totals
 from fastreg._effects.within import Within, absorb
 from fastreg._estimators.fit_warnings import advising, warn_of_dependence, warn_of_inaccuracy
 from fastreg._estimators.linear import LinearRegression
@@ -87,7 +88,9 @@ def _effect_values(
     return within.effects_on(factors, mean[0], backend), mean[0, columns]
 
 
-def absorb_selected(selection: Selection, rows: Source, progress: bool) -> Within:
+def absorb_selected(
+    selection: Selection, rows: Source, progress: bool, totals: Totals | None = None
+) -> Within:
     """Take the effects out of rows that were made from the selected batches."""
     cells = selection.cells
     assert cells is not None
@@ -95,21 +98,28 @@ def absorb_selected(selection: Selection, rows: Source, progress: bool) -> Withi
     backend = selection.backend
     sloped = sloped_effects(rows, cells, formula.n_intercepts, backend) if formula.slopes else None
     with counting_bar(progress, None, "absorbing", " steps") as on_step:
-        return absorb(rows, cells, backend, on_step, sloped)
+        # A first stage magnifies the error of sums, and so needs the closest.
+        return absorb(
+            rows,
+            cells,
+            backend,
+            on_step,
+            sloped,
+            totals=totals,
+            may_subtract_sums=not formula.endogenous,
+        )
 
 
 def _within(sample: Sample, rows: Source, progress: bool) -> Within:
     design = sample.coded.design
     formula = sample.spec.formula
     whole = sample.batches.only_part
-    has_one_part = len(formula.effects) == 1 and not formula.slopes
-    if whole is not None and has_one_part and design.has_many_levels:
-        from fastreg._effects.coded_within import absorb_from_sums
+    totals = None
+    if whole is not None and design.has_many_levels and not formula.slopes:
+        from fastreg._effects.coded_within import coded_totals
 
-        coded = sample.spec.rows(design, False, whole)
-        if within := absorb_from_sums(coded, rows.only_part, sample.selection.backend):
-            return within
-    return absorb_selected(sample.selection, rows, progress)
+        totals = coded_totals(sample.spec.rows(design, False, whole), sample.selection.backend)
+    return absorb_selected(sample.selection, rows, progress, totals)
 
 
 def _absorption(sample: Sample, within: Within, features: int) -> tuple[Absorption, int]:

@@ -215,10 +215,7 @@ def fit_table(
 def _unchecked_sample(spec: Specification, data: Data) -> Sample:
     """Return a sample whose columns have been searched for missing values only if need be."""
     try:
-        sample = take_sample(spec, data, spec.summed_columns)
-        # A row that was dropped for another reason is in no sum, and must be counted rightly.
-        if not (sample.is_unchecked and sample.batches.only_part.kept is not None):
-            return sample
+        return take_sample(spec, data, spec.summed_columns)
     except ValueError:  # The cause may lie in a row that is to be dropped.
         if not (data.is_frame or data.store):
             raise

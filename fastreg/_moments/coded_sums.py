@@ -5,7 +5,6 @@ from itertools import combinations
 import numpy as np
 
 from fastreg._backends.protocol import Backend
-from fastreg._backends.side_by_side import in_slices
 from fastreg._backends.sums import FAST_ERROR, Sums
 from fastreg._base.types import Array, Floats
 from fastreg._inputs.coded_matrix import CodedPart, Indicators
@@ -21,7 +20,7 @@ def _level_totals(codes: Array, size: int, factors: Floats | None, backend: Back
         return backend.count_codes(codes, size).astype(np.float64)
     if size > len(codes) > 0:  # The kernel would give each empty level a whole vector.
         occupied, places, _ = backend.group_integers(codes.astype(np.int64))
-        if places is None:  # The codes are sorted.
+        if places is None:  # The codes are sorted, or consecutive.
             places = np.searchsorted(occupied, codes).astype(np.int32)
         totals = np.zeros(size)
         totals[occupied] = _level_totals(places, len(occupied), factors, backend)
@@ -40,12 +39,7 @@ def cell_totals(
         raise MemoryError(
             f"the totals of {shape[0]:,} levels by {shape[1]:,} would take {size >> 27:,} GiB"
         )
-    cells = np.empty(len(codes[0]), np.int32)
-
-    def pair(rows: slice) -> None:
-        np.add(codes[0][rows] * np.int32(shape[1]), codes[1][rows], out=cells[rows])
-
-    in_slices(pair, len(cells), backend.threads)
+    cells = backend.combine_codes(list(codes), list(map(range, shape)))
     return _level_totals(cells, size, factors, backend).reshape(shape)
 
 

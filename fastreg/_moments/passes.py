@@ -7,8 +7,7 @@ import numpy as np
 from fastreg._backends.blocks import Block, SparseBlock
 from fastreg._backends.lazy_columns import Part, single_columns
 from fastreg._backends.protocol import Backend
-from fastreg._backends.sums import FAST_ERROR, Sums
-from fastreg._base.twofold import Twofold
+from fastreg._backends.sums import Sums
 from fastreg._base.types import Array, Floats
 from fastreg._inputs.conversion import as_floats
 from fastreg._inputs.rows import Rows
@@ -61,8 +60,8 @@ def read_singles(rows: Rows, backend: Backend) -> Sums | None:
     columns = single_columns(block.arrays)
     for j in np.flatnonzero(squares == 0):
         is_in_range[j] = (np.asarray(columns[j]) == columns[j][:1]).all()
-    is_sound = is_in_range.all() and (squares <= POOR_SHIFT * sums.squares[0]).all()
-    return sums if is_sound and 1 / SINGLE_RANGE < targets.weight[0] < SINGLE_RANGE else None
+    is_good = is_in_range.all() and (squares <= POOR_SHIFT * sums.squares[0]).all()
+    return sums if is_good and 1 / SINGLE_RANGE < targets.weight[0] < SINGLE_RANGE else None
 
 
 def _read_sparse(
@@ -156,20 +155,7 @@ def sweep(
     return weight, sums
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def sums_of_moments(block: Block, weight: float, moments: Floats) -> Sums | None:
-    """Return sums without cross-products, from a centre and the sums and squares about it.
-
-    They are None if float64 has not served, as for long integers or values out of range.
-    """
-    centre, totals, squares = moments
-    centred = squares - totals**2 / weight
-    epsilon = np.array(block.epsilon)
-    mean = Twofold.of(centre) + totals / weight
-    width = len(centre)
-    error = FAST_ERROR * (1 + block.n_rows / 2**16) * squares
-    parts = mean.parts, Twofold.of(centred).parts, np.zeros((2, width, 0))
-    sums = Sums(block.n_rows, (weight, 0.0), *parts, error, epsilon, block.units)
-    is_long = (epsilon == 0) & (abs(centre) + np.sqrt(squares / weight) > 2.0**50)
-    is_sound = (squares <= POOR_SHIFT * centred).all() and not is_long.any()
-    return sums if is_sound and _is_in_range(block, sums, squares.tolist()) else None
+def is_sound(block: Block, sums: Sums, about_shift: Floats) -> bool:
+    """Return whether one read was about a good shift, and within float64's range."""
+    is_near = (about_shift <= POOR_SHIFT * sums.squares[0]).all()
+    return bool(is_near) and _is_in_range(block, sums, about_shift.tolist())

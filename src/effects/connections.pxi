@@ -59,24 +59,38 @@ cdef inline int64_t root_of(int64_t* parents, int64_t node) noexcept nogil:
 def components(const int32_t[::1] first, const int32_t[::1] second, int64_t offset,
                int64_t[::1] roots_out):
     """Write, for the levels of two effects (the second from `offset` on), the least that each is
-    connected to. Returns the count of components."""
-    cdef int64_t cell, a, b, count = roots_out.shape[0]
-    cdef int64_t* parents = &roots_out[0]
+    connected to. Every level has a cell. Returns the count of components, and if that is 1 the
+    roots mean nothing."""
+    cdef Call call = Call()
+    cdef int64_t cell, a, b, size = roots_out.shape[0] - offset, count = size
+    # Every level has a cell, so the second effect's levels alone make the components.
+    cdef int64_t* parents = &roots_out[offset]
+    cdef int32_t* partners = <int32_t*>call.scratch(ceil_div(offset, 2), True)  # a level, plus 1
+    cdef int64_t* least = <int64_t*>call.scratch(size)
     with nogil:
-        for a in range(count):
-            parents[a] = a
+        for b in range(size):
+            parents[b] = b
         for cell in range(first.shape[0]):
-            if not cell or first[cell] != first[cell - 1]:
-                a = root_of(parents, first[cell])
-            b = parents[offset + second[cell]]
-            if a != b:
-                b = root_of(parents, offset + second[cell])
-            if a != b:
+            if count == 1:
+                break
+            a = partners[first[cell]] - 1
+            if a < 0:
+                partners[first[cell]] = second[cell] + 1
+            elif a != second[cell] and parents[a] != parents[second[cell]]:
+                a = root_of(parents, a)
+                b = root_of(parents, second[cell])
                 parents[max(a, b)] = min(a, b)
-                a = min(a, b)
-                count -= 1
-                if count == 1:
-                    break
-        for a in range(roots_out.shape[0]):
-            parents[a] = parents[parents[a]]
+                count -= a != b
+        if count > 1:
+            for b in range(size):
+                parents[b] = parents[parents[b]]
+                least[b] = offset + b
+            for a in range(offset - 1, -1, -1):
+                if partners[a]:
+                    least[parents[partners[a] - 1]] = a
+            for a in range(offset):
+                roots_out[a] = least[parents[partners[a] - 1]] if partners[a] else a
+                count += not partners[a]
+            for b in range(size):
+                parents[b] = least[parents[b]]
     return count

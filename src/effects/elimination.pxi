@@ -25,8 +25,8 @@ cdef class GraphFactor:
     cdef uint64_t random
 
     def __cinit__(self, const int64_t[::1] starts, const int32_t[::1] codes,
-                  const double[::1] weights, int64_t low, int64_t levels):
-        """Build the factor. The effect's codes begin at `low`. `weights` may be None."""
+                  const double[::1] weights, int64_t levels):
+        """Build the factor. `weights` may be None."""
         cdef Call call = Call()
         cdef int64_t group, cell
         cdef bint is_weighted = weights is not None
@@ -36,7 +36,7 @@ cdef class GraphFactor:
         with nogil:
             for group in range(starts.shape[0] - 1):
                 for cell in range(starts[group], starts[group + 1]):
-                    self.gather(Edge(weights[cell] if is_weighted else 1, codes[cell] - low))
+                    self.gather(Edge(weights[cell] if is_weighted else 1, codes[cell]))
                 self.settle()
                 self.join_star()
                 if call.watch.stopped(0, 64):

@@ -39,14 +39,20 @@ cdef void gram_panel(const void* job, Visit* visit) noexcept nogil:
         add_products(gram, panel.hi, length, &visit.ahead, visit.worker, run)
 
 
-cdef int sum_gram(GramJob* gram, Call call, const Layout* block, int64_t crossed, bint precise,
-                  const double* shift, const double* triangle, int threads) except -1:
+cdef int prepare_gram(GramJob* gram, Call call, const Layout* block, int64_t crossed, bint precise,
+                      const double* shift) except -1:
     cdef double* unit = call.scratch(PANEL_ROWS)
     fill(unit, PANEL_ROWS, 1)
     plan_gram(gram, block, block.width, crossed, precise)
     gram.read.on_panel = gram_panel
     gram.shift = shift
     gram.unit = unit
+    return 0
+
+
+cdef int sum_gram(GramJob* gram, Call call, const Layout* block, int64_t crossed, bint precise,
+                  const double* shift, const double* triangle, int threads) except -1:
+    prepare_gram(gram, call, block, crossed, precise, shift)
     if triangle:
         gram.triangle = triangle
         gram.read.workspace_size += TILE_HEIGHT * PITCH

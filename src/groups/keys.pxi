@@ -5,12 +5,14 @@
 cdef enum:
     KEY_TASK = 1 << 16
     KEY_EFFORT = 8
+    KEY_STRIP = 512
 
 cdef struct Keys:
     const int64_t* values
     int64_t count, least
     int64_t* extents  # by task: the least and greatest key, the rises, and whether any falls
     int64_t* starts
+    int64_t* distinct
     int32_t* table
     int32_t* codes
 
@@ -39,12 +41,12 @@ cdef void survey_keys(void* context, int64_t task, int worker, int slot) noexcep
 
 
 def key_extents(const int64_t[::1] keys, int threads, int64_t[:, ::1] extents_out):
-    cdef Keys job = Keys(&keys[0], keys.shape[0], 0, &extents_out[0, 0], NULL, NULL, NULL)
+    cdef Keys job = Keys(&keys[0], keys.shape[0], 0, &extents_out[0, 0], NULL, NULL, NULL, NULL)
     Call().share(&job, survey_keys, extents_out.shape[0], KEY_EFFORT * KEY_TASK, threads)
 
 
 cdef void find_rises(void* context, int64_t task, int worker, int slot) noexcept nogil:
-    cdef const Keys* job = <Keys*>context
+    cdef Keys job = (<Keys*>context)[0]  # A copy, which no store can alias.
     cdef int64_t i = max(task * KEY_TASK, <int64_t>1), stop = min((task + 1) * KEY_TASK, job.count)
     cdef int64_t found = job.extents[task]
     while i < stop:
@@ -53,30 +55,39 @@ cdef void find_rises(void* context, int64_t task, int worker, int slot) noexcept
             continue
         if job.values[i] != job.values[i - 1]:
             job.starts[found] = i
+            job.distinct[found] = job.values[i]
             found = found + 1
         i += 1
 
 
-def run_starts(const int64_t[::1] keys, int64_t[::1] offsets, int threads, int64_t[::1] starts_out):
+def run_starts(const int64_t[::1] keys, int64_t[::1] offsets, int threads, int64_t[::1] starts_out,
+               int64_t[::1] distinct_out):
     """Find the runs of sorted keys. `offsets` say where each task's first start goes."""
-    cdef Keys job = Keys(&keys[0], keys.shape[0], 0, &offsets[0], &starts_out[0], NULL, NULL)
+    cdef Keys job = Keys(&keys[0], keys.shape[0], 0, &offsets[0], &starts_out[0], &distinct_out[0],
+                         NULL, NULL)
     Call().share(&job, find_rises, offsets.shape[0], KEY_EFFORT * KEY_TASK, threads)
 
 
 cdef void mark_keys(void* context, int64_t task, int worker, int slot) noexcept nogil:
     """Mark the keys. Workers that race here write the same value."""
-    cdef const Keys* job = <Keys*>context
-    cdef int64_t i
-    for i in range(task * KEY_TASK, min((task + 1) * KEY_TASK, job.count)):
-        job.codes[i] = <int32_t>(job.values[i] - job.least)
-        if not job.table[job.codes[i]]:
-            job.table[job.codes[i]] = 1
+    cdef Keys job = (<Keys*>context)[0]  # A copy, which no store can alias.
+    cdef int64_t i, k, first, stop, end = min((task + 1) * KEY_TASK, job.count)
+    for first from task * KEY_TASK <= first < end by KEY_STRIP:
+        stop = min(first + KEY_STRIP, end)
+        for i in range(first, stop):
+            job.codes[i] = <int32_t>(job.values[i] - job.least)
+        for i from first <= i < stop by LINE:
+            prefetch(job.values + i + KEY_STRIP)
+            for k in range(min(stop - i, <int64_t>LINE)):
+                if not job.table[job.codes[i + k]]:
+                    job.table[job.codes[i + k]] = 1
 
 
 def offset_keys(const int64_t[::1] keys, int64_t least, int threads, int32_t[::1] seen_out,
                 int32_t[::1] codes_out):
     """codes = keys − least, and `seen_out` is 1 at each code."""
-    cdef Keys job = Keys(&keys[0], keys.shape[0], least, NULL, NULL, &seen_out[0], &codes_out[0])
+    cdef Keys job = Keys(&keys[0], keys.shape[0], least, NULL, NULL, NULL, &seen_out[0],
+                         &codes_out[0])
     Call().share(&job, mark_keys, ceil_div(job.count, KEY_TASK), KEY_EFFORT * KEY_TASK, threads)
 
 
@@ -88,7 +99,7 @@ cdef void look_up(void* context, int64_t task, int worker, int slot) noexcept no
 
 
 def recode(int32_t[::1] codes, const int32_t[::1] table, int threads):
-    cdef Keys job = Keys(NULL, codes.shape[0], 0, NULL, NULL, <int32_t*>&table[0], &codes[0])
+    cdef Keys job = Keys(NULL, codes.shape[0], 0, NULL, NULL, NULL, <int32_t*>&table[0], &codes[0])
     Call().share(&job, look_up, ceil_div(job.count, KEY_TASK), KEY_EFFORT * KEY_TASK, threads)
 
 
@@ -182,25 +193,6 @@ def hash_keys(const int64_t[::1] keys, int32_t[::1] codes_out, int64_t[::1] firs
                     break
         call.raise_if_interrupted()
     return count
-
-
-def order_by_code(const int32_t[::1] codes, const int64_t[::1] within, int64_t[::1] starts_out,
-                  int64_t[::1] order_out):
-    """Sort the rows, or those in `within`, stably by counting. Every code is at least 0."""
-    cdef Call call = Call()
-    cdef int64_t i, row, groups = starts_out.shape[0] - 1
-    cdef int64_t* next_place = <int64_t*>call.scratch(groups + 1, True)
-    cdef bint is_plain = within is None
-    with nogil:
-        for i in range(codes.shape[0]):
-            next_place[codes[i] + 1] += 1
-        for i in range(groups):
-            next_place[i + 1] += next_place[i]
-        memcpy(&starts_out[0], next_place, (groups + 1) * sizeof(int64_t))
-        for i in range(codes.shape[0]):
-            row = i if is_plain else within[i]
-            order_out[next_place[codes[row]]] = row
-            next_place[codes[row]] += 1
 
 
 def window_lows(const int64_t[::1] starts, const int64_t[::1] times, uint64_t width,

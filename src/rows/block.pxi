@@ -112,7 +112,8 @@ cdef class BlockView:
         for k in range(len(tables)):
             codes = tables[k].codes
             values = tables[k].values
-            views[k] = LevelTable(&codes[0], &values[0, 0], values.strides[0] // 8, NULL)
+            views[k] = LevelTable(&codes[0], &values[0, 0], values.shape[0],
+                                  values.strides[0] // 8, NULL)
             if tables[k].factor is not None:
                 views[k].factor = self.describe_each([tables[k].factor])
         self.last_tables = tables

@@ -50,7 +50,7 @@ cdef struct LevelTable:
     # A row of values for each level, and each row's level.
     const int32_t* codes
     const double* values
-    int64_t pitch
+    int64_t levels, pitch
     const Column* factor  # It multiplies the level's value. NULL stands for 1.
 
 cdef struct Recipe:

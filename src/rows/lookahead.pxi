@@ -89,3 +89,14 @@ cdef inline Fetch next_fetch(Lookahead* ahead, int64_t loops, int64_t effort) no
     ahead.left -= turns * step
     ahead.due -= PACE_UNIT * loops * step
     return fetch
+
+
+cdef inline Fetch steady_fetch(Lookahead* ahead, int64_t turns, int64_t step) noexcept nogil:
+    """Return the next run, for a short loop that takes so many bytes in each turn."""
+    cdef Fetch fetch
+    if ahead.left <= 0 and (ahead.next_column > ahead.block.width or not advance_column(ahead)):
+        return no_fetch(ahead)
+    fetch = Fetch(ahead.cursor, step)
+    ahead.cursor += turns * step
+    ahead.left -= turns * step
+    return fetch

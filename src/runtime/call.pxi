@@ -10,6 +10,9 @@ cdef enum:
     # A page from calloc that is read and then written faults twice, and interrupts every thread.
     # Clearing more than this at once, though, would keep Ctrl-C waiting.
     EAGER_BYTES = 1 << 25
+    # So many addresses are found before any is stored to. Where a CPU may not speculate past a
+    # store, as in many clouds, a load waits until every earlier store's address is known.
+    SCATTERED = 4
 
 
 cdef inline int64_t ceil_div(int64_t a, int64_t b) noexcept nogil:

@@ -20,4 +20,4 @@ from libcpp.vector cimport vector
 from headers cimport *
 
 # Raise this, and its twin in fastreg/_backends/selection.py, when a signature or layout changes.
-INTERFACE_VERSION = 4
+INTERFACE_VERSION = 5

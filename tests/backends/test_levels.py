@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastreg._backends.blocks import SPLIT
+from fastreg._backends.blocks import SPLIT, Block
 from fastreg._backends.groupings import SortedCells
+from fastreg._backends.lazy_columns import LessLevels, LevelTable
 from fastreg._backends.selection import select_backend
 from fastreg._inputs.checks import to_rows
 from oracle import exact
@@ -21,10 +22,7 @@ def kernels(name, threads=2):
 def cells_of(rng, groups, sizes, weighted, longest=6):
     starts = np.r_[0, np.cumsum(rng.integers(1, longest, groups))]
     bounds = np.r_[0, np.cumsum(sizes)].tolist()
-    codes = [
-        (low + rng.permutation(starts[-1]) % size).astype("i4")
-        for low, size in zip(bounds, sizes, strict=False)
-    ]
+    codes = [(rng.permutation(starts[-1]) % size).astype("i4") for size in sizes]
     return SortedCells(starts, codes, bounds, rng.uniform(0.1, 9, starts[-1]) if weighted else None)
 
 
@@ -54,9 +52,71 @@ def test_level_sums_scores_and_moments(backend, rng, rows, levels):
             found, kernels("numpy").level_sums(block, codes[0], levels, shift, scores), 1e-10, 1e-10
         )
         assert_allclose(squares, scores @ z @ combination, 1e-11)
-        found, (centre, *moments) = kernels(backend).level_sums_and_moments(block, codes[0], levels)
-        assert_allclose(found.sum(axis=0), w @ np.c_[np.ones(rows), X, y], 1e-11, 1e-9)
-        assert_allclose(moments, [w @ (np.c_[X, y] - centre) ** k for k in (1, 2)], 1e-11, 1e-9)
+        sums, _, centre, tables = kernels(backend).sums_with_levels(
+            block, list(codes), [levels] * 2
+        )
+        for own, table in zip(codes, tables, strict=True):
+            assert_allclose(
+                table, kernels("numpy").level_sums(block, own, levels, centre, None), 1e-11, 1e-11
+            )
+        centred = np.c_[X, y] - np.average(np.c_[X, y], 0, w)
+        assert_allclose(sums.cross[0], centred.T * w @ centred[:, :-1], 1e-11, 1e-10)
+
+
+@pytest.mark.parametrize("n_tables", [1, 2, 3, 4, 9])
+@pytest.mark.parametrize(("rows", "levels"), [(5, 2), (700, 6), (17001, 9000)])
+def test_scores_of_columns_that_are_less_their_levels(native, rng, rows, levels, n_tables):
+    for width in WIDTHS[:10]:
+        X, codes = rng.normal(size=(rows, width)), rng.integers(0, levels, (n_tables, rows), "i4")
+        codes[0] = np.sort(codes[0])
+        values = rng.normal(size=(n_tables, levels, width + 1))
+        tables = list(map(LevelTable, codes, values))
+        columns = [X[:, [j]].astype("f4" if j == 2 else "f8") for j in range(width)]
+        lazy = [LessLevels(column, tables, j + 1) for j, column in enumerate(columns)]
+        shift, combination = rng.normal(size=width), rng.normal(size=width + 1)
+        z = np.c_[np.ones(rows), np.hstack(lazy) - shift]
+        expected = np.zeros((levels, width + 1))
+        np.add.at(expected, codes[-1], z * (z @ combination)[:, None])
+        block = Block.of_matrix(X)._replace(arrays=lazy)
+        found, _ = kernels(native).level_scores(block, codes[-1], levels, shift, combination)
+        assert_allclose(found, expected, 1e-10, 1e-9)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    ("sizes", "first"), [([5], 0), ([40, 3], 1), ([400, 9, 2, 30], 1), ([7, 6, 64], 2)]
+)
+def test_the_border_is_the_sweep_of_the_small_levels(native, rng, sizes, first, weighted):
+    for groups in (1, 900, 40_000):
+        cells = cells_of(rng, groups, sizes, weighted)
+        found, expected = (kernels(b).border_columns(cells, first, 0) for b in (native, "numpy"))
+        assert_allclose(found[0], expected[0], 1e-10, 1e-9)
+        assert found[1] == (groups == 1)
+
+
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_the_border_of_a_balanced_panel(native, rng, is_shuffled):
+    years = np.tile(np.arange(7, dtype="i4"), (500, 1))
+    years = (rng.permuted(years, axis=1) if is_shuffled else years).ravel()
+    cells = SortedCells(
+        np.arange(501) * 7, [rng.integers(0, 90, 3500, "i4"), years], [0, 90, 97], None
+    )
+    found, expected = (kernels(b).border_columns(cells, 1, 3) for b in (native, "numpy"))
+    assert_allclose(found[0], expected[0], 1e-10, 1e-10)
+    assert found[1]
+
+
+@pytest.mark.parametrize("rows", [1, 515, 300_001])
+def test_sorting_and_combining_codes(native, rng, rows):
+    codes, keys = rng.integers(0, 1000, (2, rows), "i4"), rng.integers(-3, 4, rows) + 2**62
+    order = np.argsort(codes[0], kind="stable")
+    for each in (kernels(native, 1), kernels(native, 3), kernels("numpy")):
+        assert_array_equal(each.order_by_code(codes[0], 1000, None)[0], order)
+        (found,), starts = each.sort_codes(codes[0], 1000, [codes[1]])
+        assert_array_equal(found, codes[1][order])
+        assert_array_equal(np.diff(starts), np.bincount(codes[0], minlength=1000))
+        combined = each.combine_codes([keys, codes[1]], [range(2**62 - 3, 2**62 + 4), range(1000)])
+        assert_array_equal(combined, (keys - 2**62 + 3) * 1000 + codes[1])
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -65,14 +125,9 @@ def test_the_sweep_equals_its_reference(native, rng, sizes, weighted):
     cells = cells_of(rng, 900, sizes, weighted)
     for width in WIDTHS:
         values, means = rng.normal(size=(sum(sizes), width)), rng.normal(size=(900, width))
-        for name, given in [
-            ("sweep_cells", None),
-            ("sweep_cells", means),
-            ("group_effects", means),
-        ]:
-            found, expected = (
-                getattr(kernels(b), name)(cells, values, given) for b in (native, "numpy")
-            )
+        calls = {"sweep_cells": [values], "sweep_means": [means], "group_effects": [values, means]}
+        for name, given in calls.items():
+            found, expected = (getattr(kernels(b), name)(cells, *given) for b in (native, "numpy"))
             assert_allclose(found, expected, 1e-10, 1e-10)
 
 
@@ -83,7 +138,9 @@ def test_any_count_of_threads_gives_the_same_bits(native, rng):
     for each in (kernels(native, threads) for threads in (1, 2, 5)):
         found.append(
             np.r_[
-                each.sweep_cells(cells, values, None).ravel(),
+                each.sweep_cells(cells, values).ravel(),
+                each.border_columns(cells, 1, 0)[0].ravel(),
+                each.sums_with_levels(block, [codes], [999])[0].cross.ravel(),
                 each.level_sums(block, codes, 999, values[0], None).ravel(),
             ]
         )
@@ -94,11 +151,11 @@ def test_any_count_of_threads_gives_the_same_bits(native, rng):
 def test_the_graph_solver_nearly_inverts_the_sweep(backend, rng, longest):
     """Its product with the matrix has eigenvalues near 1, apart from the constants'."""
     cells = cells_of(rng, 400, [3, 150], True, longest)
-    matrix = kernels(backend).sweep_cells(cells, np.eye(153), None)[3:, 3:].copy()
+    matrix = kernels(backend).sweep_cells(cells, np.eye(153))[3:, 3:].copy()
     kernels(backend).graph_solver(cells, 1)(matrix)
     values = np.sort(np.linalg.eigvals(matrix).real)
     count = kernels(backend).components(
-        [np.repeat(np.arange(400, dtype="i4"), np.diff(cells.starts)), cells.codes[1] - 3],
+        [np.repeat(np.arange(400, dtype="i4"), np.diff(cells.starts)), cells.codes[1]],
         [400, 150],
     )[0]
     assert_allclose(values[:count], 0, atol=1e-8)
@@ -147,4 +204,4 @@ def test_keys_of_any_density_are_coded_in_order(backend, rng, span, least):
     for threads in (1, 3):
         distinct, codes, _ = kernels(backend, threads).group_integers(keys)
         assert_array_equal(distinct, expected)
-        assert_array_equal(codes, places)
+        assert_array_equal(keys - distinct[0] if codes is None else codes, places)

@@ -189,6 +189,8 @@ def panel_and_truth(seed, effects, is_instrumented):
     ("route", "effects", "is_instrumented"),
     [
         ("effects", ("worker",), False),
+        ("effects by difference", ("worker", "firm"), False),
+        ("small effects", ("worker", "firm"), False),
         ("precise effects", ("worker", "firm"), False),
         ("effects with a factor", ("worker", "firm"), False),
         ("two stages", (), True),

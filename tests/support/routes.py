@@ -26,7 +26,7 @@ WIDE = {"_estimators.solving.MAX_FEATURES": 0}
 NO_MATRIX = {**WIDE, "_base.thresholds.MAX_SPARSE_DUAL": 0}
 
 ROUTES = {
-    "small": Route("_estimators.linear.PackedFit"),
+    "small": Route("_estimators.linear.PackedSolution"),
     "float64 sums": Route("_moments.refining.has_rough_residuals", NOT_SMALL),
     "refined": Route("_moments.refining.restored", NOT_SMALL),
     "whitened": Route(
@@ -64,10 +64,13 @@ ROUTES = {
     "effects with slopes": Route("_models.estimate.sloped_effects"),
     "jackknife": Route("_inference.system.jackknife_errors"),
     "effects": Route("_effects.within.read_totals"),
+    "effects by difference": Route("_effects.difference.if_precise_enough", NOT_SMALL),
+    "small effects": Route("_effects.border.Border"),
     "effects with a factor": Route(
         "_effects.absorbing._is_slow",
         {
             "_base.thresholds.FEW_LEVELS": 0,
+            "_base.thresholds.BORDER_LEVELS": 0,
             "_effects.absorbing._is_slow": lambda *_: True,
         },
     ),

@@ -16,7 +16,7 @@ from fastreg._backends.reference.products import inner, precise_product, sampled
 from fastreg._backends.reference.scores import score_rows, score_sums
 from fastreg._backends.sums import FAST_ERROR, PRECISE_ERROR, SINGLE_ERROR, SmallFit, Sums
 from fastreg._base.twofold import Twofold
-from fastreg._base.types import Floats
+from fastreg._base.types import Array, Floats
 
 # Bad values are reported by the caller, which sees them in the sums.
 _quietly = np.errstate(over="ignore", invalid="ignore", divide="ignore")
@@ -84,6 +84,16 @@ class Reference(ReferenceGroups, ReferenceEffects):
         ), squares.hi
 
     @_quietly
+    @np.errstate(over="ignore", invalid="ignore")
+    def sums_with_levels(
+        self, block: Block, codes: list[Array], sizes: list[int]
+    ) -> tuple[Sums, Floats, Floats, list[Floats]]:
+        shift = sampled_median(block)
+        tables = [
+            self.level_sums(block, *own, shift, None) for own in zip(codes, sizes, strict=True)
+        ]
+        return *self.sums(block, block.features, shift, False), shift, tables
+
     def single_sums(self, block: Block, n_rows: int, weight: float) -> tuple[Sums, Floats]:
         shift = sampled_median(block)
         products = np.zeros((len(shift) + 1, len(shift) + 1))

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from fastreg._backends.blocks import Block
-from fastreg._backends.groupings import SlopedCells, SortedCells
-from fastreg._backends.reference.products import read, sampled_median, slabs
+from fastreg._backends.groupings import FEW_LEVELS, SlopedCells, SortedCells
+from fastreg._backends.reference.products import read, slabs
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
 
@@ -26,11 +26,15 @@ def _dummies(codes: Array, size: int) -> Any:
     )
 
 
+def _in_one_sequence(cells: SortedCells | SlopedCells) -> Array:
+    return np.array(cells.codes) + np.array(cells.bounds[:-1])[:, None]
+
+
 def _matrices(cells: SortedCells) -> tuple[Any, Any, Floats]:
     """Return the dummies of the groups and of the other effects, and a column of weights."""
     count = len(cells.starts) - 1
     groups = _dummies(np.repeat(np.arange(count), np.diff(cells.starts)), count)
-    others = sum(_dummies(codes, cells.bounds[-1]) for codes in cells.codes)
+    others = sum(_dummies(codes, cells.bounds[-1]) for codes in _in_one_sequence(cells))
     weights = np.ones(cells.starts[-1]) if cells.weights is None else cells.weights
     return groups, others, weights[:, None]
 
@@ -42,7 +46,9 @@ class ReferenceEffects:
         sums = np.zeros((size, len(shift) + 1))
         for rows, values, w in slabs(block):
             f = w if factors is None else factors[rows]
-            np.add.at(sums, codes[rows], f[:, None] * np.c_[np.ones(len(f)), (values - shift).hi])
+            own = np.zeros_like(sums) if size <= FEW_LEVELS else sums
+            np.add.at(own, codes[rows], f[:, None] * np.c_[np.ones(len(f)), (values - shift).hi])
+            sums = own if own is sums else sums + own
         return sums
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -62,17 +68,6 @@ class ReferenceEffects:
             scores[rows] = w * residuals
             squares += scores[rows] @ residuals
         return self.level_sums(block, codes, size, shift, scores), squares
-
-    @np.errstate(over="ignore", invalid="ignore")
-    def level_sums_and_moments(
-        self, block: Block, codes: Array, size: int
-    ) -> tuple[Floats, Floats]:
-        moments = np.zeros((3, len(block.epsilon)))
-        moments[0] = sampled_median(block)
-        for _, values, w in slabs(block):
-            centred = values.hi - moments[0]
-            moments[1:] += [w @ centred, w @ centred**2]
-        return self.level_sums(block, codes, size, np.zeros(len(block.epsilon)), None), moments
 
     def combine_tables(
         self,
@@ -116,10 +111,21 @@ class ReferenceEffects:
         groups, others, w = _matrices(cells)
         return means - groups.T @ (w * (others @ values)) / (groups.T @ w)
 
-    def sweep_cells(self, cells: SortedCells, values: Floats, means: Floats | None) -> Floats:
+    def sweep_cells(self, cells: SortedCells, values: Floats) -> Floats:
         groups, others, w = _matrices(cells)
-        own = self.group_effects(cells, values, np.zeros(1) if means is None else means)
+        own = self.group_effects(cells, values, np.zeros(1))
         return others.T @ (w * (others @ values + groups @ own))
+
+    def sweep_means(self, cells: SortedCells, means: Floats) -> Floats:
+        groups, others, w = _matrices(cells)
+        return others.T @ (w * (groups @ means))
+
+    def border_columns(self, cells: SortedCells, first: int, usual: int) -> tuple[Floats, bool]:
+        small = np.eye(
+            cells.bounds[-1], cells.bounds[-1] - cells.bounds[first], -cells.bounds[first]
+        )
+        shares = self.group_effects(cells, small, np.zeros(1))
+        return self.sweep_cells(cells, small), bool((shares == shares[usual]).all())
 
     def sweep_slopes(
         self, cells: SlopedCells, values: Floats, own: Floats | None, by_group: bool
@@ -132,7 +138,7 @@ class ReferenceEffects:
         n = cells.bases.shape[1]
         groups = np.repeat(np.arange(count), np.diff(cells.starts))
         bases = scaled_dummies(groups * n + np.arange(n)[:, None], cells.bases, count * n)
-        others = scaled_dummies(cells.codes, cells.factors, len(values))
+        others = scaled_dummies(_in_one_sequence(cells), cells.factors, len(values))
         w = 1.0 if cells.weights is None else cells.weights[:, None]
         found = (0 if own is None else own) - bases.T @ (w * (others @ values))
         return found if by_group else others.T @ (w * (others @ values + bases @ found))

@@ -148,6 +148,14 @@ class ReferenceGroups:
         order = within[np.argsort(codes[within], kind="stable")]
         return order, np.searchsorted(codes[order], np.arange(size + 1))
 
+    def sort_codes(self, codes: Array, size: int, others: list[Array]) -> tuple[list[Array], Array]:
+        order, starts = self.order_by_code(codes, size, None)
+        return [own[order] for own in others], starts
+
+    def combine_codes(self, parts: list[Array], spans: list[range]) -> Array:
+        digits = [part - span.start for part, span in zip(parts, spans, strict=True)]
+        return np.asarray(np.ravel_multi_index(digits, list(map(len, spans))), np.int32)
+
     def window_lows(self, starts: Array, times: Array | None, width: int) -> Array:
         places = (np.arange(starts[-1]) if times is None else times).astype(object)
         runs = zip(starts.tolist(), np.split(places, starts[1:-1]), strict=False)

@@ -1,0 +1,121 @@
+"""The shortcuts of absorbing: sums by difference, small effects, stayers and few cells."""
+
+from functools import cache
+from unittest import mock
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastreg import ols
+from fastreg._base import thresholds
+from fastreg._effects import absorbing, within
+from oracle import ExactPanel
+from panels import assert_matches, dummies, panel, textbook
+from sources import in_small_parts, source_of
+
+LOWERED = {
+    "as they are": {},
+    "no border": {"BORDER_LEVELS": 0},
+    "a border of the year alone": {"BORDER_LEVELS": 6},
+    "by effect": {"FEW_CELLS": 0},
+}
+
+
+@pytest.fixture(autouse=True)
+def not_small(monkeypatch):
+    monkeypatch.setattr(thresholds, "FREE_PRECISION", 0)
+
+
+@cache
+def design(name):
+    frame = panel(150, 6, 70, moves=0.3 if name == "stayers" else 1)
+    frame = frame.assign(sex=frame.index % 2, region=frame.firm % 4, shift=frame.index % 7)
+    if name in ("unbalanced", "shuffled"):
+        frame = frame.sample(frac=0.9 if name == "unbalanced" else 1, random_state=0)
+    return frame[frame.duplicated("firm", keep=False)]
+
+
+@pytest.mark.parametrize("lowered", LOWERED)
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("name", ["balanced", "unbalanced", "shuffled", "stayers"])
+@pytest.mark.parametrize(
+    "effects", ["worker year", "worker firm year", "year region shift", "worker firm region year"]
+)
+def test_every_shortcut_equals_the_dummies(effects, name, weights, lowered, monkeypatch):
+    for threshold, value in LOWERED[lowered].items():
+        monkeypatch.setattr(thresholds, threshold, value)
+    frame = design(name)
+    w = frame.w if weights else np.ones(len(frame))
+    right = textbook(frame[["x", "z"]], frame.y, dummies(frame, *effects.split()), w)
+    formula = f"y ~ x + z | {effects.replace(' ', '+')}"
+    with mock.patch.object(within, "sum_source", side_effect=AssertionError("a second read")):
+        model = ols(formula, frame, weights=weights, cov="HC1")
+    assert_matches(model.summary(), right.coef, right.hc1())
+    assert_allclose(model.residuals(frame), right.residuals, atol=1e-8)
+
+
+@pytest.mark.parametrize("effects", ["worker", "worker year", "worker firm year", "region year"])
+@pytest.mark.parametrize("power", [0, 1, 2, 3, 4, 6, 9])
+@pytest.mark.parametrize("column", ["x", "y"])
+def test_effects_that_explain_nearly_all_of_a_column(backend, effects, power, column):
+    frame = panel(8, 4, 3, seed=power).assign(region=lambda f: f.worker % 2)
+    frame[column] += 10.0**power * sum(np.sin(frame[name]) for name in effects.split())
+    right = ExactPanel(frame[["x", "z"]], frame.y, dummies(frame, *effects.split()), frame.w)
+    formula = f"y ~ x + z | {effects.replace(' ', '+')}"
+    model = ols(formula, frame, weights="w", backend=backend)
+    assert right.error(model.coef_) < 1e-8
+    assert_allclose(model.summary().std_error, right.errors["classical"], 1e-7)
+
+
+@pytest.mark.parametrize("scale", [1, 30, 1e3])
+def test_many_repeats_of_a_few_rows(scale):
+    """Their rounding errors all go one way, which is the worst case for a difference."""
+    few = panel(4, 3, 2).assign(x=lambda f: f.x + scale * (f.worker + f.year % 2) / 3)
+    right = ExactPanel(few[["x", "z"]], few.y, dummies(few, "worker", "year"), np.ones(12))
+    many = few.loc[few.index.repeat(40_000)]
+    assert right.error(ols("y ~ x + z | worker + year", many).coef_) < 1e-9
+
+
+def test_small_effects_need_no_iteration():
+    frame = design("unbalanced")
+    with mock.patch.object(absorbing.Absorber, "_iterate", side_effect=AssertionError):
+        ols("y ~ x | worker + year + region + shift", frame)
+
+
+def test_one_row_joins_two_blocks_of_small_effects():
+    frame = panel(20_000, 4, 2)
+    frame["year"] += 4 * (frame.worker >= 10_000)
+    frame.loc[0, "year"] = 2007
+    frame["y"] = 2 * frame.x + np.sqrt(frame.year - 1999)
+    found = ols("y ~ x | worker + year", frame).effects()["year"]
+    assert_allclose(list(found.values()), np.sqrt(np.arange(1, 9)) - 1, atol=1e-8)
+
+
+def test_parts_that_are_summed_about_different_shifts(tmp_path, monkeypatch):
+    frame = design("balanced").assign(x=lambda f: f.x + 100 + f.worker / 10)
+    whole = ols("y ~ x + z | region + year", frame, cluster="firm").summary()
+    in_small_parts(monkeypatch)
+    found = ols("y ~ x + z | region + year", source_of("dask", frame, tmp_path), cluster="firm")
+    assert_matches(found.summary(), whole.coef, whole.vcov)
+
+
+@pytest.mark.parametrize("effects", ["worker + year", "worker + firm + year", "year + g + h"])
+@pytest.mark.parametrize("share", [1, 0.9])
+def test_the_same_bits_for_any_count_of_threads(native, effects, share):
+    frame = panel(30_000, 10, 900, moves=0.2).assign(
+        g=lambda f: f.firm % 5, h=lambda f: f.worker % 3
+    )
+    frame = frame if share == 1 else frame.sample(frac=share, random_state=0)
+    found = [
+        ols(f"y ~ x + z | {effects}", frame, cluster="firm", n_jobs=n_jobs).summary()
+        for n_jobs in (1, 2, 5)
+    ]
+    for other in found[1:]:
+        assert_array_equal([other.coef, other.std_error], [found[0].coef, found[0].std_error])
+
+
+def test_a_singleton_with_a_missing_value_is_counted_as_missing():
+    frame = panel(3000, 6, 9)
+    frame.loc[5, ["firm", "x"]] = 99, np.nan
+    assert "1 in 'x'" in ols("y ~ x | worker + firm", frame).notes[0]
