@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +21,9 @@ class Windows(NamedTuple):
     order: Array | None  # of the rows; None if they are in order
     lows: Array | None  # where each row's window begins, in that order; None for `longest` back
     longest: int
-    decay: float  # of a weight, for each row back
     starts: Array | None = None  # where each group begins, in that order
+    halflife: float = math.inf  # of a weight, in rows or else on the clock
+    clock: Array | None = None  # int64: each row's time, in that order
 
 
 class GroupOptions(NamedTuple):

@@ -39,7 +39,13 @@ class NativeGroups(KernelModules):
     ) -> bool:
         request = self._kernels.ManyRequest(self._view(block), options, out)
         return self._kernels.fit_windows(
-            request, windows.order, windows.lows, windows.longest, windows.decay, self.threads
+            request,
+            windows.order,
+            windows.lows,
+            windows.longest,
+            windows.halflife,
+            windows.clock,
+            self.threads,
         )
 
     def group_variances(

@@ -50,6 +50,10 @@ class ScoreModel(NamedTuple):
     power: int = 0
     least_gap: float = 0.0  # With a power, a row whose 1 − h is no greater is full: its s is zero.
     precise: bool = False  # in double-double, which needs a whitener
+    # Each row of the block may stand for n equal ones, and have a leverage on effects too. Then h
+    # in s is each copy's whole leverage, and s is divided by √n.
+    counts: Floats | None = None
+    leverages: Floats | None = None
 
 
 class ScoreSums(NamedTuple):

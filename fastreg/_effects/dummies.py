@@ -12,7 +12,7 @@ from fastreg._backends.lazy_columns import Indicator, Part, Product
 from fastreg._backends.protocol import Backend
 from fastreg._effects.graph import Cells
 from fastreg._effects.slopes import EffectPart, sloped_effects
-from fastreg._effects.within import absorb
+from fastreg._effects.within import Within, absorb
 from fastreg._inputs.argument import Argument
 from fastreg._inputs.arrays import from_array
 from fastreg._inputs.rows import Labels, Rows
@@ -74,7 +74,8 @@ def means_by_cell(rows: Source, backend: Backend) -> Rows:
     )
 
 
-def _with_columns(nesting: Nesting, backend: Backend, rows: Rows) -> Rows:
+def dummy_rows(nesting: Nesting, backend: Backend, rows: Rows) -> Rows:
+    """Return the rows with the dummies as further features, and with the nested effects alone."""
     columns: list[Part] = []
     labels = rows.labels
     for part, levels in nesting.dummy_levels() if rows.count else ():
@@ -94,10 +95,14 @@ def _with_columns(nesting: Nesting, backend: Backend, rows: Rows) -> Rows:
 
 
 def with_dummies(rows: Source, nesting: Nesting, backend: Backend) -> Source:
-    """Return rows with the dummies as further features, less their fit on the nested effects."""
-    rows = rows.map(partial(_with_columns, nesting, backend))
-    if not nesting.nested:
-        return rows
+    """Return rows with the dummies as further features, less their fit on any nested effects."""
+    if nesting.nested:
+        return absorbed_dummies(rows, nesting, backend).rows
+    return rows.map(partial(dummy_rows, nesting, backend))
+
+
+def absorbed_dummies(rows: Source, nesting: Nesting, backend: Backend) -> Within:
+    rows = rows.map(partial(dummy_rows, nesting, backend))
     cells = nesting.cells._replace(
         levels=[nesting.cells.levels[k] for k in nesting.nested], of_rows=None
     )
@@ -105,4 +110,4 @@ def with_dummies(rows: Source, nesting: Nesting, backend: Backend) -> Source:
     sloped = None
     if any(part.basis is not None for part in parts):
         sloped = sloped_effects(rows, cells, sum(part.basis is None for part in parts), backend)
-    return absorb(rows, cells, backend, lambda _: None, sloped).rows
+    return absorb(rows, cells, backend, lambda _: None, sloped)

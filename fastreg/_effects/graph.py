@@ -22,6 +22,7 @@ class Cells(NamedTuple):
     levels: list[Levels]  # for each effect
     counts: Floats | None  # The count of rows in each, or None if each has one.
     weights: Floats | None
+    repeats: Floats | None = None  # The sum of those rows' counts, if they have any.
     of_rows: Levels | None = None  # The cell of each row in memory, if the cells are few.
 
     @property
@@ -46,9 +47,10 @@ class Singletons(NamedTuple):
 def find_singletons(cells: Cells, backend: Backend) -> list[Singletons]:
     """Drop the rows that are alone in some level, again and again, and say which levels go."""
     dropped = [each.counts() == 1 for each in cells.levels]
-    if any(each.any() for each in dropped) and (len(dropped) > 1 or cells.counts is not None):
+    counts = cells.counts if cells.repeats is None else cells.repeats
+    if any(each.any() for each in dropped) and (len(dropped) > 1 or counts is not None):
         codes = [each.codes for each in cells.levels]
-        dropped = [left == 0 for left in backend.peel_singletons(codes, cells.sizes, cells.counts)]
+        dropped = [left == 0 for left in backend.peel_singletons(codes, cells.sizes, counts)]
     pairs = zip(cells.levels, dropped, strict=True)
     return [Singletons(Lookup(each.columns), is_dropped) for each, is_dropped in pairs]
 

@@ -50,6 +50,7 @@ class Within(NamedTuple):
     tables: list[list[Floats]]  # For each part and round, each level's value for each column.
     largest: int  # The first table of this part holds any offset.
     absorbed: Array  # Whether nothing is left of each feature.
+    subtraction: Subtraction  # It makes `rows` of those that were given.
     bases: Sequence[LevelBases | None] = ()  # For each effect, if any has slopes.
     places: list[int] | None = None  # Those of the columns in the tables, if these have others.
 
@@ -254,17 +255,18 @@ def absorb(
     # Features that differ by no more than this are dependent.
     resolution = stored + np.minimum(uncertainty, floor + 4 * errors.rounding)
     epsilon = _shares(resolution, left, is_zero, np.inf)
+    subtraction = subtraction._replace(epsilon=epsilon)
     if (
         is_zero.any()
         or epsilon.max() > 1e3 * EPSILON
         or subtraction.precise
         or rows.only_part is None
     ):
-        rows = subtraction._replace(epsilon=epsilon).left_of(source)
+        rows = subtraction.left_of(source)
     if is_zero.any():
         sums = sum_source(rows, backend)
         assert sums is not None
     sums = sums._replace(epsilon=np.where(is_zero, 0, epsilon), solved=None)
     tables = [[each[k] for each in subtraction.rounds] for k in np.argsort(order)]
     largest = next((k for k in order if parts[k].basis is None), -1)
-    return Within(rows, sums, before, tables, largest, is_zero[:-1], bases)
+    return Within(rows, sums, before, tables, largest, is_zero[:-1], subtraction, bases)

@@ -127,8 +127,8 @@ class Estimator(SklearnConventions, Stored):
     def _refuse_without_effects(self) -> None:
         if self._owner and self._owner.has_effects:
             raise ValueError(
-                "this estimator is a view of a TableModel with effects, which it would leave out; "
-                "use the model's own methods"
+                "this estimator is a view of a TableModel with effects or cohorts, which it would "
+                "leave out; use the model's own methods"
             )
 
     def _commit(self, fit: Solution) -> None:

@@ -148,6 +148,10 @@ class LinearRegression(ChunkedEstimator):
     def _system(self, target: int = 0) -> System:
         return self._solved_state()["_fit"].system(target)
 
+    def _refuse_counts(self) -> None:
+        if self._fitted().schema.repeats:
+            raise ValueError("these rows had counts, which only the TableModel's own methods take")
+
     def summary(
         self,
         *,
@@ -172,7 +176,7 @@ class LinearRegression(ChunkedEstimator):
         level : float, default 0.95
             The coverage of the intervals.
         cov : str, default "classical"
-            Or "HC0" to "HC3", "cluster", "CR3", "HAC" or "DK".
+            Or "HC0" to "HC3", "cluster", "CR2", "CR3", "HAC" or "DK".
         X, y, sample_weight : optional
             The fitted rows, which any other `cov` needs. Other rows are refused.
         target : int or str, default 0
@@ -209,6 +213,7 @@ class LinearRegression(ChunkedEstimator):
             return self._owner.summary(level=level)
         system = self._system(place)
         if choice.cov != "classical":
+            self._refuse_counts()
             if X is None or y is None:
                 raise ValueError(
                     f"cov={choice.cov!r} needs the rows again: pass X, y and any weights"
@@ -246,6 +251,7 @@ class LinearRegression(ChunkedEstimator):
         from fastreg._inference.influence import influence_of, influence_scoring, row_scores
 
         system = self._system(_target_place(target, self._fitted().schema))
+        self._refuse_counts()
         source = to_source(X, y, sample_weight)
         self._like_the_fit(source)
         scoring = influence_scoring(system, source.backend(self.backend, self.n_jobs))

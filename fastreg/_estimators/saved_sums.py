@@ -42,6 +42,7 @@ SCHEMA = record(
     flat_target=FLAG,
     is_weighted=FLAG.at("weighted"),
     log_weights=ANY_NUMBER,
+    repeats=INTEGER.where(lambda repeats: repeats > 0).unless(0),
 ).where(_has_one_if_flat)
 
 _ANCHOR = record(

@@ -49,6 +49,7 @@ class Solution:
     summary: Summary | None = None  # It is None if the sums give it.
     relation: Relation | None = None  # Likewise, or if the columns are independent.
     absorbed: Sequence[int] = ()  # The features that the effects leave nothing of.
+    first_stages: Mapping[str, Summary] = MappingProxyType({})  # by endogenous term
     notes: Sequence[str] = ()
 
     def __init__(self, options: dict[str, Any], schema: Schema, sums: Sums | None) -> None:
@@ -112,12 +113,14 @@ class Solution:
 
     @cached_property
     def bread(self) -> Bread:
-        from fastreg._inference.bread import Bread
+        from fastreg._inference.bread import Bread, Freedom
 
         if self.options["positive"]:
             raise ValueError("a fit with positive=True has no standard errors or intervals")
         backend = select_backend(self.options["backend"], self.options["n_jobs"])
-        return Bread(self.required_sums(), self.fit_intercept, backend)
+        return Bread(
+            self.required_sums(), self.fit_intercept, backend, Freedom(0, self.schema.repeats)
+        )
 
     def system(self, target: int = 0) -> System:
         """Return the system under classical errors."""

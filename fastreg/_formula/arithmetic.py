@@ -51,7 +51,7 @@ _TESTS: dict[str, Any] = {
     "|": np.logical_or,
     "!": np.logical_not,
 }
-_OPERATIONS: dict[str, Any] = {
+OPERATIONS: dict[str, Any] = {
     **FUNCTIONS,
     **_TESTS,
     "negate": np.negative,
@@ -88,7 +88,7 @@ def _count_operands(step: Step) -> int:
     kind, value = step
     if kind in (COLUMN, CONSTANT, EQUALS):
         return 0
-    return _OPERATIONS[value].nin if kind == APPLY else 1
+    return OPERATIONS[value].nin if kind == APPLY else 1
 
 
 def operand_start(program: Program) -> int:
@@ -148,7 +148,7 @@ def _applied(name: str, stored: list[Any]) -> Floats:
     operands = list(map(_floats, stored))
     if name == "**" and not operands[1].ndim and operands[1] == 2:
         return np.square(operands[0])
-    result = _OPERATIONS[name](*operands)
+    result = OPERATIONS[name](*operands)
     if name in _TESTS:  # What is undefined stays so, and is then refused.
         return np.where(np.isnan(operands[0]) | np.isnan(operands[-1]), np.nan, result)
     return result
@@ -196,7 +196,7 @@ _OPERANDS = {
     COLUMN: TEXT,
     CONSTANT: plain(int, float, np.float64).via(same, float),
     EQUALS: row(as_tuple, TEXT, TEXT),
-    APPLY: one_of(*_OPERATIONS),
+    APPLY: one_of(*OPERATIONS),
     PIECES: array("pieces", "width").where(lambda own: own.shape[1] >= 4).via(same, _tuples),
     RECURRENCE: row(
         as_tuple, array("degree").via(same, _tuples), array("degree + 1").via(same, _tuples)

@@ -16,6 +16,7 @@ from fastreg._base import thresholds
 from fastreg._base.text import list_names
 from fastreg._base.types import Array, Floats
 from fastreg._formula.arithmetic import columns_in, evaluator, is_column
+from fastreg._formula.cohorts import period_name
 from fastreg._formula.terms import (
     CONTRASTS,
     VALUES,
@@ -129,6 +130,18 @@ def reference_place(name: str, levels: Values, reference: str) -> int:
     return int(place)
 
 
+def _cell_codes(factor: Factor, batch: Batch) -> Array:
+    codes = factor.cell_codes(batch)
+    if codes.min(initial=0) < 0:
+        row = int((codes < 0).argmax())
+        levels = [batch.levels[name,] for name in columns_in(factor.program)]
+        cohort, period = (each.name(each.codes[row]) for each in levels)
+        raise batch.refusal(
+            row, f"{factor.label} has the cohort {cohort} in {period}, which the fit never saw"
+        )
+    return codes
+
+
 class Design:
     def __init__(self, variables: list[Variable], terms: list[Term]) -> None:
         used = uses_in(terms)
@@ -136,7 +149,7 @@ class Design:
         if len(self.variables) != len(used) or not all(terms):
             raise ValueError("its columns are damaged: they do not match its terms")
         self.terms = terms
-        categories = {factor.label for factor in chain(*terms) if factor.coding != VALUES}
+        categories = {factor.label for factor in chain(*terms) if factor.is_category}
         self.levels = {
             each.name: ColumnLookup(each.levels)
             for each in self.variables
@@ -157,11 +170,17 @@ class Design:
         return np.delete(places, omitted) if omitted else places
 
     def _width(self, factor: Factor) -> int:
+        if factor.cohorts:
+            return len(factor.cohorts.cells)
         return 1 if factor.coding == VALUES else len(self.shown_levels(factor))
 
     def factor_names(self, factor: Factor) -> list[str]:
         if factor.coding == VALUES:
             return [factor.label]
+        if factor.cohorts:
+            cohort, period = columns_in(factor.program)
+            cells = factor.cohorts.cells
+            return [f"{period}={period_name(k)}:{cohort}={period_name(c)}" for k, c, _ in cells]
         names = self.levels[factor.label].known.spelled()
         return [f"{factor.label}={names[place]}" for place in self.shown_levels(factor)]
 
@@ -224,8 +243,9 @@ class Design:
         terms = []
         for term, width in zip(self.terms, self.widths, strict=True):
             numbers = [factor for factor in term if factor.coding == VALUES]
-            categories = [factor for factor in term if factor.coding != VALUES]
-            codes = self._term_codes(categories, level_codes, batch.backend) if categories else None
+            codes = _cell_codes(term[0], batch) if term[0].cohorts else None
+            if categories := [factor for factor in term if factor.is_category]:
+                codes = self._term_codes(categories, level_codes, batch.backend)
             terms.append(TermValues(width, codes, column_of(numbers, batch) if numbers else None))
         stays_coded = (
             self.has_many_levels

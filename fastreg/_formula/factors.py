@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from fastreg._formula.arithmetic import APPLY, CONSTANT, LEARN, Program
+from fastreg._formula.arithmetic import APPLY, COLUMN, CONSTANT, LEARN, Program
 from fastreg._formula.bases import Transform
+from fastreg._formula.cohorts import period_name
 from fastreg._formula.expressions import SHIFTS, ExpressionParser
 from fastreg._formula.hints import unknown_contrast
 from fastreg._formula.literals import Written, read_keywords, read_level
-from fastreg._formula.terms import SELECTED, Factor, Term
+from fastreg._formula.terms import CELLS, SELECTED, Factor, Term
 from fastreg._formula.tokens import NAME, Token
-from fastreg._formula.variables import AS_CATEGORY, AS_IT_IS, AS_NUMBER
+from fastreg._formula.variables import AS_CATEGORY, AS_IT_IS, AS_KEY, AS_NUMBER
 from fastreg._inputs.columns import CATEGORY
 from fastreg._moments.summing import MAX_FEATURES
 
@@ -49,6 +50,8 @@ class FactorParser:
             return [(self.category(),)]
         if tokens.sees_call("i"):
             return [self._indicators()]
+        if tokens.sees_call("sunab"):
+            return [(self._cells(),)]
         if tokens.sees_call("poly", "bs", "ns"):
             return [(self._basis(),)]
         return [(factor,) for factor in self.factors(AS_IT_IS)]
@@ -124,6 +127,20 @@ class FactorParser:
             return (category,)
         omitted = tuple(sorted(set(given["ref"].values))) if given else ()
         return (category._replace(coding=SELECTED, omitted=omitted), *times)
+
+    def _cells(self) -> Factor:
+        tokens = self.tokens
+        first = tokens.take()
+        tokens.take()
+        cohort = self.expressions.column(AS_KEY).name
+        tokens.expect(",")
+        period = self.expressions.column(AS_KEY).name
+        if cohort == period:
+            raise tokens.error("sunab takes a column of cohorts, and another of periods", first)
+        given = read_keywords(tokens, "sunab", ("ref",), 0)
+        omitted = tuple(map(period_name, sorted(set(given["ref"].numbers() if given else [-1]))))
+        program = (COLUMN, cohort), (COLUMN, period), (APPLY, "-")
+        return Factor(tokens.written_since(first), program, CELLS, omitted)
 
     def _basis(self) -> Factor:
         tokens = self.tokens

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fastreg._formula.arithmetic import APPLY, LEARN
 from fastreg._formula.expressions import Shift
-from fastreg._formula.terms import Factor, Term, uses_in
+from fastreg._formula.terms import Factor, Term, cells_factor, uses_in
 
 
 class Slopes(NamedTuple):
@@ -49,6 +49,10 @@ class Formula(NamedTuple):
     @property
     def has_constant(self) -> bool:
         return self.intercept or self.n_intercepts > 0
+
+    @property
+    def sunab(self) -> Factor | None:
+        return cells_factor(self.terms)
 
     @property
     def must_learn(self) -> bool:

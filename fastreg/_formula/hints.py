@@ -10,9 +10,6 @@ _NEAREST = {
     "c cbind": "ols fits one response; ols_many fits several",
     " ".join(STEPWISE): "it makes several models, which ols_many fits",
     "mvsw": "list the models with sw(…), in ols_many",
-    "sunab": "give each cohort its own terms, as in i(time_to_treat, ref=-1):i(cohort, ref=…) with "
-    "the never treated in ref, and average them with summary().estimate; one i() term for all "
-    "cohorts is another model",
     "cut pd.cut pd.qcut bin": "write each interval, as in I(x > 0 & x <= 5), or make a column",
     "cr cc cs rcs s te": _SPLINE,
     "relevel": "write C(g, ref=level)",
@@ -21,7 +18,7 @@ _NEAREST = {
     "lead": "write f(x, 1), and give time= and unit=",
     "diff D": "write d(x, 1), and give time= and unit=",
     "ifelse np.where": "multiply by a comparison, as in I((x > 0) * x)",
-    "C factor as.factor i poly bs ns offset": "it must be a term of its own, after '~'",
+    "C factor as.factor i poly bs ns sunab offset": "it must be a term of its own, after '~'",
 }
 _HINTS = {name: hint for names, hint in _NEAREST.items() for name in names.split()}
 
@@ -31,8 +28,8 @@ def unknown_function(name: str) -> str:
         return f"{name}() is not offered here: {_HINTS[name]}"
     known = ", ".join(["I", *FUNCTIONS, "center", "scale", "standardize", "l", "f", "d"])
     return (
-        f"{name!r} is not one of the functions here: {known}; and as terms C, i, poly, bs, ns "
-        "and offset"
+        f"{name!r} is not one of the functions here: {known}; and as terms C, i, poly, bs, ns, "
+        "sunab and offset"
     )
 
 

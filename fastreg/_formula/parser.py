@@ -13,7 +13,7 @@ from fastreg._formula.factors import CATEGORIES, FactorParser
 from fastreg._formula.formula import Formula, Slopes
 from fastreg._formula.hints import STEPWISE, unknown_function
 from fastreg._formula.literals import Written, read_level
-from fastreg._formula.terms import VALUES, Factor, Term, identity, term_name
+from fastreg._formula.terms import VALUES, Factor, Term, cells_factor, identity, term_name
 from fastreg._formula.tokens import END, NUMERAL, Token, Tokens
 from fastreg._formula.variables import AS_CATEGORY, AS_IT_IS, AS_KEY, AS_NUMBER, Variable
 from fastreg._inputs.columns import CATEGORY
@@ -71,6 +71,13 @@ class _Parser:
             identity, [*found.terms, *found.endogenous, *found.instruments]
         ):
             raise tokens.error(f"{response.label!r} is on both sides of '~'", tokens.tokens[0])
+        with_cells = [term for term in found.all_terms() if cells_factor([term])]
+        if with_cells and with_cells != [(found.sunab,)]:
+            raise tokens.error(
+                "sunab() may stand once, as an exogenous term of its own; ols_many(..., split=) "
+                "fits it for each of some groups",
+                tokens.tokens[0],
+            )
         return found._replace(
             references=self.factors.references, has_dot=self.has_dot, shifts=self.shifts(found)
         )

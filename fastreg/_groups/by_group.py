@@ -30,6 +30,7 @@ from fastreg._groups.running import (
     run_in_range,
     with_penalty,
 )
+from fastreg._inputs.checks import as_droppable
 from fastreg._inputs.opening import to_source
 from fastreg._inputs.rows import Labels, Rows
 from fastreg._inputs.schema import Schema
@@ -88,6 +89,7 @@ def fit_groups(
     >>> fastreg.fit_groups(x, y, g).coef_.round(6).tolist()
     [[2.0], [1.5]]
     """
+    X, y, sample_weight = as_droppable(missing, X, y, sample_weight)
     source = to_source(X, y, sample_weight, Labels(groups=groups))
     intercept, drops, statistics = checked_settings(
         fit_intercept, missing, statistics, source.columns().features

@@ -5,6 +5,7 @@ covariates leave of it and its product with that residual.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,21 +21,23 @@ from fastreg._groups.saved_fits import CANDIDATES
 from fastreg._groups.shared_design import (
     LEAST_SHARE,
     SharedDesign,
+    count_columns,
     epsilon_of,
+    fit_in_blocks,
     hard_runs,
     has_cancelled,
     is_in_reach,
-    keys_of,
     project,
     refit_precisely,
     refuse_bad_columns,
     shared_design,
     usable_rows,
 )
-from fastreg._inputs.argument import Compressed
-from fastreg._inputs.checks import check_alignment, to_argument, to_weights
+from fastreg._inputs.argument import Argument, Compressed
+from fastreg._inputs.checks import as_droppable, check_alignment, to_argument, to_weights
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
+from fastreg._inputs.stored_arrays import blocks_of_columns
 from fastreg._progress import counting_bar
 
 
@@ -73,37 +76,84 @@ def _project_sparse(matrix: Any, basis: Basis, on_done: Callable[[int], None]) -
     return found
 
 
+def _total_squares(design: SharedDesign, columns: Argument, facts: Facts) -> Floats:
+    """Return the target's squares in each candidate's own rows, about any constant."""
+    bread = design.bread
+    sums = bread.centred_sums if bread.spans_constant else bread.sums
+    total = np.full(len(facts.count), sums.squares[0, -1])
+    if (facts.count < len(design.basis.rows)).any():
+        rows = design.rows.without_features()
+        alone = shared_design(rows, np.arange(rows.count), bread.spans_constant, bread.backend)
+        basis = _basis_with_residual(alone)._replace(rows=design.basis.rows)
+        total /= project(columns, basis, bread.backend, lambda _: None).variances[0, :, -1]
+    return total
+
+
 def _results(
-    design: SharedDesign, found: Projections, epsilon: Floats
+    design: SharedDesign, found: Projections, total: Floats, epsilon: Floats
 ) -> tuple[GroupResults, Array]:
     """Return the fits, and whether the rounding of the stored values leaves each one sure."""
     bread = design.bread
     facts = Facts(*found.facts.T)
-    product = found.theta[:, -1]
-    own = facts.rss + product**2  # The squares that the covariates leave of the candidate.
-    rss = bread.rss[0] * facts.rss / own
-    df = bread.df_residual - 1
-    sums = bread.centred_sums if bread.spans_constant else bread.sums
+    # The share of the target's residual squares that the covariates leave in the candidate's rows.
+    share = np.where(facts.count < len(design.basis.rows), 1 / found.variances[0, :, -1], 1)
+    product = found.theta[:, -1] * share
+    own = facts.rss + product**2 / share  # The squares that the covariates leave of the candidate.
+    # A constant candidate has no slope, and leaves the fit of the covariates as it was.
+    is_constant = facts.squares == 0
+    rss = bread.rss[0] * share * np.where(is_constant, 1, facts.rss / own)
+    df = facts.count - len(design.places) - 1
     results = GroupResults.blank(len(own), 1, True, False)
     results.theta[:, 0] = 0
     results.theta[:, 1] = product * np.sqrt(bread.rss[0]) / own
-    results.statistics.std_error[:, 0] = 0
-    results.statistics.std_error[:, 1] = np.sqrt(rss / df / own)
-    results.statistics.r2[:] = 1 - rss / sums.squares[0, -1]
-    results.statistics.residual_sd[:] = np.sqrt(rss / df)
-    results.statistics.df[:] = df
-    results.n_obs[:] = len(design.basis.rows)
-    # A constant candidate has no slope, and leaves the fit of the covariates as it was.
-    is_constant = facts.squares == 0
-    alone = bread.rss[0]
-    results.statistics.r2[is_constant] = 1 - alone / sums.squares[0, -1]
-    results.statistics.residual_sd[is_constant] = np.sqrt(bread.residual_variance[0])
+    statistics = results.statistics
+    statistics.std_error[:, 0] = 0
+    statistics.std_error[:, 1] = np.where(is_constant, np.nan, np.sqrt(rss / df / own))
+    statistics.r2[:] = 1 - rss / total
+    statistics.residual_sd[:] = np.sqrt(rss / (df + is_constant))
+    statistics.df[:] = df
+    results.n_obs[:] = facts.count
     results.status[:] = np.where(is_constant, UNDETERMINED, 0)
     about_zero = facts.squares + facts.shift**2 * bread.sums.weight[0]
     rounding = epsilon**2 * about_zero * (len(design.places) + 1)
     covariates = (bread.sums.rounding()[:-1] ** 2 / bread.sums.squares[0, :-1])[bread.basis]
     rounding += covariates.sum() * bread.inflation * facts.squares
-    return results, (LEAST_SHARE * own > rounding) | is_constant
+    return results, ((LEAST_SHARE * own > rounding) | is_constant) & (df > 0)
+
+
+def _fit_block(
+    given: Rows,
+    design: SharedDesign,
+    basis: Basis,
+    drops: bool,
+    on_done: Callable[[int], None],
+    columns: Argument,
+) -> GroupResults:
+    if not columns.epsilon:
+        raise ValueError("candidates must have some rows and some columns")
+    check_alignment(Rows(columns, given.y))
+    check_alignment(Rows(given.X, columns, given.weights))
+    bread = design.bread
+    with np.errstate(all="ignore"):
+        if isinstance(part := columns.parts[0], Compressed):
+            found = _project_sparse(part.matrix, basis, on_done)  # type: ignore[attr-defined]
+        else:
+            found = project(columns, basis, bread.backend, on_done)
+        facts = Facts(*found.facts.T)
+        refuse_bad_columns(columns, facts, len(basis.rows), drops)
+        total = _total_squares(design, columns, facts)
+        results, is_sure = _results(design, found, total, epsilon_of(columns))
+    is_sure &= is_in_reach(found, columns) & ~has_cancelled(facts) & bread.sums.units.are_plain
+    for chosen, column in hard_runs(columns, ~is_sure, design):
+        precise = refit_precisely(design.rows, column, True, bread.fit_intercept, bread.backend)
+        results.theta[chosen, 1] = precise.theta[:, -1]
+        results.n_obs[chosen] = precise.n_obs
+        results.statistics.std_error[chosen, 1] = precise.statistics.std_error[:, -1]
+        for out, values in zip(results.statistics[1:], precise.statistics[1:], strict=True):
+            out[chosen] = values
+        undetermined = np.where(np.isnan(precise.theta[:, -1]), UNDETERMINED, 0)
+        results.status[chosen] = (precise.status & INACCURATE) | undetermined
+    return results
 
 
 def fit_candidates(
@@ -113,6 +163,7 @@ def fit_candidates(
     covariates: Any = None,
     sample_weight: Any = None,
     fit_intercept: bool = True,
+    missing: str = "raise",
     progress: bool = False,
     n_jobs: int | None = None,
     backend: str = "auto",
@@ -122,7 +173,8 @@ def fit_candidates(
     Parameters
     ----------
     candidates : array, frame or sparse matrix of shape (rows, candidates)
-        Floats and 8-bit integers are read in place, and may be a memory map.
+        Floats and 8-bit integers are read in place, and may be a memory map. An h5py or zarr
+        array is read in blocks.
     y : array of shape (rows,)
         The target.
     covariates : array or frame of shape (rows, features), optional
@@ -131,6 +183,8 @@ def fit_candidates(
         Each row's weight, which may be zero but not negative.
     fit_intercept : bool, default True
         Whether to fit a constant.
+    missing : {"raise", "drop"}, default "raise"
+        With "drop", each candidate is fitted on its own complete rows.
     progress : bool, default False
         Whether to show a progress bar.
     n_jobs : int, optional
@@ -149,37 +203,24 @@ def fit_candidates(
     >>> fastreg.fit_candidates(candidates, [1, 3, 5, 5.5]).theta_.round(2).tolist()
     [[2.14], [0.25]]
     """
-    columns = to_argument("candidates", candidates)
-    count = columns.parts[0].shape[0]
-    if not (count and columns.epsilon):
+    candidates, y, covariates, sample_weight = as_droppable(
+        missing, candidates, y, covariates, sample_weight
+    )
+    target = to_argument("y", y)
+    count = target.parts[0].shape[0]
+    if not count:
         raise ValueError("candidates must have some rows and some columns")
     X = Rows.featureless(count).X if covariates is None else to_argument("covariates", covariates)
     weights = None if sample_weight is None else to_weights(sample_weight, count)
-    rows = Rows(X, to_argument("y", y), weights)
-    check_alignment(Rows(columns, rows.y))
+    rows = Rows(X, target, weights)
     check_alignment(rows)
-    intercept, _, _ = checked_settings(fit_intercept, "raise", True, rows.features + 1)
+    intercept, drops, _ = checked_settings(fit_intercept, missing, True, rows.features + 1)
     reader = rows.backend(backend, n_jobs)
-    design = shared_design(rows, usable_rows(rows, False, reader), intercept, reader)
-
-    size = len(columns.epsilon)
-    with np.errstate(all="ignore"), counting_bar(progress, size, "fitting", "") as on_done:
+    design = shared_design(rows, usable_rows(rows, drops, reader), intercept, reader)
+    with np.errstate(all="ignore"):
         basis = _basis_with_residual(design)
-        if isinstance(part := columns.parts[0], Compressed):
-            found = _project_sparse(part.matrix, basis, on_done)  # type: ignore[attr-defined]
-        else:
-            found = project(columns, basis, reader, on_done)
-        results, is_sure = _results(design, found, epsilon_of(columns))
-    refuse_bad_columns(columns, Facts(*found.facts.T), len(basis.rows), False)
-    is_sure &= is_in_reach(found, columns) & ~has_cancelled(Facts(*found.facts.T))
-    is_sure &= design.bread.sums.units.are_plain and design.bread.df_residual > 1
-    assert results.errors is not None
-    for chosen, column in hard_runs(columns, ~is_sure, design):
-        precise = refit_precisely(design.rows, column, True, intercept, reader)
-        assert precise.errors is not None
-        results.theta[chosen, 1] = precise.theta[:, -1]
-        results.errors[chosen, 1:] = precise.errors[:, -4:]
-        undetermined = np.where(np.isnan(precise.theta[:, -1]), UNDETERMINED, 0)
-        results.status[chosen] = (precise.status & INACCURATE) | undetermined
+    with counting_bar(progress, count_columns(candidates), "fitting", "") as on_done:
+        fit = partial(_fit_block, rows, design, basis, drops, on_done)
+        results, keys = fit_in_blocks(blocks_of_columns("candidates", candidates), fit)
     schema = Schema(1, 1, ("slope",), None, False, True)
-    return fits_of(results, schema, False, keys_of(columns), ["candidate"], CANDIDATES)
+    return fits_of(results, schema, False, keys, ["candidate"], CANDIDATES)

@@ -51,6 +51,8 @@ def _blank_unreplicated(
     owners = np.repeat(groups, results.n_obs[groups])
     weights = rows.weight_vector()[chosen]
     gaps = 1 - shares(chosen) if shares else np.ones(len(chosen))
+    if rows.labels.counts is not None:  # A row that has a copy is never alone.
+        gaps[rows.labels.counts[chosen] > 1] = np.inf
     step = max(thresholds.BLOCK_VALUES // results.factors[0].size, 1)
     for start in range(0, len(chosen), step):
         here = slice(start, start + step)
@@ -94,13 +96,17 @@ def use_robust_errors(
     assert results.factors is not None
     starts = np.append(0, np.cumsum(results.n_obs))
     spaced = rows
+    n_obs = results.n_obs
+    if (counts := rows.labels.counts) is not None:  # n copies have n squared scores.
+        spaced = Rows(rows.X, rows.y, from_array("w", rows.weight_vector() / np.sqrt(counts)))
+        n_obs = np.add.reduceat(counts, starts[:-1])
     if gaps is not None and gaps.any():
         spaced, starts = _with_gaps(rows, starts, np.minimum(gaps, np.repeat(lags, results.n_obs)))
     variances, leverages = backend.group_variances(
         one_block(spaced), starts, lags, results.factors, _maps(results.factors)
     )
     errors = results.statistics.std_error
-    robust = np.sqrt(variances * (results.n_obs / results.statistics.df)[:, None])
+    robust = np.sqrt(variances * (n_obs / results.statistics.df)[:, None])
     errors[:] = np.where(np.isnan(errors), np.nan, robust)
     least = LEAST_OWN_SHARE if shares else 1 - FULL_GAP
     _blank_unreplicated(results, rows, np.flatnonzero(leverages > least), shares)

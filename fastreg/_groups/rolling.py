@@ -1,6 +1,8 @@
 """A fit for the window that ends at each row."""
 
+import math
 from datetime import timedelta
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
@@ -24,11 +26,10 @@ from fastreg._groups.running import (
     with_penalty,
 )
 from fastreg._groups.saved_fits import WINDOWS
-from fastreg._inputs.checks import check_index
+from fastreg._inputs.checks import as_droppable, check_index, require_on_one_machine, to_rows
 from fastreg._inputs.columns import ColumnRequest
 from fastreg._inputs.decoding import decode
 from fastreg._inputs.labels import label_columns
-from fastreg._inputs.opening import to_source
 from fastreg._inputs.rows import Labels, Rows
 from fastreg._inputs.schema import Schema
 from fastreg._levels.chronology import order_in_time
@@ -64,26 +65,26 @@ def _times(time: Any, rows: Rows, backend: Backend) -> tuple[Array, np.dtype[Any
     return times, dtype
 
 
-def _ticks(window: Any, dtype: np.dtype[Any] | None) -> int:
-    """Return a duration in the times' own unit, rounded up, since a window is open at its start."""
+def _ticks(name: str, duration: Any, dtype: np.dtype[Any] | None) -> Fraction:
+    """Return a duration in the times' own unit."""
     if dtype is None or dtype.kind not in "mM":
-        raise TypeError("a window that is a duration needs dates in time")
+        raise TypeError(f"a {name} that is a duration needs dates in time")
     tick = np.ones((), f"m{dtype.str[2:]}")[()]
     is_in_months = [
         np.datetime_data(each.dtype)[0] in ("Y", "M")
-        for each in (window, tick)
+        for each in (duration, tick)
         if isinstance(each, np.timedelta64)
     ]
     if any(is_in_months) and is_in_months != [True, True]:
         raise TypeError(
-            "months and years have no fixed length, so window and time must both count them, or "
+            f"months and years have no fixed length, so {name} and time must both count them, or "
             "neither"
         )
     # In Python's integers, which cannot overflow as NumPy's durations do.
-    _, span = (None, 0) if is_missing(window) else key_of(window)
+    _, span = (None, 0) if is_missing(duration) else key_of(duration)
     if span <= 0:
-        raise ValueError(f"window must be above zero, not {window}")
-    return min(-(-span // key_of(tick)[1]), _ALL_SO_FAR)
+        raise ValueError(f"{name} must be above zero, not {duration}")
+    return Fraction(span, key_of(tick)[1])
 
 
 def _windows(
@@ -92,12 +93,12 @@ def _windows(
     groups: Levels | None,
     times: Array | None,
     dtype: np.dtype[Any] | None,
-    decay: float,
     backend: Backend,
 ) -> Windows:
     is_duration = isinstance(window, timedelta | np.timedelta64)
     if is_duration:
-        width = _ticks(window, dtype)
+        # It is rounded up, since a window is open at its start.
+        width = min(math.ceil(_ticks("window", window, dtype)), _ALL_SO_FAR)
     else:
         width = _ALL_SO_FAR if window is None else options.integer("window", window, 1)
 
@@ -113,15 +114,28 @@ def _windows(
     if is_duration:
         assert times is not None
         lows = backend.window_lows(starts, times if order is None else times[order], width)
-        return Windows(order, lows, int((np.arange(1, rows.count + 1) - lows).max()), decay, starts)
+        return Windows(order, lows, int((np.arange(1, rows.count + 1) - lows).max()), starts)
     if groups is None:
-        return Windows(order, None, min(width, rows.count), decay, starts)
+        return Windows(order, None, min(width, rows.count), starts)
     return Windows(
         order,
         backend.window_lows(starts, None, width),
         min(width, int(np.diff(starts).max())),
-        decay,
         starts,
+    )
+
+
+def _with_halflife(
+    windows: Windows, halflife: Any, times: Array | None, dtype: np.dtype[Any] | None
+) -> Windows:
+    if halflife is None:
+        return windows
+    if not isinstance(halflife, timedelta | np.timedelta64):
+        return windows._replace(halflife=options.number("halflife", halflife, strict=True))
+    ticks = float(_ticks("halflife", halflife, dtype))
+    assert times is not None
+    return windows._replace(
+        halflife=ticks, clock=times if windows.order is None else times[windows.order]
     )
 
 
@@ -174,7 +188,7 @@ def fit_rolling(
     window: Any = None,
     *,
     min_rows: int | None = None,
-    halflife: float | None = None,
+    halflife: Any = None,
     groups: Any = None,
     time: Any = None,
     sample_weight: Any = None,
@@ -199,8 +213,8 @@ def fit_rolling(
     min_rows : int, optional
         With fewer usable rows a fit is NaN. By default it is a count `window`, or else the
         count of coefficients.
-    halflife : float, optional
-        A row that lies so many rows back has half its weight.
+    halflife : float or timedelta, optional
+        A row that lies so many rows back, or so long ago in `time`, has half its weight.
     groups : array or frame, optional
         Labels. A window stays within its group.
     time : array, optional
@@ -230,14 +244,11 @@ def fit_rolling(
     >>> fastreg.fit_rolling([0, 1, 2, 3], [0, 1, 3, 6], 2).coef_[:, 0].round(6).tolist()
     [nan, 1.0, 2.0, 3.0]
     """
-    rows = to_source(X, y, sample_weight, Labels(groups=groups))
-    if not isinstance(rows, Rows):
-        raise TypeError("fit_rolling needs the rows in memory; call compute() on them")
+    require_on_one_machine("fit_rolling", X)
+    X, y, sample_weight = as_droppable(missing, X, y, sample_weight)
+    rows = to_rows(X, y, sample_weight, labels=Labels(groups=groups))
     intercept, drops, statistics = checked_settings(
         fit_intercept, missing, statistics, rows.features
-    )
-    decay = (
-        1.0 if halflife is None else 0.5 ** (1 / options.number("halflife", halflife, strict=True))
     )
     reader = rows.backend(backend, n_jobs)
     block = one_block(rows)
@@ -246,7 +257,8 @@ def fit_rolling(
     if levels is not None and strays is not None:  # They get a group, whose fits are then blanked.
         levels = Levels.numbered(np.where(strays, levels.size, levels.codes), levels.size + 1)
     times, dtype = (None, None) if time is None else _times(time, rows, reader)
-    windows = _windows(rows, window, levels, times, dtype, decay, reader)
+    windows = _windows(rows, window, levels, times, dtype, reader)
+    windows = _with_halflife(windows, halflife, times, dtype)
     alpha = checked_alpha(alpha, statistics)
     least = _least_rows(min_rows, window, 1 if alpha else rows.features + intercept)
     results = GroupResults.blank(rows.count, rows.features, statistics, has_far_features(block))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -232,13 +232,27 @@ def refuse_bad_columns(columns: Argument, facts: Facts, count: int, allows_missi
         Rows(columns).refuse_bad_values(allows_missing)
 
 
-def keys_of(columns: Argument) -> list[Values]:
+def fit_in_blocks(
+    blocks: Iterable[Argument], fit: Callable[[Argument], GroupResults]
+) -> tuple[GroupResults, list[Values]]:
+    """Return the fits of every column, and their keys."""
+    found, keys = zip(*((fit(block), _keys_of(block)) for block in blocks), strict=True)
+    if len(found) == 1:
+        return found[0], [keys[0]]
+    fields = [None if own[0] is None else np.concatenate(own) for own in zip(*found, strict=True)]
+    return GroupResults._make(fields), [Values(np.concatenate([each.array for each in keys]))]
+
+
+def count_columns(columns: Any) -> int | None:
+    shape = list(getattr(columns, "shape", ()))
+    return int(shape[1]) if len(shape) == 2 else None
+
+
+def _keys_of(columns: Argument) -> Values:
     if columns.labels is None:
-        return [Values(np.arange(len(columns.epsilon)))]
+        return Values(np.arange(len(columns.epsilon)))
     are_numbers = all(type(label) is int for label in columns.labels)
-    return [
-        Values(np.array(columns.labels) if are_numbers else objects([*map(str, columns.labels)]))
-    ]
+    return Values(np.array(columns.labels) if are_numbers else objects([*map(str, columns.labels)]))
 
 
 def centred_squares(facts: Facts) -> Floats:

@@ -1,6 +1,7 @@
 """One design, and a fit for each of many targets."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,11 +21,12 @@ from fastreg._groups.saved_fits import TARGETS
 from fastreg._groups.shared_design import (
     SharedDesign,
     centred_squares,
+    count_columns,
     exact_columns,
+    fit_in_blocks,
     hard_runs,
     has_cancelled,
     is_in_reach,
-    keys_of,
     project,
     refit_precisely,
     refuse_bad_columns,
@@ -39,11 +41,17 @@ from fastreg._inference.system import System
 from fastreg._inference.unreplicated import lost_directions, owners_of
 from fastreg._inputs.argument import Argument, Compressed
 from fastreg._inputs.arrays import from_array
-from fastreg._inputs.checks import check_alignment, to_argument, to_features, to_weights
+from fastreg._inputs.checks import (
+    as_droppable,
+    check_alignment,
+    to_features,
+    to_weights,
+)
 from fastreg._inputs.conversion import as_floats
 from fastreg._inputs.labels import decode_labels, refuse_missing
 from fastreg._inputs.rows import Labels, Rows
 from fastreg._inputs.schema import Schema
+from fastreg._inputs.stored_arrays import blocks_of_columns
 from fastreg._levels.levels import Levels
 from fastreg._moments.summing import Need, sum_rows
 from fastreg._progress import counting_bar
@@ -252,6 +260,45 @@ def _rows_and_clusters(
     return kept, Levels.numbered(codes, int(codes[-1]) + 1)
 
 
+def _fit_block(
+    given: Rows,
+    design: SharedDesign,
+    basis: Basis,
+    cov: str,
+    clusters: Levels | None,
+    drops: bool,
+    on_done: Callable[[int], None],
+    Y: Argument,
+) -> GroupResults:
+    check_alignment(Rows(given.X, Y, given.weights))
+    if isinstance(Y.parts[0], Compressed):
+        raise TypeError("Y is sparse, but fit_targets needs it dense; try Y.toarray()")
+    if not Y.epsilon:
+        raise ValueError("Y has no columns")
+    bread = design.bread
+    count = len(basis.rows)
+    with np.errstate(all="ignore"):
+        found, keeps_digits = _project_targets(design, Y, basis, on_done)
+        keeps_digits &= _keeps_the_promise(design, found)
+        results, is_sure = _results(design, found, cov, clusters)
+    refuse_bad_columns(Y, Facts(*found.facts.T), count, drops)
+    is_hard = ~(is_sure & keeps_digits)
+    sums = bread.sums
+    if (abs(sums.mean[0]) > FAR_MEAN * sums.spread())[:-1][bread.basis].any():
+        results = results._replace(centres=_centres(design, found, results.theta))
+        is_hard |= Facts(*found.facts.T).count < count  # Its own means are not those.
+    for chosen, column in hard_runs(Y, is_hard, design):
+        precise = refit_precisely(design.rows, column, False, bread.fit_intercept, bread.backend)
+        for out, values in zip(results[:4], precise[:4], strict=True):
+            out[chosen] = values  # type: ignore[index]
+        if results.centres is not None and precise.centres is not None:
+            moves = (results.centres[chosen, 1:] - precise.centres[:, 1:]) * precise.theta[:, 1:]
+            results.centres[chosen, 0] = precise.centres[:, 0] + moves.sum(axis=1)
+    if cov != "classical":
+        _mend_errors(results, np.flatnonzero(is_hard), design, Y, cov, clusters)
+    return results
+
+
 def fit_targets(
     X: Any,
     Y: Any,
@@ -272,7 +319,7 @@ def fit_targets(
     X : array or frame of shape (rows, features)
         The design that all the fits share.
     Y : array or frame of shape (rows, targets)
-        It is read in place, and may be a memory map.
+        It is read in place, and may be a memory map. An h5py or zarr array is read in blocks.
     sample_weight : array of shape (rows,), optional
         Each row's weight, which may be zero but not negative.
     fit_intercept : bool, default True
@@ -301,45 +348,25 @@ def fit_targets(
     >>> fastreg.fit_targets([0, 1, 2, 3], Y).coef_.round(2).tolist()
     [[2.15], [-2.2]]
     """
+    X, Y, sample_weight = as_droppable(missing, X, Y, sample_weight)
     features = to_features(X)
-    Y = to_argument("Y", Y)
     count = features.parts[0].shape[0]
     weights = None if sample_weight is None else to_weights(sample_weight, count)
-    given = Rows(features, Y, weights)
-    check_alignment(given)
-    if isinstance(Y.parts[0], Compressed):
-        raise TypeError("Y is sparse, but fit_targets needs it dense; try Y.toarray()")
-    if not given.targets:
-        raise ValueError("Y has no columns")
-    intercept, drops, _ = checked_settings(fit_intercept, missing, True, given.features)
+    rows = Rows(features, from_array("Y", np.zeros(count, np.int8)), weights)
+    check_alignment(rows)
+    intercept, drops, _ = checked_settings(fit_intercept, missing, True, rows.features)
     clustering = [] if cluster is None else [cluster]
     cov = choose_errors(cov, clustering, None, None, None).cov
     options.choice("cov", cov, ("classical", "HC0", "HC1", "HC2", "HC3", "cluster"))
-    reader = given.backend(backend, n_jobs)
+    reader = rows.backend(backend, n_jobs)
 
-    rows = Rows(features, from_array("Y", np.zeros(count, np.int8)), weights)
     kept, clusters = _rows_and_clusters(rows, cluster, drops, reader)
     design = shared_design(rows, kept, intercept, reader)
     if not len(design.places):
         raise ValueError("X has no column that is not all zero, and there is no intercept")
-    with np.errstate(all="ignore"), counting_bar(progress, given.targets, "fitting", "") as on_done:
+    with np.errstate(all="ignore"):
         basis = _with_scores(design.basis, cov, clusters)
-        found, keeps_digits = _project_targets(design, Y, basis, on_done)
-        keeps_digits &= _keeps_the_promise(design, found)
-        results, is_sure = _results(design, found, cov, clusters)
-    refuse_bad_columns(Y, Facts(*found.facts.T), len(kept), drops)
-    is_hard = ~(is_sure & keeps_digits)
-    sums = design.bread.sums
-    if (abs(sums.mean[0]) > FAR_MEAN * sums.spread())[:-1][design.bread.basis].any():
-        results = results._replace(centres=_centres(design, found, results.theta))
-        is_hard |= Facts(*found.facts.T).count < len(kept)  # Its own means are not those.
-    for chosen, column in hard_runs(Y, is_hard, design):
-        precise = refit_precisely(design.rows, column, False, intercept, reader)
-        for out, values in zip(results[:4], precise[:4], strict=True):
-            out[chosen] = values  # type: ignore[index]
-        if results.centres is not None and precise.centres is not None:
-            moves = (results.centres[chosen, 1:] - precise.centres[:, 1:]) * precise.theta[:, 1:]
-            results.centres[chosen, 0] = precise.centres[:, 0] + moves.sum(axis=1)
-    if cov != "classical":
-        _mend_errors(results, np.flatnonzero(is_hard), design, Y, cov, clusters)
-    return fits_of(results, Schema.of(rows), intercept, keys_of(Y), ["target"], TARGETS)
+    with counting_bar(progress, count_columns(Y), "fitting", "") as on_done:
+        fit = partial(_fit_block, rows, design, basis, cov, clusters, drops, on_done)
+        results, keys = fit_in_blocks(blocks_of_columns("Y", Y), fit)
+    return fits_of(results, Schema.of(rows), intercept, keys, ["target"], TARGETS)

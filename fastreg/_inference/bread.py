@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,16 @@ REFINED_INVERSE_EIGENVALUE = 1e-8
 WHITENER_REFINEMENTS = 3
 
 
+class Freedom(NamedTuple):
+    """What the sums do not show of the degrees of freedom."""
+
+    absorbed: int = 0  # The rank of any effects that have been taken out of the columns.
+    repeats: int = 0  # What the rows' counts add to their number.
+
+
+AS_SUMMED = Freedom()
+
+
 class Bread:
     """All is in the sums' units. WᵀW inverts the sums of the basis columns, for the whitener W.
 
@@ -30,22 +41,19 @@ class Bread:
     """
 
     def __init__(
-        self, sums: Sums, fit_intercept: bool, backend: Backend, absorbed: int = 0
+        self, sums: Sums, fit_intercept: bool, backend: Backend, freedom: Freedom = AS_SUMMED
     ) -> None:
-        """Solve and invert the sums.
-
-        `absorbed` is the rank of any effects that have been taken out of the columns.
-        """
         self.fit_intercept = fit_intercept
         self.backend = backend
-        self.absorbed = absorbed
+        self.freedom = freedom
+        self.n_obs = sums.n_rows + freedom.repeats
         self.solution = solve(sums, fit_intercept, backend)
         self.centred_sums = sums
         self.sums = sums = sums if fit_intercept else about_origin(sums)
         n = sums.features
         self.mean = Twofold(sums.mean)
         self.rss = residual_squares(sums, self.solution)
-        self.df_residual = sums.n_rows - self.solution.rank - fit_intercept - absorbed
+        self.df_residual = self.n_obs - self.solution.rank - fit_intercept - freedom.absorbed
         self.residual_variance = self.rss / (self.df_residual if self.df_residual > 0 else np.nan)
         self.least_leverage = fit_intercept / sums.weight[0]
         self.basis: Array = np.arange(n)
@@ -81,7 +89,7 @@ class Bread:
     @cached_property
     def spans_constant(self) -> bool:
         """Whether there is an intercept, or columns that add up to one."""
-        if self.fit_intercept or self.absorbed:
+        if self.fit_intercept or self.freedom.absorbed:
             return self.fit_intercept
         return solve(self.centred_sums, True, self.backend).rank < self.solution.rank
 

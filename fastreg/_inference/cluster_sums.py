@@ -77,13 +77,13 @@ class _Coordinates(NamedTuple):
 def _require_room(clusters: int, columns: int) -> None:
     if clusters > MAX_CLUSTERS:
         raise ValueError(
-            f"there are {clusters:,} clusters, and the limit for CR3 and the wild test is "
+            f"there are {clusters:,} clusters, and the limit for CR2, CR3 and the wild test is "
             f"{MAX_CLUSTERS:,}; with so many, cov='cluster' is nearly the same"
         )
     if columns > MAX_CLUSTER_COLUMNS or clusters * columns**2 > MAX_CLUSTER_VALUES:
         raise ValueError(
             f"the terms, and the effects that are not nested in the clusters, make {columns:,} "
-            f"columns; the limit for CR3 and the wild test is {MAX_CLUSTER_COLUMNS}, and "
+            f"columns; the limit for CR2, CR3 and the wild test is {MAX_CLUSTER_COLUMNS}, and "
             f"{MAX_CLUSTER_VALUES:,} for the clusters times its square"
         )
 
@@ -95,7 +95,7 @@ def _decoded(fitted: FittedRows, rows: Rows) -> Rows:
     fitted.schema.joined(Schema.of(rows), "the model")
     kept, labels = weighted_rows_and_labels(rows, fitted.backend)
     if len(labels.clusters) != 1:
-        raise ValueError("cov='CR3' needs cluster, with just one column")
+        raise ValueError("CR2 and CR3 need cluster, with just one column")
     _require_room(labels.clusters[0].size, rows.features)
     labels = rows.labels._replace(clusters=labels.clusters)
     return Rows(rows.X, rows.y, rows.weights, selection=kept.selection, labels=labels)

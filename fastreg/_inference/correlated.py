@@ -167,7 +167,8 @@ class Clustered:
             raise ValueError(f"every row is in one cluster{which}; errors need at least two")
         sizes = [f"{count:,} clusters" for count in counts]
         described = [f"{size} of {name}" for size, name in zip(sizes, self.names, strict=False)]
-        factor = small_sample_factor(groups, scored.n_rows, df_residual + self.nested)
+        n_obs = scored.n_rows + fitted.schema.repeats
+        factor = small_sample_factor(groups, n_obs, df_residual + self.nested)
         return Meat(
             matrix * factor,
             groups - 1,
@@ -179,7 +180,7 @@ class Clustered:
             is_of_totals=True,
             factor=factor,
             ways=tuple(
-                products * small_sample_factor(count, scored.n_rows, df_residual + self.nested)
+                products * small_sample_factor(count, n_obs, df_residual + self.nested)
                 for products, count in zip(singles, counts, strict=True)
                 if len(counts) > 1
             ),

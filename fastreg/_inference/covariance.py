@@ -22,6 +22,9 @@ from fastreg._inputs.source import Source
 from fastreg._moments.coded_sums import sum_coded
 from fastreg._moments.passes import read_in_range
 
+# Effects are found to about ten digits, so a row whose leverage is this near 1 is fitted exactly.
+FULL_BESIDE_EFFECTS = 1e-8
+
 
 class Origin(NamedTuple):
     """Other rows, of whose columns the fitted ones are combinations. They are quicker to read."""
@@ -78,7 +81,11 @@ class Heteroscedastic:
     def meat(self, fitted: FittedRows, model: ScoreModel, units: Units, df_residual: int) -> Meat:
         per_part = partial(_sum_part, Scoring(model, units, fitted.schema, fitted.backend))
         meat = fitted.source.reduce(per_part, _add)
-        factor = meat.n_rows / max(df_residual, 1) if self.name == "HC1" else 1.0
+        factor = (
+            (meat.n_rows + fitted.schema.repeats) / max(df_residual, 1)
+            if self.name == "HC1"
+            else 1.0
+        )
         return meat._replace(
             matrix=meat.matrix * np.float64(factor), df=df_residual, name=self.name, factor=factor
         )
@@ -97,9 +104,8 @@ def _sum_sparse(rows: Rows, scoring: Scoring) -> Meat | None:
     model = scoring.model
     weights = rows.weight_vector() if rows.weights else None
     scores = residuals if weights is None else weights * residuals
-    if not np.isfinite(squares := scores * scores).all() or (
-        weights is not None and weights.min() < 0
-    ):
+    squares = scores**2 if rows.labels.counts is None else scores**2 / rows.labels.counts
+    if not np.isfinite(squares).all() or (weights is not None and weights.min() < 0):
         return None
     reweighted = Rows(rows.X, rows.y, from_array("scores", squares))
     if part := coded_part(rows):
@@ -122,6 +128,22 @@ def _about_shift(sums: Sums, model: ScoreModel) -> Floats:
     return matrix[np.ix_(model.regressors, model.regressors)]
 
 
+def _for_rows(model: ScoreModel, rows: Rows, chosen: slice) -> ScoreModel:
+    """Give the model the counts of some rows, and their leverages on any effects."""
+    counts, leverages = rows.labels.counts, rows.labels.leverages
+    if counts is not None:
+        model = model._replace(counts=counts[chosen])
+    if leverages is None:
+        return model
+    own = leverages[chosen]
+    # A row that the effects alone fit exactly has nothing left that could bear on a slope.
+    if own.max() > 1 - FULL_BESIDE_EFFECTS:
+        own = np.where(
+            own > (1 if counts is None else counts[chosen]) - FULL_BESIDE_EFFECTS, 0, own
+        )
+    return model._replace(leverages=own, least_gap=max(model.least_gap, FULL_BESIDE_EFFECTS))
+
+
 def _sum_part(scoring: Scoring, rows: Rows) -> Meat:
     model, units, _, backend = scoring
     size = len(model.regressors)
@@ -137,7 +159,9 @@ def _sum_part(scoring: Scoring, rows: Rows) -> Meat:
         return sparse
     for start, block in prepared.blocks():
         marks = np.empty(block.n_rows, np.uint8) if model.precise and model.power else None
-        found = backend.score_sums(block, model, marks)
+        found = backend.score_sums(
+            block, _for_rows(model, rows, slice(start, start + block.n_rows)), marks
+        )
         full = None
         if not np.isfinite(found.n_rows + found.rss):
             rows.refuse_bad_values()

@@ -7,7 +7,7 @@ from fastreg._inference.correlated import MAX_WAYS
 from fastreg._inputs.rows import NO_LABELS, Labels
 from fastreg._levels.calendars import Calendar, checked_step
 
-COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "CR3", "HAC", "DK")
+COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "CR2", "CR3", "HAC", "DK")
 # Beyond this, places in a panel could overflow.
 MAX_LAGS = 10**9
 _OTHER_NAMES = {name.lower(): name for name in COVARIANCES}
@@ -30,10 +30,12 @@ def choose_errors(
     if isinstance(cov, str) and (meant := _OTHER_NAMES.get(cov.lower())) and cov not in COVARIANCES:
         raise ValueError(f"cov={cov!r} is not one of {', '.join(COVARIANCES)}; write cov={meant!r}")
     options.choice("cov", cov, COVARIANCES)
-    if cov == "CR3" and len(clusters) != 1:
-        raise ValueError("cov='CR3' needs cluster, with just one column")
-    if clusters and cov not in ("cluster", "CR3"):
-        raise ValueError(f"cluster goes with cov='cluster' or cov='CR3', and here cov is {cov!r}")
+    if cov in ("CR2", "CR3") and len(clusters) != 1:
+        raise ValueError(f"cov={cov!r} needs cluster, with just one column")
+    if clusters and cov not in ("cluster", "CR2", "CR3"):
+        raise ValueError(
+            f"cluster goes with cov='cluster', 'CR2' or 'CR3', and here cov is {cov!r}"
+        )
     if cov == "cluster" and not clusters:
         raise ValueError("cov='cluster' needs cluster")
     if len(clusters) > MAX_WAYS:

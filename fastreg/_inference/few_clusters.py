@@ -1,4 +1,4 @@
-"""Inference that holds with few clusters: the jackknife, and the wild bootstrap."""
+"""Inference that holds with few clusters: CR2, the jackknife, and the wild bootstrap."""
 
 from collections.abc import Iterator, Sequence
 from itertools import starmap
@@ -11,7 +11,8 @@ from fastreg._base.types import Array, Floats
 from fastreg._inference.bread import Bread
 from fastreg._inference.cluster_sums import NO_INFORMATION, ClusterSums
 from fastreg._inference.sandwich import Errors, errors_of, overall_f
-from fastreg._inference.unreplicated import NO_BEARING
+from fastreg._inference.satterthwaite import Satterthwaite
+from fastreg._inference.unreplicated import NO_BEARING, owners_of
 
 # With its Gram matrix's trace under this, leaving a cluster out is a well-conditioned solve.
 SAFE_LEVERAGE = 0.5
@@ -39,6 +40,26 @@ def _deletions(grams: Floats, scores: Floats) -> tuple[Floats, Floats]:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
+def _errors_of_moves(
+    bread: Bread, target: int, moves: Floats, is_known: Array, name: str, names: Sequence[str]
+) -> Errors:
+    """Return the errors for the sum of the outer products of each cluster's white move."""
+    count = len(moves)
+    to_theta = bread.to_theta(False).hi
+    white = moves.T @ moves
+    in_theta = moves @ to_theta.T
+    f = np.nan
+    if is_known[1:].all() and len(bread.basis) < count:
+        slopes = bread.white_slopes(target, False)
+        f = overall_f(bread, slopes, Twofold.of(white), FAST_ERROR**0.5)
+    is_known = is_known & (bread.df_residual > 0)
+    errors = errors_of(
+        bread, target, to_theta, white, in_theta.T @ in_theta, is_known, f, count - 1
+    )
+    detail = f"{count:,} clusters of {names[0]}" if names else f"{count:,} clusters"
+    return errors._replace(name=name, detail=detail, n_clusters=[count])
+
+
 def jackknife_errors(bread: Bread, target: int, sums: ClusterSums, names: Sequence[str]) -> Errors:
     """Return CR3: (G − 1)/G · Σ (b₍g₎ − b)(b₍g₎ − b)ᵀ."""
     count = sums.n_clusters
@@ -48,18 +69,32 @@ def jackknife_errors(bread: Bread, target: int, sums: ClusterSums, names: Sequen
     to_theta = bread.to_theta(False).hi
     bearing = abs(to_theta @ sums.to_white @ lost.T).max(axis=1, initial=0)
     is_known = bearing <= NO_BEARING * np.linalg.norm(to_theta, axis=1)
-    white = moves.T @ moves
-    in_theta = moves @ to_theta.T
-    f = np.nan
-    if is_known[1:].all() and len(bread.basis) < count:
-        slopes = bread.white_slopes(target, False)
-        f = overall_f(bread, slopes, Twofold.of(white), FAST_ERROR**0.5)
-    is_known &= bread.df_residual > 0
-    errors = errors_of(
-        bread, target, to_theta, white, in_theta.T @ in_theta, is_known, f, count - 1
-    )
-    detail = f"{count:,} clusters of {names[0]}" if names else f"{count:,} clusters"
-    return errors._replace(name="CR3", detail=detail, n_clusters=[count])
+    return _errors_of_moves(bread, target, moves, is_known, "CR3", names)
+
+
+def bias_reduced_errors(
+    bread: Bread, target: int, sums: ClusterSums, names: Sequence[str]
+) -> Errors:
+    """Return CR2. With a cluster's Gram matrix G, its move is (I − G)^(−½) times its score."""
+    to_theta = bread.to_theta(False).hi
+    in_callers_units = bread.sums.units.like_theta_out(to_theta.T, target).T
+    moves = []
+    lost = []
+    freedom = None
+    for grams, scores in sums.chunks():
+        shares, vectors = np.linalg.eigh(grams)
+        is_lost = 1 - shares < NO_INFORMATION
+        roots = 1 / np.sqrt(np.where(is_lost, np.inf, 1 - shares))
+        along = vectors.swapaxes(1, 2) @ sums.to_white.T
+        moves.append(((scores[:, None] @ vectors) * roots[:, None] @ along)[:, 0])
+        lost += [along[g, is_lost[g]] for g in np.flatnonzero(is_lost.any(axis=1))]
+        own = along.swapaxes(1, 2) @ (np.where(is_lost, 0, shares)[:, :, None] * along)
+        pulls = vectors @ ((shares * roots)[:, :, None] * along)
+        found = Satterthwaite.of_clusters(in_callers_units, own, pulls)
+        freedom = freedom.plus(found) if freedom else found
+    is_known = np.ones(len(to_theta), bool)
+    errors = _errors_of_moves(bread, target, np.vstack(moves), is_known, "CR2", names)
+    return errors._replace(satterthwaite=freedom, owners=owners_of(to_theta, lost))
 
 
 def _signs(clusters: int, draws: int, seed: int | None) -> Iterator[Floats]:

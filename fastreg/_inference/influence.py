@@ -12,6 +12,7 @@ from fastreg._backends.protocol import Backend
 from fastreg._backends.side_by_side import in_slices
 from fastreg._base.types import Floats
 from fastreg._exceptions import RankWarning, warn
+from fastreg._inference.covariance import FULL_BESIDE_EFFECTS
 from fastreg._inference.same_rows import require_same_rows, residual_slack
 from fastreg._inference.system import System
 from fastreg._inference.totals import Scoring
@@ -82,6 +83,7 @@ class RowScores(NamedTuple):
     leverage: Floats
     residual: Floats
     weighted: Floats  # √w × the residual
+    counts: Floats  # Each of the others is for one copy of the row.
 
 
 def influence_scoring(system: System, backend: Backend) -> Scoring:
@@ -99,7 +101,7 @@ def _joined(parts: Sequence[Floats]) -> Floats:
 
 def row_scores(scoring: Scoring, rows: Rows) -> list[RowScores]:
     if not rows.count:
-        return [RowScores(*np.empty((3, 0)))]
+        return [RowScores(*np.empty((4, 0)))]
     prepared = scoring.prepared(rows)
     blocks = [
         scoring.backend.score_rows(block, scoring.model, None) for _, block in prepared.blocks()
@@ -108,10 +110,15 @@ def row_scores(scoring: Scoring, rows: Rows) -> list[RowScores]:
     weights = prepared.weight_vector() if rows.weights else None
     if not np.isfinite(scores.sum()) or (weights is not None and weights.min() < 0):
         rows.refuse_bad_values()
+    if rows.labels.leverages is not None:
+        leverage = leverage + rows.labels.leverages
+    counts = rows.labels.counts
     if weights is None:
-        return [RowScores(leverage, scores, scores)]
+        return [RowScores(leverage, scores, scores, np.broadcast_to(1.0, rows.count))]
+    counts = np.ones(rows.count) if counts is None else counts
     weights = np.where(weights > 0, weights, np.nan)
-    return [RowScores(leverage + 0 * weights, scores / weights, scores / np.sqrt(weights))]
+    weighted = scores / np.sqrt(weights * counts)
+    return [RowScores(leverage / counts + 0 * weights, scores / weights, weighted, counts)]
 
 
 def _checked_squares(system: System, scores: RowScores, threads: int) -> float:
@@ -119,17 +126,20 @@ def _checked_squares(system: System, scores: RowScores, threads: int) -> float:
     bread = system.bread
 
     def totals(rows: slice) -> Floats:
-        leverage = scores.leverage[rows]
-        weighted = scores.weighted[rows]
+        leverage, _, weighted, counts = (each[rows] for each in scores)
         if np.isnan(leverage.sum()):
-            weighted = weighted[~np.isnan(leverage)]
-            leverage = leverage[~np.isnan(leverage)]
-        return np.array([len(leverage), leverage.sum(), np.einsum("i,i", weighted, weighted)])
+            leverage, weighted, counts = (
+                each[~np.isnan(leverage)] for each in (leverage, weighted, counts)
+            )
+        squares = np.einsum("i,i,i", counts, weighted, weighted)
+        return np.array([counts.sum(), np.einsum("i,i", counts, leverage), squares])
 
     count, rank, rss = sum(in_slices(totals, len(scores.leverage), threads), np.zeros(3))
+    # The rank of three effects is only a bound, but rows with effects have been fitted again.
+    has_rank = abs(rank - (count - bread.df_residual)) <= (SAME_SUMS + bread.error) * max(rank, 1)
     require_same_rows(
-        count == bread.sums.n_rows
-        and abs(rank - (count - bread.df_residual)) <= (SAME_SUMS + bread.error) * max(rank, 1)
+        count == bread.n_obs
+        and (has_rank or system.absorption)
         and abs(rss - bread.rss[system.target]) <= residual_slack(bread, system.target, SAME_SUMS)
     )
     return float(rss)
@@ -143,13 +153,13 @@ def influence_of(system: System, parts: list[RowScores], threads: int) -> Influe
     if df < 2:
         raise ValueError("influence needs at least two residual degrees of freedom")
     studentized, cooks = np.empty((2, len(scores.leverage)))
-    cooks_scale = df / rss / (bread.sums.n_rows - df) if rss else np.nan
+    cooks_scale = df / rss / (bread.n_obs - df) if rss else np.nan
 
     @np.errstate(divide="ignore", invalid="ignore")
     def fill(rows: slice) -> int:
         leverage = scores.leverage[rows]
         gap = 1 - leverage
-        is_full = gap < FULL_LEVERAGE
+        is_full = gap < (FULL_BESIDE_EFFECTS if system.absorption else FULL_LEVERAGE)
         gap[is_full] = np.nan
         own = scores.weighted[rows] ** 2 / gap  # Leaving the row out takes this from the squares.
         np.multiply(own * cooks_scale, leverage / gap, out=cooks[rows])

@@ -110,9 +110,7 @@ def overidentification(stages: Stages, given: System, units: Units) -> Instrumen
     moments = (white.T * Twofold(model.combination)[1:]).sum().hi
     if (covariance := given.covariance) is None:
         name = "Sargan"
-        statistic = (
-            first.sums.n_rows * (moments @ moments) / second.rss[0] if second.rss[0] else np.nan
-        )
+        statistic = first.n_obs * (moments @ moments) / second.rss[0] if second.rss[0] else np.nan
     else:
         # J is the Wald statistic of the moments that the fit did not set to zero.
         used = white.hi[np.array(endogenous + exogenous)[second.basis]]

@@ -16,7 +16,7 @@ from fastreg._backends.lazy_columns import Part, single_columns
 from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import PROMISE, Sums
 from fastreg._base.twofold import EPSILON, Twofold
-from fastreg._inference.bread import Bread
+from fastreg._inference.bread import Bread, Freedom
 from fastreg._inference.covariance import Origin
 from fastreg._inference.instrument_checks import (
     Roles,
@@ -104,7 +104,7 @@ def _second_stage_rows(
 
 
 def _with_independent_instruments(
-    sums: Sums, roles: Roles, intercept: bool, absorbed: int, backend: Backend
+    sums: Sums, roles: Roles, intercept: bool, freedom: Freedom, backend: Backend
 ) -> Roles:
     """Keep the instruments that add something to the exogenous columns and to those before them."""
 
@@ -120,7 +120,7 @@ def _with_independent_instruments(
         if j not in doubtful or rank([*kept, j]) > rank(kept):
             kept.append(j)
     instruments = kept[len(roles.exogenous) :]
-    needed = sums.differs()[roles.endogenous].sum() if absorbed else len(roles.endogenous)
+    needed = sums.differs()[roles.endogenous].sum() if freedom.absorbed else len(roles.endogenous)
     if len(instruments) < max(needed, 1):
         raise ValueError(
             f"there are fewer instruments ({len(instruments)}) than endogenous terms "
@@ -131,14 +131,14 @@ def _with_independent_instruments(
 
 
 def _fit_stages(
-    sums: Sums, roles: Roles, intercept: bool, absorbed: int, backend: Backend
+    sums: Sums, roles: Roles, intercept: bool, freedom: Freedom, backend: Backend
 ) -> Stages:
-    roles = _with_independent_instruments(sums, roles, intercept, absorbed, backend)
+    roles = _with_independent_instruments(sums, roles, intercept, freedom, backend)
     endogenous, exogenous, instruments = roles
     y = sums.features
     m = len(endogenous)
     first = Bread(
-        of_columns(sums, exogenous + instruments, endogenous), intercept, backend, absorbed
+        of_columns(sums, exogenous + instruments, endogenous), intercept, backend, freedom
     )
     factors = Twofold.zeros(m + 1, y + 1)
     factors[:m, exogenous + instruments] = first.precise_slopes()
@@ -162,7 +162,7 @@ def _fit_stages(
             terms @ sums.rounding(), sizes, out=np.zeros(m + 1), where=sizes > 0
         )
         chosen = of_columns(joined, [*range(y + 1, y + 1 + m), *exogenous], [y + 1 + m])
-        return Bread(chosen, intercept, backend, absorbed), combinations, joined
+        return Bread(chosen, intercept, backend, freedom), combinations, joined
 
     slopes = second_stage()[0].precise_slopes()[0, :m]
     factors[m] = factors[m] + (factors[:m].T * slopes).sum()
@@ -193,24 +193,18 @@ def two_stage(
     roles: Roles,
     names: tuple[str, ...],
     intercept: bool,
-    absorbed: int,
+    freedom: Freedom,
     make_system: Callable[[Bread, Schema, Source], System],
     backend: Backend,
 ) -> System:
     """Return the second stage. `names` are those of every column, the response last."""
     # Whatever was restored in the sums was for the fit of y on all the features, and not for these.
-    stages = _fit_stages(
-        sums.as_rough(),
-        roles,
-        intercept,
-        absorbed,
-        backend,
-    )
+    stages = _fit_stages(sums.as_rough(), roles, intercept, freedom, backend)
     if not (_keeps_the_promise(stages.first) and _keeps_the_promise(stages.second)):
         resummed = sum_source(rows, backend, Need.PRECISE)
         assert resummed is not None
         sums = resummed._replace(epsilon=sums.epsilon)
-        stages = _fit_stages(sums, roles, intercept, absorbed, backend)
+        stages = _fit_stages(sums, roles, intercept, freedom, backend)
     roles = stages.roles
 
     def schema_of(features: list[int], targets: list[int]) -> Schema:
@@ -219,6 +213,13 @@ def two_stage(
 
     first_schema = schema_of(roles.exogenous + roles.instruments, roles.endogenous)
     first = make_system(stages.first, first_schema, rows.map(partial(_first_stage_rows, roles)))
+    if first.absorption:
+        offered = roles.exogenous + roles.instruments
+        before = of_columns(first.absorption.before, offered, roles.endogenous)
+        is_absorbed = np.pad(first.absorption.terms, (0, sums.features))[offered]
+        first = replace(
+            first, absorption=first.absorption._replace(terms=is_absorbed, before=before)
+        )
     m = len(roles.endogenous)
     firsts = [first, *(replace(first, target=j) for j in range(1, m))]
     # An instrument that rests on one cluster has no error, and nor has a test that needs it.
@@ -231,7 +232,7 @@ def two_stage(
     second_schema = schema_of(roles.endogenous + roles.exogenous, [-1])
     second = make_system(stages.second, second_schema, rows.map_on_read(second_rows))
     n = sums.features
-    schema = schema_of(list(range(n)), [-1])
+    schema = schema_of(list(range(n)), [-1])._replace(repeats=freedom.repeats)
     given = replace(second, schema=schema, rows=rows)
     inside = sums if intercept else about_origin(sums)
     factors = np.vstack([np.eye(n + 1), stages.combinations.factors.hi])
@@ -252,11 +253,11 @@ def two_stage(
     both_rows = rows.map_on_read(
         partial(_augmented_rows, kept, to_fitted, epsilon[:m], precise, backend)
     )
-    bread = Bread(both, intercept, backend, absorbed)
+    bread = Bread(both, intercept, backend, freedom)
     if not _keeps_the_promise(bread):
         resummed = sum_source(both_rows, backend, Need.PRECISE)
         assert resummed is not None
-        bread = Bread(resummed._replace(epsilon=both.epsilon), intercept, backend, absorbed)
+        bread = Bread(resummed._replace(epsilon=both.epsilon), intercept, backend, freedom)
     augmented = make_system(bread, Schema(len(kept) + m, 1, None, None, False, True), both_rows)
     augmented = with_origin(augmented, [*kept, *fitted, n])
     spare = overidentification(stages, given, sums.units)
@@ -265,4 +266,10 @@ def two_stage(
         needed = needed._replace(statistic=np.nan)
     checks = checks_of(np.array(f), stages, spare, needed)
     # The second stage's columns lie in the first's span, so they lose no direction that it keeps.
-    return replace(second, structural=sums, checks=checks, is_replicated=not first.owners)
+    return replace(
+        second,
+        structural=sums,
+        checks=checks,
+        is_replicated=not first.owners,
+        first_stages=tuple(firsts),
+    )

@@ -31,6 +31,9 @@ class InstrumentTest(NamedTuple):
     p: float
     df: int
 
+    def __repr__(self) -> str:
+        return f"{self.name} {self.statistic:.4g}, p {self.p:.3g}"
+
 
 class InstrumentChecks(NamedTuple):
     first_stage_f: Floats

@@ -15,6 +15,8 @@ from fastreg._base.types import Array, Floats
 from fastreg._inference.bread import Bread
 from fastreg._inference.covariance import Covariance, FittedRows, Meat, Origin
 from fastreg._inference.same_rows import AGREEMENT, are_alike, require_same_rows
+from fastreg._inference.satterthwaite import Satterthwaite
+from fastreg._inference.unreplicated import NO_BEARING, Owners
 from fastreg._inference.wald import Correlation, wald_statistic
 from fastreg._inputs.rows import Rows
 from fastreg._inputs.schema import Schema
@@ -46,6 +48,8 @@ class Errors(NamedTuple):
     meats: tuple[tuple[Floats, int], ...] = ()
     one_way: tuple[int, ...] = ()  # These coefficients have the larger of their one-way errors.
     step: str = ""  # in time
+    satterthwaite: Satterthwaite | None = None  # With it, each test has its own freedom.
+    owners: Owners = ()  # They are given if finding the errors has shown them.
 
 
 def _factored(bread: Bread, to_theta: Floats, white: Floats, roots: Floats) -> Correlation | None:
@@ -141,7 +145,7 @@ def sandwich(bread: Bread, target: int, covariance: Covariance, fitted: FittedRo
     read = partial(_sum_precisely, fitted.schema, fitted.backend)
     sums = fitted.source.reduce(read, partial(merge_any, fitted.backend))
     require_same_rows(sums and are_alike(sums, bread.centred_sums))
-    precise = Bread(sums, bread.fit_intercept, bread.backend, bread.absorbed)
+    precise = Bread(sums, bread.fit_intercept, bread.backend, bread.freedom)
     return _precisely(precise, target, covariance, fitted)
 
 
@@ -245,7 +249,8 @@ def _precisely(bread: Bread, target: int, covariance: Covariance, fitted: Fitted
     if meat.full is not None:
         # A full row's residual says nothing, so whatever it bears on has no error.
         influence = inner(to_theta, Twofold(meat.full).T).hi
-        known &= (influence**2).sum(axis=1) <= (1e3 * error) ** 2 * unit
+        rounding = NO_BEARING if bread.freedom.absorbed else 1e3 * error
+        known &= (influence**2).sum(axis=1) <= rounding**2 * unit
         f = np.nan
     if bread.df_residual <= 0:
         known = np.array(False)

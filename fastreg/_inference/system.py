@@ -17,8 +17,9 @@ from fastreg._inference.bread import Bread
 from fastreg._inference.cluster_sums import ClusterSums, cluster_sums
 from fastreg._inference.correlated import Clustered, Lagged
 from fastreg._inference.covariance import Covariance, FittedRows, Heteroscedastic, Origin
+from fastreg._inference.effect_leverages import with_effect_leverages
 from fastreg._inference.error_choice import ErrorChoice
-from fastreg._inference.few_clusters import jackknife_errors
+from fastreg._inference.few_clusters import bias_reduced_errors, jackknife_errors
 from fastreg._inference.outcomes import InstrumentChecks
 from fastreg._inference.sandwich import Errors, errors_of, sandwich
 from fastreg._inference.unreplicated import Owners, unreplicated
@@ -55,6 +56,7 @@ class System:
     checks: InstrumentChecks | None = None
     origin: Origin | None = None
     is_replicated: bool = False  # Its columns are known to rest on no single cluster or row.
+    first_stages: tuple[System, ...] = ()
 
     @property
     def covariance(self) -> Covariance | None:
@@ -62,7 +64,7 @@ class System:
         cov, lags, labels, step = self.choice
         if cov == "classical":
             return None
-        if cov in ("cluster", "CR3"):
+        if cov in ("cluster", "CR2", "CR3"):
             return Clustered(self.cluster_names, self.absorption.nested if self.absorption else 0)
         if cov in ("HAC", "DK"):
             return Lagged(cov, lags, labels.time is not None, self.bread.sums.n_rows, step)
@@ -115,14 +117,21 @@ class System:
         """The standard errors under the chosen covariance. Any but the classical read the rows."""
         if self.choice.cov == "CR3":
             return jackknife_errors(self.bread, self.target, self.by_cluster(), self.cluster_names)
+        if self.choice.cov == "CR2":
+            return bias_reduced_errors(
+                self.bread, self.target, self.by_cluster(), self.cluster_names
+            )
         if (covariance := self.covariance) is None:
             return self._classical_errors()
-        return sandwich(self.bread, self.target, covariance, self.fitted_rows)
+        fitted = self.with_leverages() if covariance.power else self.fitted_rows
+        return sandwich(self.bread, self.target, covariance, fitted)
 
     @cached_property
     def owners(self) -> Owners:
         """For each coefficient, the clusters or rows that it rests on alone, if any does."""
         cov = self.choice.cov
+        if cov == "CR2":
+            return self.errors.owners
         is_sandwich = cov in ("HC0", "HC1", "cluster", "HAC", "DK")
         if self.is_replicated or not is_sandwich or self.bread.df_residual <= 0:
             return ()
@@ -138,6 +147,15 @@ class System:
     def fitted_rows(self) -> FittedRows:
         assert self.rows is not None
         return FittedRows(self.rows, self.reader or self.bread.backend, self.schema, self.origin)
+
+    def with_leverages(self) -> FittedRows:
+        """Return the fitted rows, with their leverages on any effects."""
+        fitted = self.fitted_rows
+        if not self.absorption:
+            return fitted
+        nesting = self.absorption.nesting
+        rows = with_effect_leverages(fitted.source, self.schema.features, nesting, fitted.backend)
+        return fitted._replace(source=rows)
 
     def by_cluster(self) -> ClusterSums:
         """Read the rows, and return each cluster's share of the sums."""

@@ -61,6 +61,7 @@ class _White(NamedTuple):
     weights: Floats
     ways: list[Levels]  # It is empty if each row stands alone.
     labels: Labels
+    is_alone: Array  # Whether each row has no copy that stands apart from it.
 
 
 def _white(scoring: Scoring, by: By, share: float | None, given: Rows) -> list[_White]:
@@ -85,14 +86,16 @@ def _white(scoring: Scoring, by: By, share: float | None, given: Rows) -> list[_
         scoring.backend.score_rows(block, scoring.model, own)
         values[start : start + block.n_rows] = own[0].T
     weights = rows.weight_vector()
-    return [_White(values * np.sqrt(weights)[:, None], weights, ways, given.labels)]
+    counts = given.labels.counts if by == "rows" and share is None else None
+    is_alone = np.ones(rows.count, bool) if counts is None else counts == 1
+    return [_White(values * np.sqrt(weights)[:, None], weights, ways, given.labels, is_alone)]
 
 
 def _read(bread: Bread, target: int, fitted: FittedRows, by: By, share: float | None) -> _White:
     model = bread.score_model(target, bread.inflation > 1 / NO_BEARING)
     scoring = Scoring(model, bread.sums.units, fitted.schema, fitted.backend)
     parts = fitted.source.reduce(partial(_white, scoring, by, share), operator.add)
-    values, weights, ways, labels = zip(*parts, strict=True)
+    values, weights, ways, labels, is_alone = zip(*parts, strict=True)
     white = np.vstack(values)[:, 1 - bread.fit_intercept :]
     if len(parts) == 1:
         return parts[0]._replace(values=white)
@@ -107,7 +110,7 @@ def _read(bread: Bread, target: int, fitted: FittedRows, by: By, share: float | 
             tuple(joined(tuple(each.effects for each in labels))),
             slopes=tuple(list(map(np.concatenate, zip(*each, strict=True))) for each in slopes),
         )
-    return _White(white, np.concatenate(weights), joined(ways), own)
+    return _White(white, np.concatenate(weights), joined(ways), own, np.concatenate(is_alone))
 
 
 def _codes(white: _White) -> list[Array]:
@@ -145,13 +148,13 @@ def _gram_without(white: _White, kept: Array, nesting: Nesting, backend: Backend
     return sums.units.weight_out(sums.cross[0, :-1] * scales * scales[:, None])
 
 
-def lost_directions(values: Floats, codes: Array) -> list[Floats]:
+def lost_directions(values: Floats, codes: Array, is_alone: Array | bool = True) -> list[Floats]:
     """Return the directions that only one cluster has, for each such cluster.
 
     The columns of `values` are orthonormal.
     """
     found = []
-    for rows in _heavy_clusters(values, codes, 1 - NO_BEARING):
+    for rows in _heavy_clusters(values, codes, 1 - NO_BEARING, is_alone):
         _, roots, directions = np.linalg.svd(values[rows], full_matrices=False)
         is_own = roots**2 > 1 - NOTHING_LEFT
         if not is_own.any():
@@ -169,10 +172,12 @@ def lost_directions(values: Floats, codes: Array) -> list[Floats]:
     return found
 
 
-def _heavy_clusters(values: Floats, codes: Array, least: float) -> list[Array]:
+def _heavy_clusters(
+    values: Floats, codes: Array, least: float, is_alone: Array | bool
+) -> list[Array]:
     """Return the rows of each cluster whose leverages add up to so much."""
     is_heavy = np.bincount(codes, np.einsum("ij,ij->i", values, values)) > least
-    rows = np.flatnonzero(is_heavy[codes])
+    rows = np.flatnonzero(is_heavy[codes] & is_alone)
     rows = rows[np.argsort(codes[rows], kind="stable")]
     return np.split(rows, np.flatnonzero(np.diff(codes[rows])) + 1) if len(rows) else []
 
@@ -184,10 +189,10 @@ def _lost_beside_effects(
     largest = np.flatnonzero(codes == np.bincount(codes, white.weights).argmax())
     suspects = [
         rows
-        for rows in _heavy_clusters(white.values, codes, LEAST_OWN_SHARE)
+        for rows in _heavy_clusters(white.values, codes, LEAST_OWN_SHARE, white.is_alone)
         if np.linalg.norm(white.values[rows], 2) ** 2 > LEAST_OWN_SHARE and rows[0] != largest[0]
     ]
-    for rows in [*suspects, largest]:
+    for rows in [*suspects, largest] if white.is_alone[largest[0]] else suspects:
         is_large = white.weights[rows].sum() > LEAST_OWN_SHARE * white.weights.sum()
         if is_large or np.linalg.norm(white.values[rows], 2) ** 2 > LEAST_OWN_SHARE:
             kept = np.flatnonzero(codes != codes[rows[0]])
@@ -262,5 +267,5 @@ def unreplicated(
         ]
         return owners_of(to_theta, lost)
     white = _read(bread, target, fitted, by, None)
-    found = [lost_directions(white.values, codes) for codes in _codes(white)]
+    found = [lost_directions(white.values, codes, white.is_alone) for codes in _codes(white)]
     return owners_of(to_theta, [own for way in found for own in way])

@@ -8,9 +8,11 @@ import numpy as np
 
 from fastreg._base.types import Array
 from fastreg._inputs.argument import Argument
+from fastreg._inputs.conversion import fits_float64
 
 _EPSILON = {"e": 2.0**-10, "f": 2.0**-23, "d": 2.0**-52, "g": float(np.finfo(np.longdouble).eps)}
-_EPSILON["E"] = 2.0**-7  # It is the bfloat16 of ml_dtypes, which JAX and TensorFlow use.
+BFLOAT16_EPSILON = 2.0**-7
+_EPSILON["E"] = BFLOAT16_EPSILON  # It is the bfloat16 of ml_dtypes, which JAX and TensorFlow use.
 _EPSILON |= dict.fromkeys("?bBhHiIlLqQnNpP", 0.0)
 
 DATES = "dates or durations, whose unit is ambiguous; convert them to numbers, such as days"
@@ -35,6 +37,16 @@ def from_array(name: str, value: Any) -> Argument:
     argument = Argument(name, [matrix], [], ndim)
     epsilons = [column_epsilon(argument, j, column) for j, column in enumerate(matrix.T)]
     return argument._replace(epsilon=epsilons)
+
+
+def with_nans_for_masks(value: Any) -> Any:
+    """Return a masked array's numbers with NaN for what is masked; or else the value itself."""
+    if not (np.ma.isMaskedArray(value) and np.ma.is_masked(value) and value.dtype.kind in "biuf"):
+        return value
+    wide = np.result_type(value.dtype, np.float32) if fits_float64(value.data) else object
+    return np.where(
+        value.mask, np.nan, value.data if value.dtype.kind == "f" else value.data.astype(wide)
+    )
 
 
 def _to_array(name: str, value: Any) -> Array:

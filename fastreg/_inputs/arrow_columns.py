@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from decimal import Decimal
 from itertools import accumulate
 from typing import Any
 
@@ -129,11 +130,6 @@ def plainly_stored(cells: Any) -> Any:
         return plainly_stored(pc.run_end_decode(cells))
     if getattr(kind, "extension_name", None) == "arrow.bool8":
         return pc.not_equal(in_one_piece(cells).storage, 0)
-    if getattr(kind, "type_name", None) == "numeric":  # ADBC gives PostgreSQL's NUMERIC as text.
-        text = in_one_piece(cells).storage
-        with suppress(pa.ArrowInvalid):
-            return text.cast(pa.int64())
-        return text.cast(pa.float64())
     if pa.types.is_decimal(kind) and kind.bit_width < 128:
         return cells.cast(pa.decimal128(kind.precision, kind.scale))
     return cells
@@ -214,6 +210,19 @@ def _of_decimals(cells: Any) -> Numbers:
     return _of_numbers(cells.cast(pa.string()).cast(pa.float64()))
 
 
+def _of_numerics(cells: Any, request: ColumnRequest) -> Column:
+    """Decode PostgreSQL's NUMERIC, which ADBC gives as text. As levels it keeps every digit."""
+    text = in_one_piece(cells).storage
+    backend = request.backend
+    if request.as_levels and len(text):
+        distinct, codes = dictionary_of(text)
+        items = [None if each is None else Decimal(each) for each in distinct.to_pylist()]
+        return levels_of_codes(as_levels(from_array_like(items, request), backend), codes, backend)
+    with suppress(pa.ArrowInvalid):
+        return _of_numbers(text.cast(pa.int64()))
+    return _of_numbers(text.cast(pa.float64()))
+
+
 def _of_other_scalars(cells: Any, request: ColumnRequest) -> Levels:
     backend = request.backend
     distinct, codes = dictionary_of(cells)
@@ -234,6 +243,8 @@ def from_arrow(cells: Any, request: ColumnRequest, order: Order | None = None) -
         return levels.with_columns([replace(levels.values, declared=declared)])
     if is_text(kind):
         return sorted_text(*distinct_cells(cells, request.backend), request.backend)
+    if getattr(kind, "type_name", None) == "numeric":
+        return _of_numerics(cells, request)
     if pa.types.is_null(kind):
         return Numbers(np.full(len(cells), np.nan))
     if pa.types.is_time(kind):

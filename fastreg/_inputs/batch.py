@@ -15,7 +15,7 @@ import numpy as np
 from fastreg._backends.blocks import Block
 from fastreg._backends.lazy_columns import Part, Taken
 from fastreg._backends.protocol import Backend
-from fastreg._backends.side_by_side import side_by_side
+from fastreg._backends.side_by_side import in_slices, side_by_side
 from fastreg._base import thresholds
 from fastreg._base.machine import memory_limit
 from fastreg._base.types import Array, Floats
@@ -29,6 +29,16 @@ from fastreg._levels.values import Values
 
 # The names of the columns of a combined effect or cluster, or of just one column.
 Grouped = tuple[str, ...]
+# Keys in a batch's numbers, which no column has: the counts, and those times the weights.
+COUNTS = "\0counts"
+_BOTH = "\0weights"
+
+
+def total_weights(weights: str | None, counts: str | None) -> str | None:
+    """Return the key of each row's weight times its count, once `weighted_by` has made it."""
+    if counts is None:
+        return weights
+    return COUNTS if weights is None else _BOTH
 
 
 def instants_of(name: str) -> str:
@@ -103,17 +113,47 @@ class Batch(NamedTuple):
                 raise ValueError("the rows must be checked for missing values")
         return self.take(self.backend.unmasked_rows(is_dropped))
 
-    def weighted_by(self, name: str | None) -> Batch:
-        """Return the rows that have any weight."""
-        if name is None or (weights := self.values(name)).min(initial=1) > 0:
+    def _with_any(self, name: str, what: str) -> Batch:
+        """Return the rows whose weight or count is above zero."""
+        if (values := self.values(name)).min(initial=1) > 0:
             return self
-        if weights.min() < 0:
-            row = int((weights < 0).argmax())
+        if values.min() < 0:
+            row = int((values < 0).argmax())
             raise self.refusal(
-                row, f"column {name!r} has '{weights[row]:g}', but a weight cannot be negative"
+                row, f"column {name!r} has '{values[row]:g}', but a {what} cannot be negative"
             )
-        batch = self.without(weights == 0)
-        return batch._replace(weightless=self.n_rows - batch.n_rows)
+        batch = self.without(values == 0)
+        return batch._replace(weightless=self.weightless + self.n_rows - batch.n_rows)
+
+    def weighted_by(self, weights: str | None, counts: str | None = None) -> Batch:
+        """Return the rows that have any weight, and any count."""
+        batch = self._with_any(counts, "count") if counts is not None else self
+        batch = batch._with_any(weights, "weight") if weights is not None else batch
+        if counts is None:
+            return batch
+        own = np.ascontiguousarray(as_floats(batch.numbers[counts]))
+        numbers = batch.numbers | {COUNTS: own}
+        if weights is not None:
+            with np.errstate(over="ignore", invalid="ignore"):
+                numbers[_BOTH] = own * as_floats(batch.numbers[weights])
+        batch = batch._replace(numbers=numbers)
+        if batch.numbers[counts].dtype.kind not in "biu":
+            batch._require_whole(counts)
+        return batch
+
+    def _require_whole(self, name: str) -> None:
+        values = self.values(COUNTS)
+
+        def is_whole(rows: slice) -> bool:
+            return bool((np.rint(values[rows]) == values[rows]).all())
+
+        if not all(in_slices(is_whole, len(values), self.backend.threads)):
+            row = int((np.rint(values) != values).argmax())
+            raise self.refusal(
+                row,
+                f"column {name!r} has '{values[row]}', but a count must be a whole number; "
+                "--weights takes precision weights",
+            )
 
     def grouped_by(self, groupings: list[Grouped]) -> Batch:
         """Return the rows with levels for each of these combinations of columns too."""

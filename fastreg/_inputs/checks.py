@@ -6,7 +6,7 @@ import numpy as np
 
 from fastreg._base.types import Floats
 from fastreg._inputs.argument import Argument
-from fastreg._inputs.arrays import from_array
+from fastreg._inputs.arrays import from_array, with_nans_for_masks
 from fastreg._inputs.rows import NO_LABELS, Labels, Rows
 
 _ARRAY_LIKE = (np.ndarray, list, tuple, range, int, float, np.generic)
@@ -22,6 +22,17 @@ def unwrapped(value: Any) -> Any:
     return value.data if is_labelled else value
 
 
+def require_on_one_machine(function: str, X: Any) -> None:
+    if is_dask(unwrapped(X)):
+        raise TypeError(f"{function} needs the rows in memory; call compute() on them")
+
+
+def as_droppable(missing: Any, *values: Any) -> list[Any]:
+    """Return some arrays, in which what is masked is missing if such rows are to be dropped."""
+    drops = isinstance(missing, str) and missing == "drop"
+    return [with_nans_for_masks(each) if drops else each for each in values]
+
+
 def to_argument(name: str, value: Any) -> Argument:
     if not isinstance(value, _ARRAY_LIKE) and not isinstance(
         value := unwrapped(value), _ARRAY_LIKE
@@ -35,7 +46,10 @@ def to_argument(name: str, value: Any) -> Argument:
 
             return from_sparse(name, value)
         from fastreg._inputs.frames import from_frame
+        from fastreg._inputs.tensors import from_tensor, is_tensor
 
+        if is_tensor(value):
+            return from_tensor(name, value)
         if argument := from_frame(name, value):
             return argument
     return from_array(name, value)

@@ -11,18 +11,14 @@ from fastreg._inputs.source import Source
 from fastreg._inputs.stored_arrays import StoredSource, is_worth_streaming
 
 
-def is_streamed(X: Any) -> bool:
-    return not is_dask(X) and is_worth_streaming(X)
-
-
 def to_source(
     X: Any, y: Any, sample_weight: Any, labels: Labels = NO_LABELS, *, allow_empty: bool = False
 ) -> NumberedSource:
     """Return a source of rows, each part of which has its own rows of the `labels`."""
     if type(X) is not np.ndarray:
         X, y, sample_weight = map(unwrapped, (X, y, sample_weight))
-        if labels is NO_LABELS and y is not None and is_streamed(X):
-            return StoredSource(X, y, sample_weight)
+        if y is not None and is_worth_streaming(X):
+            return StoredSource(X, y, sample_weight, labels)
     if is_dask(X):
         from fastreg._inputs.distributed import DaskSource
 
@@ -34,7 +30,7 @@ def to_source(
 
 def to_feature_source(X: Any) -> NumberedSource:
     X = unwrapped(X)
-    if is_streamed(X):
+    if is_worth_streaming(X):
         return StoredSource(X, None, None)
     return to_source(X, None, None) if is_dask(X) else Rows(to_features(X))
 

@@ -43,6 +43,9 @@ class Labels(NamedTuple):
     groups: Any = None
     # For each effect, the arrays of numbers on which it has slopes. They are not labels.
     slopes: tuple[list[Array], ...] = ()
+    # How many equal rows each stands for. Its weight is theirs in all.
+    counts: Floats | None = None
+    leverages: Floats | None = None  # on the effects
 
     def columns(self) -> list[Any]:
         """Return every label that is given, in a fixed order."""
@@ -189,7 +192,10 @@ class Rows(NumberedSource):
             arguments = [
                 each._replace(parts=[part[rows] for part in each.parts]) for each in self.arguments
             ]
-            yield Rows(*arguments, labels=self.labels.map(methodcaller("take", rows)))
+            labels = self.labels.map(methodcaller("take", rows))
+            if self.labels.counts is not None:
+                labels = labels._replace(counts=self.labels.counts[rows])
+            yield Rows(*arguments, labels=labels)
 
     def in_units(self, units: Units) -> Rows:
         return Rows(
@@ -355,7 +361,7 @@ class Rows(NumberedSource):
         """Raise for the first NaN, infinity or negative weight, if there is one."""
         if self.y and self.y.is_unchecked:
             raise ValueError("the rows must be checked for missing values")
-        if self.sparse and (bad_entry := self.sparse.first_bad_value()):
+        if self.sparse and (bad_entry := self.sparse.first_bad_value(allow_missing)):
             raise ValueError(_describe_value("X", bad_entry[2], self.X.locate(*bad_entry[:2])))
         for argument in self.arguments[1:] if self.sparse else self.arguments:
             for start, values in Rows(argument, selection=self.selection).matrices():

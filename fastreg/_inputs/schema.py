@@ -61,6 +61,7 @@ class Schema(NamedTuple):
     flat_target: bool  # y was 1-D
     is_weighted: bool = False
     log_weights: float = 0.0  # Σ log w, which a likelihood needs
+    repeats: int = 0  # What the rows' counts add to their number.
 
     @staticmethod
     def of(rows: Rows) -> Schema:
@@ -106,4 +107,5 @@ class Schema(NamedTuple):
             target_labels=self.target_labels or other.target_labels,
             is_weighted=self.is_weighted or other.is_weighted,
             log_weights=self.log_weights + other.log_weights,
+            repeats=self.repeats + other.repeats,
         )

@@ -177,8 +177,9 @@ class SparsePart(Compressed):
         matrix = self.matrix.astype(np.float64)  # A copy, which SciPy may sort.
         return matrix.min(axis=0).toarray().ravel(), matrix.max(axis=0).toarray().ravel()
 
-    def first_bad_value(self) -> tuple[int, int, float] | None:
-        bad = np.flatnonzero(~np.isfinite(self.matrix.data))
+    def first_bad_value(self, allow_missing: bool = False) -> tuple[int, int, float] | None:
+        values = self.matrix.data
+        bad = np.flatnonzero(np.isinf(values) if allow_missing else ~np.isfinite(values))
         if not len(bad):
             return None
         lines = np.searchsorted(self.matrix.indptr, bad, "right") - 1

@@ -3,56 +3,88 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import reduce
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
 from typing import Any, TypeVar
 
 import numpy as np
 
 from fastreg._base import thresholds
-from fastreg._inputs.checks import to_features, to_rows
-from fastreg._inputs.rows import NumberedSource, Rows
+from fastreg._base.machine import memory_limit
+from fastreg._inputs.argument import Argument
+from fastreg._inputs.checks import to_argument, to_features, to_rows, unwrapped
+from fastreg._inputs.rows import NO_LABELS, Labels, NumberedSource, Rows
 
 T = TypeVar("T")
 
 
+def _is_large_and_stored(X: Any) -> bool:
+    """Return whether X is a large array that only slicing brings into memory."""
+    if isinstance(X, np.ndarray) or not all(
+        hasattr(X, each) for each in ("shape", "dtype", "__getitem__")
+    ):
+        return False
+    held = "nnz", "to_numpy", "__dlpack__", "__buffer__", "__dask_graph__"
+    if any(hasattr(type(X), each) for each in held):
+        return False
+    return 1 <= len(X.shape) <= 2 and math.prod(X.shape) > thresholds.STORED_VALUES
+
+
 def is_worth_streaming(X: Any) -> bool:
-    """Return whether X is a large, tall array that only slicing brings into memory."""
-    if isinstance(X, np.ndarray) or not all(hasattr(X, each) for each in ("shape", "dtype")):
-        return False
-    if any(hasattr(type(X), each) for each in ("nnz", "to_numpy", "__dlpack__", "__buffer__")):
-        return False
-    shape = tuple(X.shape)
-    is_tall = 1 <= len(shape) <= 2 and shape[0] >= 4 * math.prod(shape[1:])
-    return hasattr(X, "__getitem__") and is_tall and math.prod(shape) > thresholds.STORED_VALUES
+    return _is_large_and_stored(X) and X.shape[0] >= 4 * math.prod(X.shape[1:])
+
+
+def blocks_of_columns(name: str, columns: Any) -> Iterator[Argument]:
+    """Yield all the columns at once, or a few at a time if they are on disk."""
+    columns = unwrapped(columns)
+    if not (_is_large_and_stored(columns) and len(columns.shape) == 2):
+        yield to_argument(name, columns)
+        return
+    count, width = columns.shape
+    chunk = (getattr(columns, "chunks", None) or (1, 1))[1]
+    step = max(thresholds.STORED_VALUES // count // chunk, 1) * chunk
+    # Chunks that are too wide to hold are unpacked more than once.
+    step = min(step, max(memory_limit() // (128 * count), 1))
+    for start in range(0, width, step):
+        block = to_argument(name, columns[:, start : start + step])
+        yield block._replace(labels=tuple(range(start, min(start + step, width))))
+
+
+def _cut(start: int, stop: int, values: Any) -> Any:
+    return getattr(values, "iloc", values)[start:stop] if np.shape(values) else values
+
+
+def _sliceable(values: Any) -> Any:
+    return np.asarray(values) if isinstance(values, list | tuple) else values
 
 
 class StoredSource(NumberedSource):
-    def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def __init__(self, X: Any, y: Any, sample_weight: Any, labels: Labels = NO_LABELS) -> None:
         self.X = X
         self.count = X.shape[0]
         self.is_flat = len(X.shape) == 1
-        self.others = [
-            np.asarray(each) if isinstance(each, list) else each for each in (y, sample_weight)
-        ]
-        for name, each in zip(("y", "sample_weight"), self.others, strict=True):
-            if np.shape(each)[:1] not in ((), (self.count,)):
+        self.others = list(map(_sliceable, (y, sample_weight)))
+        self.labels = labels
+        lengths = [("y", np.shape(self.others[0])), ("sample_weight", np.shape(self.others[1]))]
+        lengths += [("a column of labels", np.shape(each)) for each in labels.columns()]
+        for name, shape in lengths:
+            if shape[:1] not in ((), (self.count,)):
                 raise ValueError(
                     f"inconsistent numbers of samples: X has {self.count} rows, but {name} has "
-                    f"{np.shape(each)[0]}"
+                    f"{shape[0]}"
                 )
         # A chunk is unpacked whole, so no block may split one.
         chunk = (getattr(X, "chunks", None) or (1,))[0]
         self.step = max(thresholds.STORED_VALUES // math.prod(X.shape[1:]) // chunk, 1) * chunk
 
     def _read(self, per_part: Callable[[Rows], T], start: int, stop: int) -> T:
-        def cut(values: Any) -> Any:
-            return getattr(values, "iloc", values)[start:stop] if np.shape(values) else values
-
+        cut = partial(_cut, start, stop)
         y, weights = map(cut, self.others)
         X = self.X[start:stop]
         try:
-            return per_part(Rows(to_features(X)) if y is None else to_rows(X, y, weights))
+            if y is None:
+                return per_part(Rows(to_features(X)))
+            return per_part(to_rows(X, y, weights, labels=self.labels.map(cut)))
         except (ValueError, TypeError) as error:
             raise type(error)(f"counting from row {start:,}: {error}") from None
 

@@ -15,7 +15,8 @@ from fastreg._backends.side_by_side import in_slices
 from fastreg._base import thresholds
 from fastreg._base.types import Array
 from fastreg._effects.graph import Cells
-from fastreg._inputs.batch import Batch
+from fastreg._inputs.batch import COUNTS, Batch
+from fastreg._inputs.conversion import as_floats
 from fastreg._inputs.schema import sum_of_logs
 from fastreg._levels.levels import Levels, combinations
 from fastreg._levels.tally import LevelTotals, Tally, add_each, add_tallies, count_by_level, settled
@@ -29,10 +30,11 @@ class Census(NamedTuple):
     incomplete: int
     missing: Counter[str]
     levels: list[Tally]  # For each category, each level's count.
-    cells: Tally  # The count and the weight of each combination of the effects' levels.
+    cells: Tally  # The rows, the weight and the count of each combination of the effects' levels.
     # For each effect and cluster: each level's cluster, or None if some level has several.
     nests: list[Tally | None]
     log_weights: float = 0.0
+    repeats: int = 0  # What the rows' counts add to their number.
 
     def nested_effects(self, spec: Specification, backend: Backend) -> list[int]:
         """Return the effects that are nested in some cluster."""
@@ -88,8 +90,26 @@ def _nest(effect: Levels, cluster: Levels, backend: Backend) -> Tally | None:
 def _tally_cells(spec: Specification, backend: Backend, batch: Batch) -> tuple[LevelTotals, Levels]:
     levels, rows = combinations([batch.levels[names] for names in spec.formula.effects], backend)
     counts = rows.counts().astype(np.float64)
-    weights = np.bincount(rows.codes, batch.values(spec.weights)) if spec.weights else counts
-    return LevelTotals(levels, np.column_stack([counts, weights])), rows
+    key = spec.total_weights
+    weights = np.bincount(rows.codes, batch.values(key)) if key else counts
+    repeats = (
+        np.bincount(rows.codes, batch.values(COUNTS)) if spec.counts and spec.weights else weights
+    )
+    return LevelTotals(levels, np.column_stack([counts, weights, repeats])), rows
+
+
+def _log_weights(spec: Specification, batch: Batch) -> float:
+    if spec.weights is None:
+        return 0.0
+    weights = batch.values(spec.weights)
+    if spec.counts is None:
+        return sum_of_logs(weights, batch.backend.threads)
+    counts = batch.values(COUNTS)
+
+    def of_slice(rows: slice) -> float:
+        return float(np.einsum("i,i", counts[rows], np.log(as_floats(weights[rows]))))
+
+    return sum(in_slices(of_slice, batch.n_rows, batch.backend.threads))
 
 
 def census_of(plan: CensusPlan, batch: Batch) -> Census:
@@ -110,7 +130,8 @@ def census_of(plan: CensusPlan, batch: Batch) -> Census:
             _nest(effect, cluster, plan.backend)
             for effect, cluster in product(labels.effects, labels.clusters)
         ],
-        sum_of_logs(batch.values(spec.weights), plan.backend.threads) if spec.weights else 0.0,
+        _log_weights(spec, batch),
+        int(batch.values(COUNTS).sum()) - batch.n_rows if spec.counts else 0,
     )
 
 
@@ -131,6 +152,7 @@ def add_censuses(backend: Backend, a: Census, b: Census) -> Census:
         add_tallies(backend, a.cells, b.cells),
         nests,
         a.log_weights + b.log_weights,
+        a.repeats + b.repeats,
     )
 
 
@@ -140,17 +162,14 @@ def cells_of(spec: Specification, census: Census, whole: Batch | None, backend: 
         levels = [whole.levels[names] for names in spec.formula.effects]
         are_many = 2 * math.prod(each.size for each in levels) > whole.n_rows
         if len(levels) == 1 or are_many or spec.formula.slopes:
-            weights = (
-                np.ascontiguousarray(whole.values(spec.weights), np.float64)
-                if spec.weights
-                else None
-            )
-            return Cells(levels, None, weights)
+            key = spec.total_weights
+            weights = np.ascontiguousarray(whole.values(key), np.float64) if key else None
+            return Cells(levels, None, weights, whole.values(COUNTS) if spec.counts else None)
     of_rows = None
     if whole is None:
         totals = settled(census.cells, backend)
     else:
         totals, rows = _tally_cells(spec, backend, whole)
         of_rows = rows if rows.size <= thresholds.FEW_CELLS else None
-    counts, weights = np.ascontiguousarray(totals.sums.T)
-    return Cells(totals.levels, counts, weights, of_rows)
+    counts, weights, repeats = np.ascontiguousarray(totals.sums.T)
+    return Cells(totals.levels, counts, weights, repeats if spec.counts else None, of_rows)

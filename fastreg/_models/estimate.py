@@ -23,7 +23,7 @@ from fastreg._estimators.solution import Solution, coefficients
 from fastreg._exceptions import RankWarning, muting, warn
 from fastreg._formula.design import Design
 from fastreg._formula.terms import INDICATORS, SELECTED, VALUES
-from fastreg._inference.bread import Bread
+from fastreg._inference.bread import Bread, Freedom
 from fastreg._inference.error_choice import ErrorChoice
 from fastreg._inference.estimable import Relation, relation_of, with_null_effects
 from fastreg._inference.instrument_checks import Roles
@@ -34,7 +34,6 @@ from fastreg._inputs.source import Source
 from fastreg._models.coding import Coded
 from fastreg._models.plain import fit_plainly
 from fastreg._models.sample import Sample, Selection
-from fastreg._models.specification import Specification
 from fastreg._moments.summing import sum_source
 from fastreg._progress import counting_bar
 from fastreg._report.saved_summaries import DEFAULT_LEVEL
@@ -43,17 +42,25 @@ from fastreg._solvers.predictions import far_mean
 from fastreg._tables.read_options import ReadOptions
 
 
+def _described(schema: Schema, sample: Sample) -> Schema:
+    census = sample.selection.census
+    is_weighted = sample.spec.weights is not None
+    return schema._replace(
+        is_weighted=is_weighted, log_weights=census.log_weights, repeats=census.repeats
+    )
+
+
 def _system(
-    spec: Specification,
-    reader: Backend,
+    sample: Sample,
     absorption: Absorption | None,
     bread: Bread,
     schema: Schema,
     rows: Source,
 ) -> System:
+    spec = sample.spec
     names = tuple("^".join(names) for names in spec.labels.clusters)
-    schema = schema._replace(is_weighted=spec.weights is not None)
-    return System(bread, schema, 0, spec.errors, rows, reader, names, absorption)
+    schema = _described(schema, sample)
+    return System(bread, schema, 0, spec.errors, rows, sample.selection.backend, names, absorption)
 
 
 def _solve_plainly(sample: Sample, reading: ReadOptions) -> Solution:
@@ -64,7 +71,8 @@ def _solve_plainly(sample: Sample, reading: ReadOptions) -> Solution:
     )
     rows = sample.batches.map(partial(spec.rows, design, False))
     backend = sample.selection.backend
-    return fit_plainly(model, rows, design.has_many_levels, sample.moments, backend)
+    solution = fit_plainly(model, rows, design.has_many_levels, sample.moments, backend)
+    return solution.replaced(schema=_described(solution.schema, sample))
 
 
 def _roles(coded: Coded) -> Roles:
@@ -168,8 +176,13 @@ def _effects(sample: Sample, within: Within, slopes: Floats) -> Effects:
 
 
 def _indicator_advice(design: Design) -> tuple[range, str]:
-    """Return the columns of a term such as C(t):d, which has every level, and how to omit one."""
+    """Return the columns of a term that may well be dependent, and how to avoid that."""
     for term, places in zip(design.terms, design.places, strict=True):
+        if term[0].cohorts:
+            return places, (
+                "sunab needs units that are never treated, and a row at the ref in each cohort; "
+                "drop the periods in which all are treated, or give a second ref"
+            )
         if sorted(factor.coding for factor in term) == [INDICATORS, VALUES]:
             category, number = (each.label for each in sorted(term, key=attrgetter("coding")))
             return places, (
@@ -210,8 +223,7 @@ def _rank(sample: Sample, reading: ReadOptions) -> int:
 
 def _plain_system(sample: Sample, solution: Solution) -> System:
     rows = sample.batches.map(partial(sample.spec.rows, sample.coded.design, False))
-    backend = sample.selection.backend
-    return _system(sample.spec, backend, None, solution.bread, solution.schema, rows)
+    return _system(sample, None, solution.bread, solution.schema, rows)
 
 
 def system_of(sample: Sample, reading: ReadOptions) -> tuple[System, Within | None]:
@@ -237,12 +249,13 @@ def system_of(sample: Sample, reading: ReadOptions) -> tuple[System, Within | No
     sums = within.sums if within else sum_source(rows, backend)
     assert sums is not None
 
-    make_system = partial(_system, spec, backend, absorption)
+    freedom = Freedom(rank, sample.selection.census.repeats)
+    make_system = partial(_system, sample, absorption)
     if formula.endogenous:
         names = (*full.names, formula.response.label)
-        return two_stage(rows, sums, roles, names, intercept, rank, make_system, backend), within
+        return two_stage(rows, sums, roles, names, intercept, freedom, make_system, backend), within
     schema = Schema(n, 1, full.names, (formula.response.label,), False, True)
-    return make_system(Bread(sums, intercept, backend, rank), schema, rows), within
+    return make_system(Bread(sums, intercept, backend, freedom), schema, rows), within
 
 
 def _solution_of(system: System, reading: ReadOptions) -> Solution:
@@ -295,7 +308,13 @@ def estimate(sample: Sample, reading: ReadOptions) -> tuple[Solution, Effects | 
             if sample.spec.errors.cov != "classical":
                 system = _plain_system(sample, solution)
     if system:
-        notes = weak_instrument_notes(system) + unreplicated_notes(system)
-        solution = solution.replaced(summary=summarise(system, DEFAULT_LEVEL), notes=notes)
-    schema = solution.schema._replace(log_weights=sample.selection.census.log_weights)
-    return solution.replaced(schema=schema), effects
+        names = system.schema.names()
+        solution = solution.replaced(
+            summary=summarise(system, DEFAULT_LEVEL),
+            first_stages={
+                names[each.target]: summarise(each, DEFAULT_LEVEL) for each in system.first_stages
+            },
+            notes=weak_instrument_notes(system)
+            + ([] if formula.sunab else unreplicated_notes(system)),
+        )
+    return solution, effects

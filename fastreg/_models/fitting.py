@@ -13,6 +13,7 @@ from fastreg._models.specification import Specification
 from fastreg._models.specifying import Request, Specified, from_choice, from_formula
 from fastreg._models.table_design import report, table_design
 from fastreg._models.table_model import TableModel, table_model
+from fastreg._report.cohort_averages import averaging_of
 from fastreg._tables.choosing import ColumnChoice
 from fastreg._tables.column_names import Key
 from fastreg._tables.data import Data
@@ -25,6 +26,7 @@ def ols(
     data: Any,
     *,
     weights: str | None = None,
+    counts: str | None = None,
     cov: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
@@ -49,8 +51,10 @@ def ols(
         A frame, a dict of columns, a lazy frame, an Arrow stream, or files.
     weights : str, optional
         The column of precision weights.
+    counts : str, optional
+        The column that says how many equal rows each one stands for.
     cov : str, optional
-        The standard errors: "classical", "HC0" to "HC3", "cluster", "CR3", "HAC" or "DK".
+        The standard errors: "classical", "HC0" to "HC3", "cluster", "CR2", "CR3", "HAC" or "DK".
     cluster : str or list of str, optional
         Up to three columns of clusters. Giving any chooses clustered errors.
     lags : int, optional
@@ -83,7 +87,7 @@ def ols(
     >>> fastreg.ols("y ~ x | g", data).coef_.round(3).tolist()
     [2.125]
     """
-    request = Request(weights, cov, cluster, lags, time, unit, step=step)
+    request = Request(weights, cov, cluster, lags, time, unit, step=step, counts=counts)
     how = ReadOptions.of(reading, n_jobs=n_jobs, backend=backend)
     with from_formula(formula, data, request, how) as specified:
         return _fit(specified, formula, descends=False)
@@ -96,6 +100,7 @@ def fit_table(
     features: Any = None,
     categorical: Any = None,
     weights: Key | None = None,
+    counts: Key | None = None,
     method: str = "normal",
     cov: str | None = None,
     cluster: Any = None,
@@ -135,10 +140,12 @@ def fit_table(
         Features whose values are levels, even if they are numbers or very many.
     weights : str, optional
         The column of precision weights.
+    counts : str, optional
+        The column that says how many equal rows each one stands for.
     method : {"normal", "gd"}, default "normal"
         With "gd" the coefficients come from descent on the moments.
     cov : str, optional
-        The standard errors: "classical", "HC0" to "HC3", "cluster", "CR3", "HAC" or "DK".
+        The standard errors: "classical", "HC0" to "HC3", "cluster", "CR2", "CR3", "HAC" or "DK".
     cluster : str or list of str, optional
         Up to three columns of clusters. Giving any chooses clustered errors.
     lags : int, optional
@@ -207,7 +214,10 @@ def fit_table(
         target, None if features is None else as_list(features), as_list(categorical), weights
     )
     with from_choice(
-        source, choice, Request(None, cov, cluster, lags, time, unit, step=step), reading
+        source,
+        choice,
+        Request(None, cov, cluster, lags, time, unit, step=step, counts=counts),
+        reading,
     ) as specified:
         return _fit(specified, None, descends)
 
@@ -250,7 +260,13 @@ def _fit(specified: Specified, formula: str | None, descends: bool) -> TableMode
 def fitted_parts(sample: Sample, data: Data, formula: str | None, notes: list[str]) -> ModelParts:
     sample = with_references(sample, data.reading)
     solution, effects = estimate(sample, data.reading)
-    design = sample.coded.without_instruments
-    table = table_design(sample.spec, design, effects, data, formula is None)
+    table = table_design(sample.spec, sample.coded, effects, data, formula is None)
+    if averaging := averaging_of(table.design, 0):
+        names = averaging.renamed(list(table.design.names))
+        if len(set(names)) < len(names):
+            raise ValueError(
+                f"sunab's periods have the names of the levels of {averaging.term.category!r}; "
+                "absorb that as an effect, after '|'"
+            )
     notes = [*data.notes(), *notes, *sample.notes, *solution.notes]
     return ModelParts(solution, table, formula, sample.selection.n_dropped, notes)

@@ -22,14 +22,15 @@ from fastreg._groups.group_errors import factored_results, use_robust_errors
 from fastreg._groups.making_fits import fits_of
 from fastreg._groups.running import group_options, one_block, require_few_features
 from fastreg._inference.error_choice import COVARIANCES, choose_errors
-from fastreg._inputs.batch import Batch, collected
-from fastreg._inputs.rows import Rows
+from fastreg._inputs.batch import COUNTS, Batch, collected
+from fastreg._inputs.rows import Labels, Rows
 from fastreg._inputs.schema import Schema
 from fastreg._levels.calendars import calendar_of, places_in_time
 from fastreg._levels.chronology import order_in_time
 from fastreg._levels.levels import Levels, gathered, sorted_by_level
 from fastreg._levels.lookup import Lookup
 from fastreg._levels.values import Values
+from fastreg._models.coding import Coded
 from fastreg._models.estimate import has_unused_reference, with_references
 from fastreg._models.formula_fits import CellMeans, FormulaFits, GroupPredictor, formula_fits
 from fastreg._models.sample import singleton_notes, take_sample
@@ -93,11 +94,26 @@ def _reordered(batch: Batch, order: Array | None) -> Batch:
     )
 
 
-def _solve(rows: Rows, groups: Levels, intercept: bool, backend: Backend) -> GroupResults:
+@np.errstate(divide="ignore", invalid="ignore")
+def _allow_for_counts(results: GroupResults, repeats: Array) -> None:
+    """Add to the freedom what the counts add to each group's rows."""
+    std_error, _, residual_sd, df = results.statistics
+    is_exact = (df == 0) & (repeats > 0)
+    factor = np.sqrt(df / (df + repeats))
+    std_error[:] = np.where(is_exact[:, None], 0 * results.theta, std_error * factor[:, None])
+    residual_sd[:] = np.where(is_exact, 0, residual_sd * factor)
+    df += repeats
+
+
+def _solve(
+    rows: Rows, groups: Levels, intercept: bool, repeats: Array | None, backend: Backend
+) -> GroupResults:
     block = one_block(rows)
     results = factored_results(groups.size, rows.features)
     settings = group_options(block, intercept, False, 0)
     solve_held_groups(rows, block, groups, settings, results, backend)
+    if repeats is not None:
+        _allow_for_counts(results, repeats)
     return results
 
 
@@ -123,17 +139,26 @@ def _solve_held(spec: Specification, design: Design, batch: Batch, notes: list[s
     if spec.formula.effects:
         batch = batch.grouped_by([names])
         before = batch.n_rows
-        singletons = find_singletons(Cells([batch.levels[names]], None, None), backend)
+        singletons = find_singletons(
+            Cells([batch.levels[names]], None, None, batch.values(COUNTS) if spec.counts else None),
+            backend,
+        )
         batch = without_singletons([names], singletons, batch)
         notes += singleton_notes(before, batch.n_rows)
     if spec.errors.cov != "classical":
         batch = _reordered(batch, _order_of(spec, batch))
     rows = spec.rows(design, True, batch)
     groups = batch.levels[spec.by]
+    counts = rows.labels.counts
+    repeats = (
+        None
+        if counts is None
+        else np.bincount(groups.codes, counts).astype(np.int64) - groups.counts()
+    )
     cells = None
     if spec.formula.effects:
         levels = batch.levels[names]
-        alone = _solve(rows.without_features(), groups, True, backend)
+        alone = _solve(rows.without_features(), groups, True, repeats, backend)
         slopes = rows.labels.slopes
         rows, means, firsts = less_cell_means(rows, levels, backend)
         cells = CellMeans(names, Lookup(levels.columns), means.hi, means.lo)
@@ -142,15 +167,19 @@ def _solve_held(spec: Specification, design: Design, batch: Batch, notes: list[s
             rows, bases, values = less_cell_slopes(rows, levels, slopes[0], backend)
             cells = cells._replace(bases=bases, slopes=values)
             unknowns = np.bincount(groups.codes[firsts], 1 + np.count_nonzero(bases.scales, axis=0))
-        results = _solve(rows, groups, True, backend)
+        results = _solve(rows, groups, True, repeats, backend)
         _allow_for_effects(results, alone, unknowns)
     else:
-        results = _solve(rows, groups, spec.formula.intercept, backend)
+        results = _solve(rows, groups, spec.formula.intercept, repeats, backend)
     if spec.errors.cov != "classical":
         shares = None
         if spec.formula.effects:  # Each row's leverage on its own level's mean.
             shares = partial(_shares_of_levels, batch.levels[names].codes, rows.weight_vector())
-        _make_robust(results, rows, spec, batch, shares)
+        _make_robust(
+            results, Rows(*rows.arguments, labels=Labels(counts=counts)), spec, batch, shares
+        )
+    if repeats is not None:
+        results.n_obs[:] += repeats
     return _Solved(_with_every_group(results, keys, groups.columns), keys, cells)
 
 
@@ -222,6 +251,8 @@ def fit_by_group(specified: Specified, formula: str | None) -> FormulaFits:
             "fits by group take at most one effect, which must have intercepts, and no "
             "instruments; ols_many(..., split=) takes the others"
         )
+    if spec.formula.sunab:
+        raise ValueError("fits by group take no sunab term; ols_many(..., split=) does")
     if not set(spec.labels.unit or ()) <= set(spec.by):
         raise ValueError("with cov='HAC' each group must be one series; add the unit to by")
     # The effect is absorbed within each group, so its singletons are not those of the table.
@@ -239,7 +270,7 @@ def fit_by_group(specified: Specified, formula: str | None) -> FormulaFits:
     width = len(design.names)
     require_few_features(width)
     notes = [*data.notes(), *notes, *sample.notes]
-    is_plain = spec.errors.cov == "classical" and not spec.formula.effects
+    is_plain = spec.errors.cov == "classical" and not (spec.formula.effects or spec.counts)
     if is_plain and sample.batches.only_part is None:
         slices = sample.batches.split(
             partial(Batch.slices, step=thresholds.GROUP_SLICE_VALUES // (width + 1))
@@ -264,7 +295,7 @@ def fit_by_group(specified: Specified, formula: str | None) -> FormulaFits:
     has_intercept = spec.formula.intercept and not spec.formula.effects
     fits = fits_of(solved.results, schema, has_intercept, solved.keys, list(spec.by))
     predictor = GroupPredictor(
-        table_design(spec, design, None, data, formula is None),
+        table_design(spec, Coded(design, 0, len(design.terms)), None, data, formula is None),
         spec.by,
         Lookup(solved.keys),
         solved.cells,
@@ -282,6 +313,7 @@ def ols_groups(
     by: str | list[str],
     *,
     weights: str | None = None,
+    counts: str | None = None,
     cov: str | None = None,
     lags: int | None = None,
     time: str | None = None,
@@ -303,6 +335,8 @@ def ols_groups(
         The columns whose values make the groups.
     weights : str, optional
         The column of precision weights.
+    counts : str, optional
+        The column that says how many equal rows each one stands for.
     cov : {"classical", "HC1", "HAC"}, default "classical"
         The kind of standard errors.
     lags : int, optional
@@ -340,6 +374,6 @@ def ols_groups(
     if not (names and all(isinstance(name, str) for name in names)):
         raise TypeError(f"by must be a column's name, or a list of names, not {by!r:.60}")
     how = ReadOptions.of(reading, n_jobs=n_jobs, backend=backend)
-    request = Request(weights, cov, None, lags, time, unit, names, step=step)
+    request = Request(weights, cov, None, lags, time, unit, names, step=step, counts=counts)
     with from_formula(formula, data, request, how) as specified:
         return fit_by_group(specified, formula)

@@ -106,6 +106,7 @@ def _families(jobs: list[_Job], missing: Counter[str]) -> list[list[_Job]]:
             frozenset(formula.shifts),
             tuple(formula.effects),
             formula.slopes,
+            formula.sunab,
         )
         families.setdefault(key, []).append(job)
     return list(families.values())
@@ -177,6 +178,7 @@ def ols_many(
     *,
     split: str | None = None,
     weights: str | None = None,
+    counts: str | None = None,
     cov: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
@@ -202,8 +204,10 @@ def ols_many(
         A column, each of whose levels gets its own models.
     weights : str, optional
         The column of precision weights.
+    counts : str, optional
+        The column that says how many equal rows each one stands for.
     cov : str, optional
-        The standard errors: "classical", "HC0" to "HC3", "cluster", "CR3", "HAC" or "DK".
+        The standard errors: "classical", "HC0" to "HC3", "cluster", "CR2", "CR3", "HAC" or "DK".
     cluster : str or list of str, optional
         Up to three columns of clusters. Giving any chooses clustered errors.
     lags : int, optional
@@ -239,7 +243,7 @@ def ols_many(
     formulas = single_formulas(formula)
     names = list(dict.fromkeys(name for text in formulas for name in outline(text)[0]))
     how = ReadOptions.of(reading, n_jobs=n_jobs, backend=backend)
-    request = Request(weights, cov, cluster, lags, time, unit, step=step)
+    request = Request(weights, cov, cluster, lags, time, unit, step=step, counts=counts)
     results = {}
     with open_data(data, Wanted(names), how) as opened:
         jobs, missing = _jobs(formulas, opened, request, split)

@@ -12,11 +12,13 @@ from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
 from fastreg._base.types import Array, Floats
 from fastreg._exceptions import RankWarning, warn
+from fastreg._formula.cohorts import ALWAYS_TREATED
 from fastreg._formula.design import values_of
+from fastreg._formula.terms import cells_factor
 from fastreg._inference.bread import Bread
 from fastreg._inference.estimable import Relation
 from fastreg._inference.intervals import critical_t, interval_margins
-from fastreg._inputs.batch import Batch
+from fastreg._inputs.batch import Batch, total_weights
 from fastreg._inputs.checks import to_rows
 from fastreg._inputs.rows import Rows
 from fastreg._levels.lookup import UNSEEN
@@ -52,7 +54,7 @@ def robust_margins(summary: Summary, rows: Rows, own: Floats | float, backend: B
     products = predictions(rows, Predictor(root, None), backend)
     reach = np.hypot(np.linalg.norm(products[:, 1:], axis=1), summary.residual_sd * np.sqrt(own))
     reach[products[:, 0] != 0] = np.nan
-    return reach[:, None] * critical_t(summary.df_test, summary._level)
+    return reach[:, None] * critical_t(np.min(summary.df_test), summary._level)
 
 
 class Predicted(NamedTuple):
@@ -95,6 +97,9 @@ class BatchPredictor(NamedTuple):
         codes: list[Array] = []
         if effects := self.table.effects:
             batch = batch.grouped_by([effect.names for effect in effects.each])
+        if (sunab := cells_factor(self.table.design.terms)) is not None:
+            cells = sunab.cell_codes(batch)
+            batch = batch.without(cells < 0 if self.skips_unseen else cells == ALWAYS_TREATED)
         if self.skips_unseen:
             batch = self._without_unseen(batch)
         if effects:
@@ -139,10 +144,14 @@ class BatchPredictor(NamedTuple):
             [batch.spread(np.hstack([middle, middle - margin, middle + margin]))], undetermined
         )
 
+    def _weighting(self, batch: Batch) -> list[str | None]:
+        """Return the fit's columns of weights and of counts, if these rows have them."""
+        names = self.table.weights, self.table.counts
+        return [name if name in batch.numbers else None for name in names]
+
     def observed(self, batch: Batch) -> tuple[Predicted, Array]:
         """Return the rows that a fit would use, and their responses."""
-        weights = self.table.weights
-        predicted = self.predicted(batch.weighted_by(weights if weights in batch.numbers else None))
+        predicted = self.predicted(batch.weighted_by(*self._weighting(batch)))
         return predicted, values_of([self.table.response], predicted.batch)
 
     def residuals(self, batch: Batch) -> BatchResult:
@@ -155,8 +164,8 @@ class BatchPredictor(NamedTuple):
         known = ~np.isnan(fitted)
         if not known.any():
             return None
-        weights = self.table.weights
-        w = batch.values(weights)[known] if weights and weights in batch.numbers else None
+        key = total_weights(*self._weighting(batch))
+        w = batch.values(key)[known] if key else None
         return sum_columns(to_rows(y[known], (y - fitted)[known], w), self.backend)
 
 

@@ -22,6 +22,7 @@ from fastreg._effects.graph import (
 from fastreg._effects.within import Within
 from fastreg._estimators.moments import Moments, join
 from fastreg._formula.arithmetic import EQUALS
+from fastreg._formula.cohorts import Cohorts
 from fastreg._formula.design import Design
 from fastreg._formula.formula import Formula
 from fastreg._formula.terms import Factor
@@ -37,6 +38,7 @@ from fastreg._models.learning import learner
 from fastreg._models.panel import Panel, panel_batches
 from fastreg._models.plain import read_quickly
 from fastreg._models.specification import Specification
+from fastreg._models.staggered import require_every_cohort, with_cells, with_untreated_periods
 from fastreg._tables.data import Access, Data
 
 
@@ -53,6 +55,7 @@ class Selection:
     cells: Cells | None
     singletons: list[Singletons]
     backend: Backend
+    cohorts: Cohorts | None = None
 
     @cached_property
     def components(self) -> list[Components]:
@@ -66,7 +69,9 @@ class Selection:
 
     @cached_property
     def learned(self) -> Callable[[Factor], Factor]:
-        return learner(self.batches, self.spec.weights, self.backend)
+        return learner(
+            self.batches, self.spec, self.census.n_rows + self.census.repeats, self.backend
+        )
 
 
 class Sample(NamedTuple):
@@ -110,7 +115,9 @@ def _dropping_notes(spec: Specification, census: Census, data: Data) -> list[str
         missing = "this is one level of the split"
     if not census.n_rows:
         if census.weightless:
-            raise ValueError("every complete row has a weight of zero")
+            raise ValueError(
+                f"every complete row has a {'count or a ' * bool(spec.counts)}weight of zero"
+            )
         if spec.panel and any(census.missing[shift.name] for shift in spec.panel.shifts):
             missing += f"; one step in time is {spec.panel.calendar}, which --step would change"
         raise ValueError(
@@ -193,7 +200,15 @@ def select_rows(
         census = census._replace(incomplete=spec.subset.n_rows - census.n_rows - census.weightless)
     notes = _dropping_notes(spec, census, data)
     n_dropped = census.incomplete
-
+    cohorts = None
+    if sunab := formula.sunab:
+        require_every_cohort(sunab, data)
+        batches, cohorts, dropping = with_untreated_periods(sunab, batches, data)
+        if dropping:
+            before = census.n_rows
+            census = _count(plan, batches)
+            notes += dropping
+            n_dropped += before - census.n_rows
     cells = cells_of(spec, census, batches.only_part, backend) if formula.effects else None
     singletons = _singletons(formula, cells, backend) if cells else []
     if any(each.is_dropped.any() for each in singletons):
@@ -203,13 +218,19 @@ def select_rows(
         notes += singleton_notes(before, census.n_rows)
         n_dropped += before - census.n_rows
         cells = cells_of(spec, census, batches.only_part, backend)
-    return Selection(spec, batches, census, n_dropped, notes, moments, cells, singletons, backend)
+    return Selection(
+        spec, batches, census, n_dropped, notes, moments, cells, singletons, backend, cohorts
+    )
 
 
 def sample_of(spec: Specification, selection: Selection, data: Data) -> Sample:
     """Return the design that some selected rows give a model."""
     if spec.formula.must_learn:
         spec = spec._replace(formula=spec.formula.with_factors(selection.learned))
+    if (sunab := spec.formula.sunab) and selection.cohorts:
+        own = with_cells(sunab, selection.cohorts, spec.total_weights, selection.batches, data)
+        formula = spec.formula.with_factors(lambda factor: own if factor == sunab else factor)
+        spec = spec._replace(formula=formula)
     spec = _with_calendar(spec, selection.spec.panel)
     notes = list(selection.notes)
     tallies = dict(zip(selection.spec.categories, selection.census.levels, strict=True))

@@ -13,7 +13,17 @@ from fastreg._inference.estimable import RELATION
 from fastreg._models.saved_tables import restore_table, table_state
 from fastreg._models.table_design import TableDesign
 from fastreg._report.saved_summaries import DEFAULT_LEVEL, restore_summary, summary_state
-from fastreg._storage.codec import ANY_NUMBER, INTEGER, TEXT, many, maybe, record
+from fastreg._storage.codec import (
+    ANY_NUMBER,
+    INTEGER,
+    MAPPING,
+    TEXT,
+    as_tuple,
+    many,
+    maybe,
+    record,
+    row,
+)
 from fastreg._storage.state import State, current, restore, stamped
 
 
@@ -27,7 +37,16 @@ class ModelParts(NamedTuple):
 
 
 _OF_THE_MODEL = record(dict, formula=maybe(TEXT), n_dropped=INTEGER, notes=many(TEXT))
-_OF_THE_SOLUTION = record(dict, absorbed=many(INTEGER), relation=maybe(RELATION))
+_NAMED_SUMMARY = MAPPING.via(
+    lambda summary: summary_state(summary) | {"names": summary.names},
+    lambda state: restore_summary(state, many(TEXT).read(state["names"], "list of names")),
+)
+_OF_THE_SOLUTION = record(
+    dict,
+    absorbed=many(INTEGER),
+    relation=maybe(RELATION),
+    first_stages=many(row(as_tuple, TEXT, _NAMED_SUMMARY)).via(dict.items, dict).unless({}),
+)
 
 
 def model_state(parts: ModelParts) -> State:
@@ -45,7 +64,7 @@ def model_state(parts: ModelParts) -> State:
         log_weights=ANY_NUMBER.write(solution.schema.log_weights),
         **table_state(parts.table),
         **_OF_THE_MODEL.write(parts),
-        **_OF_THE_SOLUTION.write(solution),
+        **_OF_THE_SOLUTION.write(solution.replaced(first_stages=dict(solution.first_stages))),
     )
 
 

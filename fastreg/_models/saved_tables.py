@@ -8,8 +8,12 @@ from fastreg._formula.design import Design
 from fastreg._formula.formula import Slopes
 from fastreg._formula.terms import FACTOR, TERM, VALUES, uses_in
 from fastreg._formula.variables import VARIABLE
+from fastreg._inference.error_choice import COVARIANCES, ErrorChoice
+from fastreg._inputs.rows import Labels
+from fastreg._levels.calendars import CALENDAR
 from fastreg._levels.lookalikes import LOOSE, USUAL
 from fastreg._levels.saved_values import LEVELS
+from fastreg._models.coding import Coded
 from fastreg._models.panel import PANEL
 from fastreg._models.specification import Subset
 from fastreg._models.table_design import TableDesign
@@ -55,6 +59,17 @@ _CONVENTIONS = record(
     whole_percent=FLAG,
 )
 _DESIGN = record(Design, variables=many(VARIABLE).at("columns"), terms=many(TERM))
+_LABELS = record(Labels, clusters=many(NAMES, into=tuple), unit=maybe(NAMES), time=maybe(NAMES))
+_ERRORS = record(
+    ErrorChoice,
+    cov=one_of(*COVARIANCES),
+    lags=maybe(INTEGER.where(lambda lags: lags >= 0)),
+    labels=_LABELS,
+    step=maybe(CALENDAR),
+)
+_CODED = record(Coded, design=_DESIGN, n_endogenous=INTEGER, n_exogenous=INTEGER).where(
+    lambda own: 0 < own.n_endogenous <= own.n_endogenous + own.n_exogenous < len(own.design.terms)
+)
 _FIELDS = record(
     dict,
     response=FACTOR,
@@ -68,6 +83,9 @@ _FIELDS = record(
     panel=maybe(PANEL),
     clusters=many(NAMES, into=tuple),
     split=maybe(row(Subset, TEXT, LEVELS, INTEGER)),
+    counts=TEXT.unless(None),
+    instrumented=_CODED.unless(None),
+    errors=_ERRORS.unless(None),
 )
 
 
@@ -82,8 +100,9 @@ def _check_table(table: TableDesign) -> None:
     needed |= {(name, True) for names in table.clusters for name in names}
     if table.split is not None:
         needed.add((table.split.column, True))
-    if table.weights is not None:
-        needed.add((table.weights, False))
+    needed |= {(name, False) for name in (table.weights, table.counts) if name is not None}
+    if table.errors:
+        needed |= {(name, True) for name in chain(*table.errors.labels.columns())}
     known = {variable.use for variable in [*table.read, *table.design.variables]}
     if any(factor.coding != VALUES for factor in own) or not known >= needed:
         raise ValueError("its columns are damaged: they lack its response or its weights")

@@ -14,7 +14,7 @@ from fastreg._formula.terms import VALUES, uses_in
 from fastreg._formula.variables import Variable
 from fastreg._inference.error_choice import ErrorChoice
 from fastreg._inputs.arrays import from_column
-from fastreg._inputs.batch import Batch, Grouped
+from fastreg._inputs.batch import COUNTS, Batch, Grouped, total_weights
 from fastreg._inputs.columns import CATEGORY
 from fastreg._inputs.rows import Labels, Rows
 from fastreg._levels.levels import gathered
@@ -45,6 +45,12 @@ class Specification(NamedTuple):
     by: Grouped | None = None  # The columns whose groups each get a fit.
     panel: Panel | None = None
     subset: Subset | None = None
+    counts: str | None = None
+
+    @property
+    def total_weights(self) -> str | None:
+        """The key, in a prepared batch, of each row's weight times its count."""
+        return total_weights(self.weights, self.counts)
 
     @property
     def labels(self) -> Labels:
@@ -55,7 +61,7 @@ class Specification(NamedTuple):
     def categories(self) -> list[str]:
         formula = self.formula
         factors = chain(*formula.terms, *formula.endogenous, *formula.instruments)
-        return list(dict.fromkeys(factor.label for factor in factors if factor.coding != VALUES))
+        return list(dict.fromkeys(factor.label for factor in factors if factor.is_category))
 
     @property
     def summed_columns(self) -> frozenset[str]:
@@ -68,7 +74,7 @@ class Specification(NamedTuple):
             if all(factor.coding == VALUES and is_column(factor.program) for factor in term):
                 summed |= {name for name, _ in uses_in([term])}
         summed -= {name for name, _ in uses_in(each.factors for each in formula.slopes)}
-        return frozenset(summed - {self.weights, *chain(*self.labels.columns())})
+        return frozenset(summed - {self.weights, self.counts, *chain(*self.labels.columns())})
 
     def with_levels(self, levels: dict[str, Values]) -> list[Variable]:
         return [
@@ -80,15 +86,17 @@ class Specification(NamedTuple):
         """Return the rows that have weight, with the levels of each label."""
         if self.subset:
             batch = self.subset.of(batch)
-        return batch.weighted_by(self.weights).grouped_by(self.labels.columns())
+        return batch.weighted_by(self.weights, self.counts).grouped_by(self.labels.columns())
 
     def rows(self, design: Design, written_out: bool, batch: Batch) -> Rows:
         response = self.formula.target
         y = from_column("y", column_of([response], batch))
         y = y._replace(labels=(response.label,), is_unchecked=batch.is_unchecked)
-        weights = from_column("sample_weight", batch.column(self.weights)) if self.weights else None
+        key = self.total_weights
+        weights = from_column("sample_weight", batch.column(key)) if key else None
         labels = self.labels.map(batch.levels.__getitem__)
-        labels = labels._replace(slopes=slope_columns(self.formula.slopes, batch))
+        counts = batch.values(COUNTS) if self.counts else None
+        labels = labels._replace(slopes=slope_columns(self.formula.slopes, batch), counts=counts)
         return Rows(design.features(batch, written_out), y, weights, labels=labels)
 
 

@@ -51,6 +51,7 @@ class Request(NamedTuple):
     split: str | None = None
     step: Any = None
     taken: Sequence[Key | None] = ()  # Further columns that '.' leaves out.
+    counts: Key | None = None
 
     @property
     def has_lagged_errors(self) -> bool:
@@ -60,8 +61,14 @@ class Request(NamedTuple):
         """Check the options, and return the choice of errors with its labels as they were named."""
         cluster = self.cluster
         clusters = as_list(cluster) if isinstance(cluster, list | tuple | None) else [cluster]
-        others = [key for key in (self.time, self.unit, self.weights) if key is not None]
+        others = [
+            key for key in (self.time, self.unit, self.weights, self.counts) if key is not None
+        ]
         _check_keys([*clusters, *others])
+        if self.counts is not None and (has_shifts or self.has_lagged_errors):
+            raise ValueError(
+                "counts do not go with lags, 'HAC' or 'DK', since copies of a row have one time"
+            )
         if has_shifts and self.time is None:
             raise ValueError("lags, leads and differences need time=, and on a panel unit=")
         order = self.time, self.unit, self.step
@@ -107,6 +114,9 @@ class _Variables:
             )
         return errors._replace(labels=labels)
 
+    def number(self, key: Key | None) -> str | None:
+        return None if key is None else self.resolve(self.data.name_of(key), AS_NUMBER).name
+
     def groups(self, by: Sequence[str]) -> Grouped | None:
         return tuple(chain(*map(self.grouped, by))) or None
 
@@ -126,11 +136,11 @@ def _check_formula(formula: Formula, errors: ErrorChoice) -> None:
         raise ValueError("the formula has no terms, and no intercept")
     if errors.cov == "HAC" and formula.effects and errors.labels.time is None:
         raise ValueError("with effects, cov='HAC' needs time, and on a panel unit")
-    if errors.cov == "CR3" and formula.endogenous:
-        raise ValueError("cov='CR3' is not offered with instruments; use cov='cluster'")
-    if errors.cov in ("HC2", "HC3") and (formula.effects or formula.endogenous):
+    if formula.endogenous and errors.cov in ("CR2", "CR3"):
+        raise ValueError(f"cov={errors.cov!r} is not offered with instruments; use cov='cluster'")
+    if formula.endogenous and errors.cov in ("HC2", "HC3"):
         raise ValueError(
-            f"cov={errors.cov!r} is not offered with effects or instruments; use 'HC1', or cluster"
+            f"cov={errors.cov!r} is not offered with instruments; use 'HC1', or cluster"
         )
 
 
@@ -153,9 +163,8 @@ def specify(text: str, data: Data, request: Request) -> Specified:
     groups = reserved.groups(request.by)
     if request.split is not None:
         reserved.resolve(data.name_of(request.split), AS_KEY)
-    weights = None
-    if request.weights is not None:
-        weights = reserved.resolve(data.name_of(request.weights), AS_NUMBER).name
+    weights = reserved.number(request.weights)
+    counts = reserved.number(request.counts)
     panel = _panel_of(formula, request, groups, data) if formula.shifts else None
     notes = []
     if formula.has_dot:
@@ -175,7 +184,7 @@ def specify(text: str, data: Data, request: Request) -> Specified:
     variables = [each for each in own.found if each.use in used]
     variables += [Variable(shift.name) for shift in formula.shifts]
     variables = list(dict.fromkeys([*variables, *reserved.found]))
-    spec = Specification(formula, variables, weights, errors, groups, panel)
+    spec = Specification(formula, variables, weights, errors, groups, panel, counts=counts)
     return Specified(spec, data, notes)
 
 
@@ -200,6 +209,7 @@ def from_choice(
         reserved = _Variables(data)
         errors = reserved.errors(errors)
         groups = reserved.groups(request.by)
+        counts = reserved.number(request.counts)
         features, target, weights, notes = choose_columns(data, choice, list(reserved.found))
         if choice.features is None:
             notes += _left_out_notes(
@@ -210,7 +220,9 @@ def from_choice(
         variables = {variable.use: variable for variable in used}
         weighting = None if weights is None else weights.name
         yield Specified(
-            Specification(formula, list(variables.values()), weighting, errors, by=groups),
+            Specification(
+                formula, list(variables.values()), weighting, errors, by=groups, counts=counts
+            ),
             data,
             notes,
         )

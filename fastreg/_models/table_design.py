@@ -16,9 +16,11 @@ from fastreg._formula.design import Design, values_of
 from fastreg._formula.formula import Slopes
 from fastreg._formula.terms import Factor, Term, uses_in
 from fastreg._formula.variables import Variable
+from fastreg._inference.error_choice import ErrorChoice
 from fastreg._inputs.batch import Batch, Grouped
 from fastreg._inputs.columns import CATEGORY
 from fastreg._inputs.source import Source
+from fastreg._models.coding import Coded
 from fastreg._models.panel import Panel, panel_batches
 from fastreg._models.specification import Specification, Subset
 from fastreg._tables.column_names import Wanted
@@ -49,6 +51,10 @@ class TableDesign(NamedTuple):
     panel: Panel | None = None
     clusters: tuple[Grouped, ...] = ()
     split: Subset | None = None  # The level whose rows were fitted.
+    counts: str | None = None
+    # With instruments: the design that has them too, and the choice of errors.
+    instrumented: Coded | None = None
+    errors: ErrorChoice | None = None
 
     def effect_terms(self) -> list[Term]:
         """Return the terms that would give what the effects do."""
@@ -104,11 +110,11 @@ class TableDesign(NamedTuple):
 
 
 def table_design(
-    spec: Specification, design: Design, effects: Effects | None, data: Data, loose_names: bool
+    spec: Specification, coded: Coded, effects: Effects | None, data: Data, loose_names: bool
 ) -> TableDesign:
     formula = spec.formula
     return TableDesign(
-        design,
+        coded.without_instruments,
         formula.response,
         spec.variables,
         spec.weights,
@@ -120,4 +126,7 @@ def table_design(
         spec.panel,
         spec.labels.clusters,
         spec.subset,
+        spec.counts,
+        coded if formula.endogenous else None,
+        spec.errors if formula.endogenous else None,
     )

@@ -31,6 +31,7 @@ from fastreg._models.predicting import (
 from fastreg._models.row_results import batch_reader, each_row
 from fastreg._models.saved_models import ModelParts, model_state, restore_parts
 from fastreg._moments.algebra import merge_any
+from fastreg._report.cohort_averages import Averaging, averaged, averaging_of
 from fastreg._report.records import WildTest
 from fastreg._report.spans import spans_of
 from fastreg._report.summarising import tests_of
@@ -91,12 +92,22 @@ class TableModel(Stored):
         return self._parts.descent or self._parts.solution
 
     @cached_property
+    def _averaging(self) -> Averaging | None:
+        return averaging_of(self._parts.table.design, int(self._reported.fit_intercept))
+
+    @cached_property
     def estimator(self) -> LinearRegression | GradientDescent:
         """A view of the fit as an estimator, with the model's own coefficients and summary."""
         parts = self._parts
-        view = (GradientDescent if parts.descent else LinearRegression)._holding(self._reported)
+        solution = self._reported
+        if self._averaging:
+            names = tuple(self.summary().names[solution.fit_intercept :])
+            schema = solution.schema._replace(features=len(names), labels=names)
+            solution = solution.without_sums().replaced(schema=schema)
+        view = (GradientDescent if parts.descent else LinearRegression)._holding(solution)
         vars(view).update(coef_=self.coef_, intercept_=self.intercept_)
-        view._owner = Owner(self.summary, bool(parts.table.effects), bool(parts.solution.summary))
+        cannot_predict = bool(parts.table.effects or self._averaging)
+        view._owner = Owner(self.summary, cannot_predict, bool(parts.solution.summary))
         return view
 
     @property
@@ -112,6 +123,8 @@ class TableModel(Stored):
     @property
     def coef_(self) -> Floats:
         """The slopes, in the order of the summary. One that the rows do not determine is NaN."""
+        if self._averaging:
+            return self.summary().coef[self._reported.fit_intercept :]
         return np.where(self._is_undetermined[1:], np.nan, self._reported.slopes)
 
     @cached_property
@@ -136,23 +149,55 @@ class TableModel(Stored):
         lines += [*table.footer, *(f"Note: {note}" for note in self.notes)]
         return table._replace(footer=lines).html()
 
-    def _described(self, summary: Summary) -> Summary:
-        """Return a summary with what only the table's design knows."""
+    def _with_rows(self, summary: Summary) -> Summary:
+        """Return a summary with what only the table's design knows of its rows."""
         table = self._parts.table
-        first = len(summary.names) - len(table.design.names)
         return replace(
             summary,
-            _terms=tuple(map(tuple, term_columns(table.design, first))),
-            _keys=(*summary.names[:first], *column_keys(table.design)),
-            _spans=spans_of([*table.design.terms, *table.effect_terms()], table.offset),
             _is_weighted=table.weights is not None,
             _log_weights=self._parts.solution.schema.log_weights,
             _n_dropped=self.n_dropped,
             _step=str(table.panel.calendar) if table.panel else summary._step,
             _cluster_names=tuple("^".join(names) for names in table.clusters),
+            _effects=table.effects.listed() if table.effects else (),
+        )
+
+    def _column_summary(self, level: float) -> Summary:
+        """Return the summary of the design's own columns."""
+        parts = self._parts
+        table = parts.table
+        summary = self._with_rows(parts.solution.summarised(level))
+        first = len(summary.names) - len(table.design.names)
+        coef = parts.descent.theta[0] if parts.descent else summary.coef
+        coef = np.where(self._is_undetermined[1 - first :], np.nan, coef)
+        assert summary._correlation is not None
+        tests = tests_of(
+            list(summary.names),
+            coef,
+            summary.std_error.copy(),
+            summary._correlation,
+            summary.df_test,
+            level,
+        )
+        return replace(
+            summary,
+            **tests,
+            _notes=[*summary._notes, DESCENT_NOTE] if parts.descent else summary._notes,
+            _terms=tuple(map(tuple, term_columns(table.design, first))),
+            _keys=(*summary.names[:first], *column_keys(table.design)),
+            _spans=spans_of([*table.design.terms, *table.effect_terms()], table.offset),
             # An offset changes what was summed, and not the response.
             _response=() if table.offset else summary._response,
         )
+
+    @property
+    def first_stages(self) -> dict[str, Summary]:
+        """The summary of each endogenous term's first stage, under the model's own covariance."""
+        solution = self._parts.solution
+        has_instruments = solution.summary and solution.summary.first_stage_f is not None
+        if has_instruments and not solution.first_stages:
+            raise ValueError("this model was saved without its first stages; fit it again")
+        return {name: self._with_rows(each) for name, each in solution.first_stages.items()}
 
     def summary(self, *, level: float = 0.95) -> Summary:
         """Return standard errors, tests and intervals, under the fit's own covariance.
@@ -174,23 +219,8 @@ class TableModel(Stored):
         >>> model.summary().n_obs
         6
         """
-        level = options.number("level", level, most=1, strict=True)
-        parts = self._parts
-        summary = self._described(parts.solution.summarised(level))
-        coef = parts.descent.theta[0] if parts.descent else summary.coef
-        is_undetermined = self._is_undetermined[len(self._is_undetermined) - len(coef) :]
-        coef = np.where(is_undetermined, np.nan, coef)
-        notes = [*summary._notes, DESCENT_NOTE] if parts.descent else summary._notes
-        assert summary._correlation is not None and summary._df is not None
-        tests = tests_of(
-            list(summary.names),
-            coef,
-            summary.std_error.copy(),
-            summary._correlation,
-            summary._df,
-            level,
-        )
-        return replace(summary, **tests, _notes=notes)
+        summary = self._column_summary(options.number("level", level, most=1, strict=True))
+        return averaged(summary, self._averaging) if self._averaging else summary
 
     def effects(self) -> dict[str, dict[Any, float]]:
         """Return each absorbed effect's value for each level.
@@ -256,7 +286,7 @@ class TableModel(Stored):
             own = variable.name
             variables = list(dict.fromkeys([*variables, variable]))
         if parts.solution.summary:
-            margins: Margins = partial(robust_margins, self.summary(level=level))
+            margins: Margins = partial(robust_margins, self._column_summary(level))
         else:
             margins = partial(classical_margins, parts.solution.bread, level)
         return variables, partial(predictor.intervals, margins, own)
@@ -497,7 +527,7 @@ class TableModel(Stored):
 
     @reads_tables
     def influence(self, data: Any, **reading: Unpack[Rereading]) -> Influence:
-        """Return each row's residual, leverage and influence. Effects and instruments are refused.
+        """Return each row's residual, leverage and influence. Instruments are refused.
 
         Parameters
         ----------
@@ -561,7 +591,46 @@ class TableModel(Stored):
         >>> fastreg.ols("y ~ x", data, cluster="g").wild_test("x = 0", data).draws
         8
         """
-        return wild_test(self._parts, restriction, data, draws, seed, ReadOptions.of(reading))
+        return wild_test(
+            self._parts, self.summary(), restriction, data, draws, seed, ReadOptions.of(reading)
+        )
+
+    @reads_tables
+    def anderson_rubin(
+        self, data: Any, level: float = 0.95, **reading: Unpack[Rereading]
+    ) -> list[tuple[float, float]]:
+        """Return a confidence set for the one endogenous slope, which holds with weak instruments.
+
+        It has each b at which the instruments' Wald F, in the regression of y − b·x, is not
+        rejected. A robust covariance allows one instrument.
+
+        Parameters
+        ----------
+        data : table
+            The rows that were fitted. Any others are refused.
+        level : float, default 0.95
+            The coverage of the set.
+        na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
+            How the table is read, as in `fit_table`.
+        sheet, match, progress, n_jobs, backend : optional
+            Likewise.
+
+        Returns
+        -------
+        list of (low, high)
+            Weak instruments leave it unbounded, and those that disagree may leave it empty.
+
+        Examples
+        --------
+        >>> data = {"y": [1, 3, 2, 6, 7, 7], "x": [1, 2, 2, 4, 4, 6], "z": [1, 2, 3, 4, 5, 6]}
+        >>> ((low, high),) = fastreg.ols("y ~ 1 | x ~ z", data).anderson_rubin(data)
+        >>> round(low, 1), round(high, 1)
+        (0.7, 2.4)
+        """
+        from fastreg._models.anderson_rubin import anderson_rubin
+
+        level = options.number("level", level, most=1, strict=True)
+        return anderson_rubin(self._parts, data, level, ReadOptions.of(reading))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, which `load` and the command open.

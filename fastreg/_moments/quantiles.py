@@ -3,6 +3,7 @@
 import operator
 import sys
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +18,18 @@ HELD_BINS = 4096
 _SIGN = np.uint64(1 << 63)
 
 
-def _count_digits(prefixes: Array, known: int, bits: int, x: Floats) -> Array:
+class Counted(NamedTuple):
+    values: Floats
+    counts: Floats | None  # How often each comes, or None for once.
+
+
+def _count(part: Counted) -> int:
+    return len(part.values) if part.counts is None else int(part.counts.sum())
+
+
+def _count_digits(prefixes: Array, known: int, bits: int, part: Counted) -> Array:
     """Count the values by their next bits, for each run of `known` leading bits that is sought."""
+    x, counts = part
     raw = (x + 0.0).view(np.uint64)
     keys = np.where(raw >= _SIGN, ~raw, raw | _SIGN)  # They are in the order of the values.
     owners = np.zeros(len(x), np.int64)
@@ -28,8 +39,9 @@ def _count_digits(prefixes: Array, known: int, bits: int, x: Floats) -> Array:
         is_sought = prefixes[owners] == leading
         keys = keys[is_sought]
         owners = owners[is_sought]
+        counts = None if counts is None else counts[is_sought]
     digits = ((keys << known) >> (64 - bits)).astype(np.int64)
-    return np.bincount((owners << bits) + digits, minlength=len(prefixes) << bits)
+    return np.bincount((owners << bits) + digits, counts, len(prefixes) << bits).astype(np.int64)
 
 
 def _order_statistics(values: Source, ranks: Array) -> Floats:
@@ -76,13 +88,13 @@ def _held_order_statistics(x: Floats, ranks: Array, threads: int) -> Floats:
 
 
 def quantiles(values: Source, shares: Floats, threads: int) -> Floats:
-    """Return quantiles of a source whose parts are arrays of float64."""
-    last = values.reduce(len, operator.add) - 1
+    """Return quantiles of a source whose parts are `Counted`."""
+    last = values.reduce(_count, operator.add) - 1
     below = (shares * last).astype(np.int64)
     ranks = np.append(below, np.minimum(below + 1, last))
-    if values.only_part is None:
+    if values.only_part is None or values.only_part.counts is not None:
         found = _order_statistics(values, ranks)
     else:
-        found = _held_order_statistics(values.only_part, ranks, threads)
+        found = _held_order_statistics(values.only_part.values, ranks, threads)
     low, high = found.reshape(2, -1)
     return low + (shares * last - below) * (high - low)

@@ -3,15 +3,14 @@
 import html
 import re
 from collections.abc import Callable
+from typing import Any
 
 from fastreg._base import options
 from fastreg._base.text import for_the_terminal, printable
 from fastreg._report.alignment import Centred, aligned, latex_column, latex_text, whole_width
 from fastreg._report.rendering import TextRows, in_a_notebook
 
-LEGEND = "Standard errors are in brackets."
-STARS_LEGEND = "* p < 0.1, ** p < 0.05, *** p < 0.01"
-_LATEX_STARS = "$^{*}p<0.1$, $^{**}p<0.05$, $^{***}p<0.01$"
+_STARS_LEGEND = re.compile(r"(\*+) p < ([^,]+)")
 
 
 def _html_column(cells: list[str]) -> list[str]:
@@ -75,6 +74,25 @@ class Comparison:
             lines += ["  ".join(row).rstrip() for row in rows]
             lines.append("-" * len("  ".join(rows[0])))
         return for_the_terminal("\n".join([*lines, self._legend]))
+
+    def to_frame(self) -> Any:
+        """Return the cells, as they are printed.
+
+        Returns
+        -------
+        pandas.DataFrame
+            It has a column for each model, and is indexed by the rows' names.
+
+        Examples
+        --------
+        >>> data = {"y": [1, 3, 2, 6, 7, 7], "x": [1, 2, 2, 4, 4, 6]}
+        >>> fastreg.compare(fastreg.ols("y ~ x", data)).to_frame().loc["x"].tolist()
+        ['1.347***']
+        """
+        import pandas as pd
+
+        head, *rows = (row for section in self._sections for row in section)
+        return pd.DataFrame([row[1:] for row in rows], [row[0] for row in rows], head[1:])
 
     def to_html(self) -> str:
         """Return the table as HTML.
@@ -173,8 +191,11 @@ class Comparison:
         for rows in self._laid_out(lambda names: list(map(latex_text, names)), latex_column):
             lines += [*(" & ".join(row) + r" \\" for row in rows), middle]
         lines[-1] = bottom
-        words, stars, _ = self._legend.partition(STARS_LEGEND)
-        for text in filter(None, [latex_text(words.strip()), stars and _LATEX_STARS]):
+        words = self._legend.partition("*")[0]
+        stars = ", ".join(
+            f"$^{{{marks}}}p<{p}$" for marks, p in _STARS_LEGEND.findall(self._legend)
+        )
+        for text in filter(None, [latex_text(words.strip()), stars]):
             lines.append(rf"\multicolumn{{{width}}}{{l}}{{\footnotesize {text}}} \\")
         lines.append(r"\end{tabular}")
         if caption is None and label is None:

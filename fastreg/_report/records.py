@@ -12,8 +12,10 @@ class WaldTest(NamedTuple):
     ----------
     f, p : float
         The F statistic, and its p value.
-    df_num, df_den : int
-        The count of independent restrictions, and the freedom of the summary's tests.
+    df_num : int
+        The count of independent restrictions.
+    df_den : int or float
+        The freedom of the summary's tests. With CR2 it is the least of the restrictions' own.
 
     Examples
     --------
@@ -24,14 +26,17 @@ class WaldTest(NamedTuple):
     f: float
     p: float
     df_num: int
-    df_den: int
+    df_den: float
+
+    def __repr__(self) -> str:
+        return f"F({self.df_num:,}, {round(self.df_den, 1):,}) = {self.f:.6g}, p {self.p:.3g}"
 
     def _repr_html_(self) -> str:
         return record_html("Wald test", self)
 
 
 class Contrast(NamedTuple):
-    """What `Summary.estimate` returns.
+    """What `Summary.estimate` and ``summary["name"]`` return.
 
     Attributes
     ----------
@@ -54,6 +59,12 @@ class Contrast(NamedTuple):
     p: float
     ci_low: float
     ci_high: float
+
+    def __repr__(self) -> str:
+        return (
+            f"{self.coef:.6g}, with a standard error of {self.std_error:.4g}; t {self.t:.4g}, "
+            f"p {self.p:.3g}; from {self.ci_low:.6g} to {self.ci_high:.6g}"
+        )
 
     def _repr_html_(self) -> str:
         return record_html("Linear combination", self)
@@ -81,6 +92,9 @@ class WildTest(NamedTuple):
     t: float
     p: float
     draws: int
+
+    def __repr__(self) -> str:
+        return f"t {self.t:.4g}, p {self.p:.3g}, from {self.draws:,} draws"
 
     def _repr_html_(self) -> str:
         return record_html("Wild cluster bootstrap", self)

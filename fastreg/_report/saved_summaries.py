@@ -16,6 +16,7 @@ from fastreg._storage.codec import (
     as_tuple,
     many,
     maybe,
+    plain,
     record,
     row,
 )
@@ -45,13 +46,21 @@ _UNDERLYING = row(
     array("relations", "terms", finite=False),
     many(many(INTEGER, into=tuple), into=tuple),
 ).where(lambda own: len(own[3]) in (0, len(own[0])))
+_FREEDOM = row(
+    as_tuple,
+    array("terms", "white"),
+    array("white", "white"),
+    array("own matrices", "white", "white"),
+    array("pulls", "coordinates", "white"),
+    array("squared pulls", "white", "white"),
+)
 _FIELDS = record(
     dict,
     coef=array("terms", finite=False),
     std_error=array("terms", finite=False),
     _correlation=array("terms", "terms", finite=False).at("correlation"),
     _factored=maybe(row(as_tuple, array("terms", "rank"), array("rank", "rank"))).at("factored"),
-    _df=INTEGER.at("df"),
+    _df=plain(int, np.ndarray).at("df"),
     statistics=array(len(_STATISTICS), finite=False),
     within_r2=maybe(ANY_NUMBER),
     n_clusters=maybe(array("ways", dtype=np.int64)),
@@ -71,6 +80,7 @@ _FIELDS = record(
     .at("response"),
     _underlying=maybe(_UNDERLYING).at("underlying"),
     _step=TEXT.at("step"),
+    _freedom=_FREEDOM.at("satterthwaite").unless(None),
 )
 
 
@@ -82,5 +92,7 @@ def summary_state(summary: Summary) -> State:
 def restore_summary(state: Any, names: list[str]) -> Summary:
     fields = _FIELDS.read(state, "summary", terms=len(names))
     fields |= zip(_STATISTICS, fields.pop("statistics").tolist(), strict=True)
+    if isinstance(fields["_df"], np.ndarray) or fields["_freedom"]:
+        fields["_df"] = array(len(names)).read(fields["_df"], "df")
     own = fields["coef"], fields["std_error"], fields["_correlation"], fields["_df"]
     return Summary(**fields | tests_of(names, *own, DEFAULT_LEVEL))

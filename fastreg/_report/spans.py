@@ -44,7 +44,7 @@ def span_of(factor: Factor) -> Span:
     program = factor.program
     columns = tuple(sorted({*columns_in(program), *compared_in(program)}))
     if factor.coding != VALUES:
-        if factor.coding == SELECTED and len(factor.omitted) > 1:
+        if factor.cohorts or (factor.coding == SELECTED and len(factor.omitted) > 1):
             return Span(OTHER, repr((program, factor.omitted)), columns)
         return Span(LEVELS, repr(program), columns)
     kind, value = program[-1]

@@ -51,7 +51,7 @@ def weak_instrument_notes(system: System) -> list[str]:
         return []
     notes = [
         f"the instruments for {name!r} are weak: their first-stage F is {f:.3g}, which is under "
-        f"{WEAK_F}"
+        f"{WEAK_F}; anderson_rubin gives a confidence set that still holds"
         for name, f in zip(system.schema.names(), checks.first_stage_f, strict=False)
         if f < WEAK_F
     ]
@@ -88,7 +88,7 @@ def unreplicated_notes(system: System) -> list[str]:
     lone = [name for name, own in zip(names, system.owners, strict=False) if own]
     if not lone:
         return []
-    what = {"cluster": "cluster", "DK": "period"}.get(system.choice.cov, "row")
+    what = {"cluster": "cluster", "CR2": "cluster", "DK": "period"}.get(system.choice.cov, "row")
     return [
         f"{list_names(lone)} would not be determined without one single {what}, whose own noise "
         "no robust error can measure, so there is none"
@@ -161,23 +161,28 @@ def summarise(system: System, level: float) -> Summary:
         spread = errors.std_error if errors.spread is None else errors.spread
         null = bread.null_directions(system.target)[:, shown]
         underlying = bread.solution.theta[system.target, shown].copy(), spread[shown], null, owners
+    satterthwaite = errors.satterthwaite
+    test_df: int | Array = errors.df
+    f_df: float = errors.df
+    if satterthwaite:
+        satterthwaite = satterthwaite._replace(to_white=satterthwaite.to_white[shown])
+        test_df = satterthwaite.of(np.eye(len(names)))
+        f_df = test_df[bread.fit_intercept :].min(initial=errors.df)
     return Summary(
         **tests_of(
             names,
             coef[shown],
             np.where(is_lone, np.nan, std_error),
             errors.correlation[shown, shown],
-            errors.df,
+            test_df,
             level,
         ),
         r2=1 - unexplained,
-        adj_r2=1 - unexplained * (bread.sums.n_rows - system.has_constant) / df
-        if df > 0
-        else np.nan,
+        adj_r2=1 - unexplained * (bread.n_obs - system.has_constant) / df if df > 0 else np.nan,
         f=float(f),
-        f_p=float(special.fdtrc(system.df_model, errors.df, f)),
+        f_p=float(special.fdtrc(system.df_model, f_df, f)),
         residual_sd=float(units.root_weight_out(residual_sd)),
-        n_obs=bread.sums.n_rows,
+        n_obs=bread.n_obs,
         df_residual=df,
         condition_number=bread.condition_number(),
         within_r2=within_r2,
@@ -187,11 +192,12 @@ def summarise(system: System, level: float) -> Summary:
         overidentification=checks.overidentification if checks else None,
         endogeneity=checks.endogeneity if checks else None,
         _is_weighted=system.schema.is_weighted
-        or not math.isclose(bread.sums.weight[0], bread.sums.n_rows),
+        or not math.isclose(bread.sums.weight[0], bread.n_obs),
         _cluster_names=system.cluster_names,
         _response=_response_of(system),
         _underlying=underlying,
         _step=errors.step,
+        _freedom=satterthwaite and tuple(satterthwaite),
         _log_weights=system.schema.log_weights,
         _title=_title(system),
         _covariance=f"{errors.name} ({errors.detail})" if errors.detail else errors.name,

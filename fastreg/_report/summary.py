@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -16,18 +17,19 @@ from fastreg._base.types import Array, Floats
 from fastreg._exceptions import AccuracyWarning, RankWarning, warn
 from fastreg._inference.intervals import critical_t
 from fastreg._inference.outcomes import InstrumentTest
-from fastreg._inference.restrictions import parse_combination, parse_restrictions
+from fastreg._inference.satterthwaite import Satterthwaite
 from fastreg._inference.wald import Correlation, correlation_of, wald_test
 from fastreg._report.determined import Underlying
 from fastreg._report.records import Contrast, WaldTest
 from fastreg._report.summary_text import summary_table
 from fastreg._report.term_columns import TermColumns, find_term
+from fastreg._report.vocabulary import Vocabulary
 from fastreg._storage.migrate import covariance_in
 from fastreg._storage.state import Stored
 
 
 def json_ready(value: Any) -> Any:
-    if isinstance(value, InstrumentTest):
+    if isinstance(value, InstrumentTest | Contrast):
         return {name: json_ready(item) for name, item in value._asdict().items()}
     if isinstance(value, np.ndarray | list):
         return [json_ready(item) for item in value]
@@ -38,11 +40,12 @@ def json_ready(value: Any) -> Any:
     return value
 
 
-def _restrictions(R: Any, q: Any, names: list[str], baselines: list[str]) -> tuple[Floats, Floats]:
+def _restrictions(R: Any, q: Any, vocabulary: Vocabulary) -> tuple[Floats, Floats]:
+    names = vocabulary.names
     if isinstance(R, str):
         if q is not None:
             raise TypeError("q goes with a matrix R; an equation has its own right side")
-        R, q = parse_restrictions(R, names, baselines)
+        R, q = vocabulary.restrictions(R)
     R = np.atleast_2d(np.asarray(R, float))
     q = np.asarray(0 if q is None else q, float).ravel()
     if R.ndim > 2 or R.shape[1] != len(names) or len(q) not in (1, len(R)):
@@ -58,7 +61,8 @@ def _restrictions(R: Any, q: Any, names: list[str], baselines: list[str]) -> tup
 class Summary(Stored):
     """Coefficients with their errors, and the statistics of the fit.
 
-    It comes from a model's `summary`, and prints as a table.
+    It comes from a model's `summary`, and prints as a table. ``summary["price"]`` is that term's
+    `Contrast`, and with `sunab` so is ``summary["ATT"]``.
 
     Attributes
     ----------
@@ -115,7 +119,7 @@ class Summary(Stored):
     _notes: list[str]
     # A summary from format version 1 has only the fields above.
     _correlation: Floats | None = None
-    _df: int | None = None  # of the tests
+    _df: int | Array | None = None  # of the tests
     # Each is None unless the model has effects, clusters or instruments.
     within_r2: float | None = None
     n_clusters: Array | None = None
@@ -138,6 +142,9 @@ class Summary(Stored):
     _step: str = ""  # in time
     _n_dropped: int = 0
     _log_weights: float = 0.0  # Σ log w, or NaN if that was not stored
+    _freedom: tuple[Floats, ...] | None = None  # a Satterthwaite, as a plain tuple
+    # Each has a name, the factor of each coefficient, and whether it rests on one cluster.
+    _averages: tuple[tuple[str, Floats, bool], ...] = ()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"_covariance": covariance_in(state["_title"]), **state})
@@ -160,18 +167,35 @@ class Summary(Stored):
             return Underlying(*self._underlying)
         return Underlying(self.coef, self.std_error, np.zeros((0, len(self.coef))), ())
 
-    def _baselines(self) -> list[str]:
-        """Return the names of the levels that have no column, whose coefficients are zero."""
-        return [
-            ":".join(f"{name}={level}" if name == term.category else name for name in term.factors)
+    @property
+    def _satterthwaite(self) -> Satterthwaite | None:
+        return None if self._freedom is None else Satterthwaite(*self._freedom)
+
+    @property
+    def _vocabulary(self) -> Vocabulary:
+        """The levels that have no column are among its names, and are zero."""
+        baselines = [
+            term.name_at(level)
             for term in self._whole_terms()
             for level, column in term.levels
             if column is None
         ]
+        zeros = dict.fromkeys(baselines, np.zeros(len(self.names)))
+        return Vocabulary(self.names, zeros | {name: row for name, row, _ in self._averages})
+
+    def _rests_on_one(self, R: Floats) -> Array:
+        found = self._behind.rests_on_one(R)
+        for _, row, is_lone in self._averages:
+            found[((R != 0) == (row != 0)).all(axis=1)] = is_lone
+        return found
+
+    def _freedom_of(self, R: Floats) -> Any:
+        """Return the least freedom that any of these combinations has."""
+        return float(own.of(R).min()) if (own := self._satterthwaite) else self.df_test
 
     def _require_errors(self, R: Floats) -> None:
         behind = self._behind
-        for row in R[~behind.determines(R) | behind.rests_on_one(R)]:
+        for row in R[~behind.determines(R) | self._rests_on_one(R)]:
             name = self.names[np.flatnonzero((row != 0) & np.isnan(self.std_error))[0]]
             cause = (
                 "rests on one cluster or row"
@@ -183,8 +207,8 @@ class Summary(Stored):
             )
 
     @property
-    def df_test(self) -> int:
-        """The degrees of freedom of the t tests, which clusters and periods make fewer."""
+    def df_test(self) -> Any:
+        """The degrees of freedom of the t tests. With CR2 it is an array, with each term's own."""
         return self.df_residual if self._df is None else self._df
 
     @property
@@ -296,7 +320,7 @@ class Summary(Stored):
                 raise TypeError("q goes with a matrix R")
             R = np.zeros((len(columns), len(self.names)))
             R[range(len(columns)), columns] = 1
-        R, q = _restrictions(R, q, self.names, self._baselines())
+        R, q = _restrictions(R, q, self._vocabulary)
         self._require_errors(R)
         coef, spread, _, _ = self._behind
         used = np.flatnonzero(R.any(axis=0))
@@ -304,10 +328,11 @@ class Summary(Stored):
         f, count, error = wald_test(
             R[:, used], q, coef[used], spread[used], correlation, select_backend()
         )
+        df = self._freedom_of(R)
         if math.isnan(f):
             cause = "some combination of them has no variance"
-            if count > self.df_test:
-                cause = f"the clusters or periods can test at most {self.df_test:,}"
+            if not self._freedom and count > df:
+                cause = f"the clusters or periods can test at most {df:,}"
             warn(f"these {count:,} restrictions have no joint test: {cause}", RankWarning)
         if error > STATISTICS_PROMISE:
             warn(
@@ -315,15 +340,31 @@ class Summary(Stored):
                 "since its terms nearly cancel; fit a model in which the combination is a term",
                 AccuracyWarning,
             )
-        return WaldTest(f, float(special.fdtrc(count, self.df_test, f)), count, self.df_test)
+        return WaldTest(f, float(special.fdtrc(count, df, f)), count, df)
 
-    def estimate(self, combination: str) -> Contrast:
-        """Estimate a linear combination of the coefficients.
+    def __getitem__(self, name: str) -> Contrast:
+        if not isinstance(name, str):
+            raise TypeError(f"a summary takes a term's name, not {name!r:.60}; see to_frame")
+        row = self._vocabulary.row_of(name)
+        if not row.any():
+            return Contrast(0.0, 0.0, math.nan, math.nan, 0.0, 0.0)
+        if np.count_nonzero(row) == 1:
+            columns = self.coef, self.std_error, self.t, self.p, self.ci_low, self.ci_high
+            return Contrast(*(float(each[row.argmax()]) for each in columns))
+        is_determined = self._behind.determines(row[None])[0]
+        if not is_determined or np.isnan(self._behind.spread[row != 0]).any():
+            coef = row[row != 0] @ self.coef[row != 0]
+            return Contrast(float(coef), *[math.nan] * 5)
+        return self._contrast(row, 0)
+
+    def estimate(self, combination: str | Mapping[str, float]) -> Contrast:
+        """Estimate a function of the coefficients. Unless it is linear, that is the delta method.
 
         Parameters
         ----------
-        combination : str
-            Such as "(a + b)/2 - c", with the terms' names as they are printed.
+        combination : str or dict
+            Such as "(a + b)/2 - c", "treat / intercept" or "exp(b) - 1", with the terms' names as
+            they are printed; or the weight of each of some terms.
 
         Returns
         -------
@@ -336,15 +377,30 @@ class Summary(Stored):
         >>> round(summary.estimate("intercept + 10*x0").coef, 6)
         9.9
         """
+        vocabulary = self._vocabulary
+        if isinstance(combination, Mapping):
+            return self._contrast(vocabulary.weighted(combination), 0)
+        if not isinstance(combination, str):
+            raise TypeError(
+                f"combination must be text, such as 'a - b', or a dict, not {combination!r:.60}"
+            )
+        coef = self._behind.coef
+        value, row, is_linear = vocabulary.tangent(combination, coef)
+        assert row is not None
+        if not np.isfinite(np.append(row, value)).all():
+            raise ValueError(f"{combination!r} has no finite value and slope at the coefficients")
+        if is_linear:
+            return self._contrast(row, vocabulary.tangent(combination, 0 * coef).value)
+        return self._contrast(row, 0, value)
+
+    def _contrast(self, row: Floats, constant: float, value: float | None = None) -> Contrast:
+        """Return that of row·θ + constant, or of a function with this value and that gradient."""
         from scipy import special
 
-        if not isinstance(combination, str):
-            raise TypeError(f"combination must be text, such as 'a - b', not {combination!r:.60}")
-        row = parse_combination(combination, self.names, self._baselines())
         behind = self._behind
-        if not behind.determines(row[None, :-1])[0]:
-            self._require_errors(row[None, :-1])
-        used = np.flatnonzero(row[:-1])
+        if not behind.determines(row[None])[0]:
+            self._require_errors(row[None])
+        used = np.flatnonzero(row)
         transform, middle = self._correlation_of(used)
         scaled = row[used] * behind.spread[used]
         size = abs(scaled).max() or 1.0
@@ -357,14 +413,16 @@ class Summary(Stored):
                 "model in which the combination is a term",
                 AccuracyWarning,
             )
-        coef = (Twofold.of(behind.coef[used]) * row[used]).sum().hi + row[-1]
+        linear = (Twofold.of(behind.coef[used]) * row[used]).sum().hi + constant
+        coef = linear if value is None else value
         std_error = size * np.sqrt(np.maximum(variance, 0))
-        if behind.rests_on_one(row[None, :-1])[0]:
+        if self._rests_on_one(row[None])[0]:
             std_error = np.nan
         with np.errstate(divide="ignore", invalid="ignore"):
             t = coef / std_error
-        margin = critical_t(self.df_test, self._level) * std_error
-        p = 2 * special.stdtr(self.df_test, -abs(t))
+        df = self._freedom_of(row[None])
+        margin = critical_t(df, self._level) * std_error
+        p = 2 * special.stdtr(df, -abs(t))
         return Contrast(*map(float, (coef, std_error, t, p, coef - margin, coef + margin)))
 
     def to_dict(self) -> dict[str, Any]:
@@ -384,6 +442,7 @@ class Summary(Stored):
         public = [field.name for field in fields(self) if not field.name.startswith("_")]
         public += ["df_test", "log_likelihood", "aic", "bic"]
         values = {name: getattr(self, name) for name in public}
+        values |= {name: self[name] for name, _, _ in self._averages}
         return {name: json_ready(value) for name, value in values.items() if value is not None}
 
     def __repr__(self) -> str:

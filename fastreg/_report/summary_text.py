@@ -18,21 +18,21 @@ def _instrument_lines(summary: Any) -> list[str]:
     tests = {"Overidentification": summary.overidentification, "Endogeneity": summary.endogeneity}
     for purpose, test in tests.items():
         if test:
-            lines.append(f"{purpose}: {test.name} {test.statistic:.4g}, p {test.p:.3g}")
+            lines.append(f"{purpose}: {test}")
     return lines
 
 
 def _few_clusters_line(summary: Any) -> str:
-    if summary._covariance.startswith("CR3"):
+    if summary._covariance.startswith(("CR2", "CR3")):
         return f"With only {min(summary.n_clusters)} clusters, wild_test is a further check."
     line = f"With only {min(summary.n_clusters)} clusters, clustered p values may be too small"
     if summary.first_stage_f is not None:
-        return f"{line}; CR3 and wild_test are not offered with instruments."
-    return f"{line}; cov='CR3' and wild_test are safer."
+        return f"{line}; CR2, CR3 and wild_test are not offered with instruments."
+    return f"{line}; cov='CR2' or 'CR3', and wild_test, are safer."
 
 
 def _footer(summary: Any) -> list[str]:
-    lines = []
+    lines = [f"{name}: {summary[name]}" for name, _, _ in summary._averages]
     if summary._effects:
         effects = ", ".join(f"{name} ({levels:,} levels)" for name, levels in summary._effects)
         lines.append(f"Absorbed effects: {effects}")
@@ -47,7 +47,7 @@ def _footer(summary: Any) -> list[str]:
         lines.append(f"{summary._n_dropped:,} more rows were dropped")
     if summary._step:
         lines.append(f"One step in time is {summary._step}")
-    if summary.df_test != summary.df_residual:
+    if not summary._freedom and summary.df_test != summary.df_residual:
         lines.append(f"The tests and intervals use {summary.df_test:,} degrees of freedom")
     r2 = "R²" if summary._centred else "Uncentred R² (no intercept)"
     within = "" if summary.within_r2 is None else f", within {summary.within_r2:.6g}"
@@ -72,4 +72,7 @@ def summary_table(summary: Any) -> TitledTable:
     columns = summary.coef, summary.std_error, summary.t, summary.p, summary.ci_low, summary.ci_high
     for name, *values in zip(summary.names, *columns, strict=True):
         rows.append([name, *map(format, values, (".6g", ".4g", ".4g", ".3g", ".6g", ".6g"))])
+    if summary._freedom:
+        for row, df in zip(rows, ["df", *map("{:.1f}".format, summary.df_test)], strict=True):
+            row.append(df)
     return TitledTable(summary._title, rows, _footer(summary))

@@ -25,6 +25,11 @@ class TermColumns(NamedTuple):
     def name(self) -> str:
         return ":".join(self.factors)
 
+    def name_at(self, level: str) -> str:
+        """Return the name of one level's column. The periods of sunab have a name of their own."""
+        factors = self.factors if self.category in self.factors else (self.category,)
+        return ":".join(f"{name}={level}" if name == self.category else name for name in factors)
+
 
 def _factor_names(term: Term) -> tuple[str, ...]:
     return tuple(factor.family or factor.label for factor in term)
@@ -36,7 +41,7 @@ def term_columns(design: Design, first: int) -> tuple[TermColumns, ...]:
     for term, places in zip(design.terms, design.places, strict=True):
         factors = _factor_names(term)
         columns = tuple(first + j for j in places)
-        categories = [factor for factor in term if factor.coding != VALUES]
+        categories = [factor for factor in term if factor.is_category]
         if factors in found:
             found[factors] = TermColumns(factors, found[factors].columns + columns)
         elif len(categories) == 1:

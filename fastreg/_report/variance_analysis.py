@@ -71,6 +71,12 @@ def _anova_of(names: list[str], tests: list[WaldTest], title: str, notes: list[s
     return Anova(names, df.astype(np.int64), f, p, title, notes)
 
 
+def _freedom_below(summary: Summary) -> str:
+    if summary._freedom:
+        return "the least freedom of their own restrictions below"
+    return f"{summary.df_test:,} degrees of freedom below"
+
+
 def _type_two_test(summary: Summary, own: list[int], relatives: list[int]) -> WaldTest:
     """Test a term as if the terms that contain it were left out."""
     behind = summary._behind
@@ -99,11 +105,11 @@ def _by_term(summary: Summary) -> Anova:
     if not terms:
         raise ValueError("this model has no terms to test")
     tests = []
-    notes = [f"The F tests have {summary.df_test:,} degrees of freedom below."]
+    notes = [f"The F tests have {_freedom_below(summary)}."]
     for term in terms:
         wider = [each for each in terms if set(term.factors) < set(each.factors)]
         relatives = [j for each in wider for j in each.columns]
-        test = WaldTest(np.nan, np.nan, len(term.columns), summary.df_test)
+        test = WaldTest(np.nan, np.nan, len(term.columns), 0)
         try:
             test = _type_two_test(summary, list(term.columns), relatives)
         except ValueError as error:
@@ -165,11 +171,8 @@ def _by_squares(small: Summary, large: Summary, last: Summary) -> WaldTest:
 def _nested(models: tuple[Any, ...]) -> Anova:
     summaries = list(map(summary_of, models))
     last = summaries[-1]
-    tests = [WaldTest(np.nan, np.nan, 0, last.df_test)]
-    notes = [
-        f"Each model is tested against the one above it, with {last.df_test:,} degrees of freedom "
-        f"below."
-    ]
+    tests = [WaldTest(np.nan, np.nan, 0, 0)]
+    notes = [f"Each model is tested against the one above it, with {_freedom_below(last)}."]
     is_classical = all(
         each._covariance == "classical" and each.first_stage_f is None for each in summaries
     )

@@ -77,6 +77,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--categorical", action="append", metavar="C,D", help="columns to treat as categories"
     )
     fit.add_argument("--weights", metavar="COL", help="a column of precision weights")
+    fit.add_argument("--counts", metavar="COL", help="how many equal rows each one stands for")
     fit.add_argument("--method", choices=("normal", "gd"), default="normal")
     fit.add_argument("--save", metavar="MODEL", help="write the model as JSON")
     fit.add_argument("--plot", metavar="PNG", help="draw the fitted line, or the residuals")
@@ -87,7 +88,7 @@ def make_parser() -> argparse.ArgumentParser:
     fit.add_argument("-o", "--output", metavar="OUT", help="for --by; default: standard output")
     errors = fit.add_argument_group("standard errors")
     errors.add_argument(
-        "--cov", metavar="KIND", help="classical, HC0 to HC3, cluster, CR3, HAC or DK"
+        "--cov", metavar="KIND", help="classical, HC0 to HC3, cluster, CR2, CR3, HAC or DK"
     )
     errors.add_argument("--cluster", action="append", metavar="A,B", help="up to three columns")
     errors.add_argument("--lags", type=int, metavar="N", help="for HAC and DK")

@@ -25,8 +25,10 @@ from fastreg._storage.atomic import replacing
 from fastreg._storage.json_files import refuse_to_replace_a_table
 from fastreg.cli._arguments import READING_FLAGS
 
-_ERROR_FLAGS = "cov", "cluster", "lags", "time", "unit", "step"
-_COVARIANCES = {name.lower(): name for name in ("HC0", "HC1", "HC2", "HC3", "CR3", "HAC", "DK")}
+_FIT_FLAGS = "cov", "cluster", "lags", "time", "unit", "step", "counts"
+_COVARIANCES = {
+    name.lower(): name for name in ("HC0", "HC1", "HC2", "HC3", "CR2", "CR3", "HAC", "DK")
+}
 
 
 # Characters that would command a terminal, in UTF-8.
@@ -106,15 +108,15 @@ def _columns(flags: Namespace) -> dict[str, Any]:
     }
 
 
-def _errors(flags: Namespace) -> dict[str, Any]:
-    errors = {name: getattr(flags, name) for name in _ERROR_FLAGS}
+def _fit_options(flags: Namespace) -> dict[str, Any]:
+    errors = {name: getattr(flags, name) for name in _FIT_FLAGS}
     errors["cluster"] = _names(flags.cluster)
     errors["cov"] = flags.cov and _COVARIANCES.get(flags.cov.lower(), flags.cov.lower())
     return errors
 
 
 def _fitted(flags: Namespace, files: list[Any]) -> TableModel:
-    errors = _errors(flags)
+    errors = _fit_options(flags)
     if flags.formula is None:
         return fit_table(files, **_columns(flags), method=flags.method, **errors, **_reading(flags))
     return ols(flags.formula, files, weights=flags.weights, **errors, **_reading(flags))
@@ -128,7 +130,9 @@ def fit(flags: Namespace) -> None:
         _refuse_flags(flags, "--formula", "features", "categorical", "method")
     if flags.by:
         _refuse_flags(flags, "--by", "method", "save", "plot", "json", "cluster")
-        options.choice("with --by, --cov", _errors(flags)["cov"] or "classical", GROUP_COVARIANCES)
+        options.choice(
+            "with --by, --cov", _fit_options(flags)["cov"] or "classical", GROUP_COVARIANCES
+        )
     else:
         _refuse_flags(flags, "one fit; it is for --by, and --save writes a model", "output")
     with local_files(flags.files) as files, ExitStack() as outputs:
@@ -136,7 +140,7 @@ def fit(flags: Namespace) -> None:
         if flags.by:
             kind = format_of(flags.output)
             file = outputs.enter_context(_output(flags.output))
-            request = Request(**_errors(flags))
+            request = Request(**_fit_options(flags))
             fits = group_fits(
                 files, _names(flags.by), flags.formula, request, _reading(flags), **_columns(flags)
             )

@@ -104,7 +104,7 @@ def diagnostics(
     Parameters
     ----------
     model : TableModel or LinearRegression
-        It may have no effects or instruments.
+        It may have no instruments.
     data : table or array
         The fitted table or, for an estimator, X.
     y, sample_weight : array, optional

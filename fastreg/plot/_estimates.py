@@ -143,7 +143,7 @@ def coefficients(
         heights = [places[summary.names[j]] + offset for j in shown]
         coef = summary.coef[shown]
         levels.add(own := level or summary._level)
-        margins = critical_t(summary.df_test, own) * summary.std_error[shown]
+        margins = (critical_t(summary.df_test, own) * summary.std_error)[shown]
         handles += ax.plot(coef, heights, "o", markersize=5)
         ax.hlines(heights, coef - margins, coef + margins, handles[-1].get_color())
     ax.axvline(0, color="0.6", linewidth=0.8, zorder=0)
@@ -178,14 +178,17 @@ def _level_places(names: list[str], is_ordered: bool) -> tuple[dict[str, float],
     return {name: place for place, name in enumerate(names)}, False
 
 
-def _event_points(summary: Summary, term: TermColumns, places: dict[str, float]) -> Floats:
-    """Return each level's place, slope and error. The reference has zeros."""
+def _event_points(
+    summary: Summary, term: TermColumns, places: dict[str, float], level: float
+) -> Floats:
+    """Return each level's place, slope and margin. The reference has zeros."""
+    margins = critical_t(summary.df_test, level) * summary.std_error
     estimated = sorted(places[name] for name, j in term.levels if j is not None)
     reach = np.diff(estimated).max(initial=0) or np.inf
     points = []
     for name, j in term.levels:
         if j is not None:
-            points.append((places[name], summary.coef[j], summary.std_error[j]))
+            points.append((places[name], summary.coef[j], margins[j]))
         # One that stands far off, such as −1000 for the never treated, is no period.
         elif estimated[0] - 2 * reach <= places[name] <= estimated[-1] + 2 * reach:
             points.append((places[name], 0, 0))
@@ -195,7 +198,7 @@ def _event_points(summary: Summary, term: TermColumns, places: dict[str, float])
 def event_study(
     models: Any, term: str | None = None, *, level: float | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw the slopes of an ``i()`` term against its levels, with zero at the reference.
+    """Draw the slopes of an ``i()`` or ``sunab()`` term by level, with zero at the reference.
 
     Parameters
     ----------
@@ -230,10 +233,9 @@ def event_study(
     handles = []
     levels = set()
     for k, (summary, own) in enumerate(zip(summaries.values(), terms, strict=True)):
-        x, coef, std_error = _event_points(summary, own, places)
-        x += step * MODELS_SPAN / 2 * ((k + 0.5) / len(terms) - 0.5)
         levels.add(coverage := level or summary._level)
-        margins = critical_t(summary.df_test, coverage) * std_error
+        x, coef, margins = _event_points(summary, own, places, coverage)
+        x += step * MODELS_SPAN / 2 * ((k + 0.5) / len(terms) - 0.5)
         handles += ax.plot(x, coef, "o", markersize=5)
         ax.vlines(x, coef - margins, coef + margins, handles[-1].get_color())
     ax.axhline(0, color="0.6", linewidth=0.8, zorder=0)
@@ -245,5 +247,7 @@ def event_study(
     if len(summaries) > 1:
         legend(ax, handles, list(summaries))
     shares = " or ".join(f"{100 * each:g}%" for each in sorted(levels))
-    label(ax, terms[0].category, f"coefficient, with its {shares} interval")
+    first = terms[0]
+    since = "" if first.category in first.factors else ", counted from the treatment"
+    label(ax, first.category + since, f"coefficient, with its {shares} interval")
     return ax

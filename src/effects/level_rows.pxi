@@ -77,9 +77,11 @@ cdef int open_source(const Layout* layout, const double* shift, Call call,
     if not can_open_tables(layout):
         return 0
     cdef const Recipe* recipe = layout.columns.recipe
-    cdef Column* stored_columns = <Column*>call.scratch(layout.width * sizeof(Column))
+    cdef Column* stored_columns = <Column*>call.scratch((layout.width + 1) * sizeof(Column))
     for j in range(layout.width):
         stored_columns[j] = layout.columns[j].recipe.inputs[0]
+    if layout.weights:
+        stored_columns[layout.width] = layout.weights[0]
     source.layout.columns = stored_columns
     source.layout.packed_together = 0
     source.n_tables = recipe.n_tables

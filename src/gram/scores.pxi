@@ -2,6 +2,8 @@
 #
 # With v = [1, columns − shift]: the residual is e = c·v, the regressors z are some of v, the
 # leverage is h = w‖Tz‖² for a lower triangular T, and the score is s = w e / (1 − h)^(power/2).
+# A row may stand for n equal ones, and may have a leverage on effects too. Then h is each copy's
+# whole leverage, and s is divided by √n.
 # The sums are of s²(Tz)(Tz)ᵀ, or of s²zzᵀ if there is no T. All is float64, or all double-double.
 #
 # Needs: gram/runs
@@ -22,6 +24,8 @@ cdef struct ScoreJob:
     int64_t size, panel_size
     int power
     double least_gap  # A row with 1 − h no greater has no score, and is marked as full.
+    const double* counts  # n, or NULL
+    const double* leverages  # on the effects, or NULL
     # Each may be NULL. `white` is double-double, with a row for each regressor.
     uint8_t* full_out
     double* leverage_out
@@ -121,6 +125,24 @@ cdef void whiten_precisely(const ScoreJob* job, ScoreColumns* at, int64_t length
         put_vec(at.gaps, row, splat_twofold(widen(1)) - leverage)
 
 
+cdef void complete_gaps(const ScoreJob* job, ScoreColumns* at, const Visit* visit) noexcept nogil:
+    cdef int64_t i
+    cdef double copies
+    for i in range(visit.count if job.leverages else 0):
+        at.gaps.hi[i] -= job.leverages[visit.start + i]
+    for i in range(visit.count if job.counts else 0):
+        copies = job.counts[visit.start + i]
+        at.gaps.hi[i] = (at.gaps.hi[i] + (copies - 1)) / copies
+
+
+cdef void share_among_copies(const double* counts, int64_t count, double* scores) noexcept nogil:
+    cdef int64_t i, whole = count - count % LANES
+    for i from 0 <= i < whole by LANES:
+        store(scores + i, load(scores + i) / root(load(counts + i)))
+    for i in range(whole, count):
+        scores[i] /= sqrt(counts[i])
+
+
 cdef void make_scores(const ScoreJob* job, ScoreColumns* at, Visit* visit) noexcept nogil:
     """Make the scores. A score needs no low part: its rounding is that of its own row's term."""
     cdef vec rows = splat(0), leverage = splat(0), rss = splat(0), full = splat(0)
@@ -207,7 +229,11 @@ cdef void score_panel(const void* context, Visit* visit) noexcept nogil:
         combine(job.combination.hi, width, at.values.hi, visit.length, at.residuals.hi)
         if job.whitener.hi:
             whiten(job, &at, visit.length, panel.hi)
+    if job.power:
+        complete_gaps(job, &at, visit)
     make_scores(job, &at, visit)
+    if job.counts:
+        share_among_copies(job.counts + visit.start, visit.count, at.scores.hi)
     write_rows(job, &at, visit, panel)
     if job.leverage_out:
         return
@@ -221,6 +247,7 @@ cdef int plan_scores(ScoreJob* job, Call call, const Layout* block, model) excep
     cdef const double[::1] shift = model.shift
     cdef const int64_t[::1] regressors = model.regressors
     cdef const double[:, :, ::1] whitener = model.whitener
+    cdef const double[::1] counts = model.counts, leverages = model.leverages
     cdef int64_t size = regressors.shape[0]
     memset(job, 0, sizeof(ScoreJob))
     plan_gram(&job.gram, block, size - 1, size - 1, model.precise)
@@ -234,6 +261,10 @@ cdef int plan_scores(ScoreJob* job, Call call, const Layout* block, model) excep
     job.combination = vector_pairs(model.combination)
     job.power = model.power
     job.least_gap = model.least_gap
+    if counts is not None:
+        job.counts = &counts[0]
+    if leverages is not None:
+        job.leverages = &leverages[0]
     if whitener is not None:
         job.whitener = new_pairs(call, job.gram.columns * size)
         memcpy(job.whitener.hi + job.gram.ones * size, &whitener[0, 0, 0], size * size * 8)

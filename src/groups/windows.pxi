@@ -17,7 +17,8 @@ cdef struct Windows:
     const int64_t* order  # of the rows; NULL if they are in order
     const int64_t* lows  # where each window begins, in that order; NULL for `longest` rows back
     int64_t longest, task_rows, space_size, segments
-    double decay  # of a weight, for each row back
+    const int64_t* clock  # each row's time, in that order; NULL if each row is a tick
+    double halflife, decay  # of a weight: in ticks, and for one tick
     double* spaces  # by worker
     bint goes_in_step, has_bad_value
 
@@ -36,6 +37,12 @@ cdef inline int64_t low_of(const Windows* job, int64_t row) noexcept nogil:
     return job.lows[row] if job.lows else max(row + 1 - job.longest, <int64_t>0)
 
 
+cdef inline double decay_between(const Windows* job, int64_t earlier, int64_t later) noexcept nogil:
+    if job.clock:
+        return 0.5 ** ((<uint64_t>job.clock[later] - <uint64_t>job.clock[earlier]) / job.halflife)
+    return job.decay if later == earlier + 1 else job.decay ** (later - earlier)
+
+
 cdef inline void read_ordered(const number* _type, const Windows* job, int64_t start, int64_t stop,
                               RowBuffer* buffer) noexcept nogil:
     read_rows(_type, &job.fits, start, job.order + start if job.order else job.order, stop - start,
@@ -50,12 +57,12 @@ cdef inline void sum_segment(int64_t k, const Windows* job, Stretch* stretch, in
     cdef int64_t count = stretch.total_counts[segment]
     cdef number* total = <number*>stretch.totals + segment * size
     cdef number* running = spare + 2 * vectors
-    cdef double factor = job.decay ** (segment * PANEL_ROWS)
+    cdef double factor = decay_between(job, stop, stretch.start)
     read_ordered(spare, job, start, stop, stretch.buffer)
     clear_sums(k, running)
     for back in range(stop - start):
         i = stop - start - 1 - back
-        factor = factor * job.decay
+        factor = factor * decay_between(job, start + i, start + i + 1)
         if stretch.buffer.weights[i] > 0:
             add_outer(k, <number*>stretch.buffer.rows + i * vectors, <number*>stretch.shift,
                       stretch.buffer.weights[i] * factor, running, spare)
@@ -106,7 +113,7 @@ cdef inline void roll(const number* _type, int64_t k, Windows* job, int64_t firs
                                    counts + PANEL_ROWS, counts, &buffers[1])
     cdef const number* sums
     cdef int64_t row, low, at, back, place, count = 0, earlier
-    cdef double weight, since_start = 1, since_flush = 1
+    cdef double weight, decay, since_start = 1, since_flush = 1
     for row in range(first, stop):
         at = (row - first) % PANEL_ROWS
         low = low_of(job, row)
@@ -133,11 +140,12 @@ cdef inline void roll(const number* _type, int64_t k, Windows* job, int64_t firs
             add_scaled(k, recent, since_flush, older, older)
             clear_sums(k, recent)
             since_flush = 1
-        if job.decay < 1 and row > stretch.start:
+        if job.halflife < INFINITY and row > stretch.start:
+            decay = decay_between(job, row - 1, row)
             clear_sums(k, whole)
-            add_scaled(k, whole, job.decay, recent, recent)
-            since_start = since_start * job.decay
-            since_flush = since_flush * job.decay
+            add_scaled(k, whole, decay, recent, recent)
+            since_start = since_start * decay
+            since_flush = since_flush * decay
         if weight > 0:
             add_outer(k, <number*>buffers[0].rows + at * vectors, shift, weight, recent, spare)
             count += 1
@@ -214,19 +222,22 @@ cdef inline bint is_flagged_at(const Windows* job, int64_t row) noexcept nogil:
 
 
 def fit_windows(ManyRequest request, const int64_t[::1] order, const int64_t[::1] lows,
-                int64_t longest, double decay, int threads):
+                int64_t longest, double halflife, const int64_t[::1] clock, int threads):
     """Returns whether any value was refused. No window has more than `longest` rows."""
     cdef Windows job
     memset(&job, 0, sizeof(job))
     job.fits = request.job
     job.longest = longest
-    job.decay = decay
+    job.halflife = halflife
+    job.decay = 0.5 ** (1 / halflife)
+    if clock is not None:
+        job.clock = &clock[0]
     if order is not None:
         job.order = &order[0]
     if lows is not None:
         job.lows = &lows[0]
     job.goes_in_step = (
-        order is None and decay == 1 and job.fits.min_rows <= longest
+        order is None and halflife == INFINITY and job.fits.min_rows <= longest
         and 1 < longest < MOST_LOCKSTEP_DOUBLES
         and lockstep_space(job.fits.k, longest) <= MOST_LOCKSTEP_DOUBLES)
     job.task_rows = round_up(WINDOW_TASK_ROWS, WINDOWS_PER_TASK * longest)

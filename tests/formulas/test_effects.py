@@ -196,5 +196,3 @@ def test_any_count_of_threads_gives_the_same_bits():
 def test_refusals():
     with pytest.raises(ValueError, match="every row is a singleton"):
         ols("y ~ x | worker^year", panel())
-    with pytest.raises(ValueError, match="'HC3' is not offered"):
-        ols("y ~ x | worker", panel(), cov="HC3")

@@ -127,7 +127,7 @@ def test_the_estimator_is_a_view_of_the_model(formula, options):
         with pytest.raises(ValueError, match="cannot take more"):
             fit(X[:, None], X)
     if "|" in formula:
-        with pytest.raises(ValueError, match="effects, which it would leave out"):
+        with pytest.raises(ValueError, match="effects or cohorts, which it would leave out"):
             view.predict(X[:, None])
     else:
         assert_allclose(view.predict(X[:, None]), model.predict({"x": X}))

@@ -148,3 +148,39 @@ def test_diagnostics_show_the_extreme_rows(workers):
     _, quantiles, _, leverage = plot.diagnostics(model, frame, ax=Figure().subplots(2, 2)).flat
     assert quantiles.collections[0].get_offsets()[-1, 1] == model.influence(frame).studentized[7]
     assert "7" in [text.get_text() for text in leverage.texts]
+
+
+@pytest.fixture
+def two_models():
+    frame = panel()
+    return frame, [ols(f"y ~ {terms}", frame, weights="w") for terms in ["x + z", "x + u + v"]]
+
+
+@pytest.mark.parametrize("show", ["se", "t", "p", "ci"])
+def test_what_stands_under_a_coefficient(two_models, show):
+    _, models = two_models
+    cells = compare(models, show=show, keep="u").to_frame()
+    u = models[1].summary()["u"]
+    expected = {"se": [u.std_error], "t": [u.t], "p": [u.p], "ci": [u.ci_low, u.ci_high]}[show]
+    below = cells.iloc[cells.index.get_loc("u") + 1, 1]
+    assert [float(text) for text in below.strip("()[]").split(",")] == pytest.approx(
+        expected, abs=1e-3
+    )
+
+
+def test_order_mean_and_thresholds(two_models):
+    frame, models = two_models
+    table = compare(models, order=["v", "z"], mean=True, stars=[0.001, 0.05])
+    cells = table.to_frame()
+    assert [name for name in cells.index if len(name) == 1][:4] == ["v", "z", "x", "u"]
+    mean = np.average(frame.y, weights=frame.w)
+    assert float(cells.loc["Mean of the response"].iloc[0]) == pytest.approx(mean, abs=1e-3)
+    assert cells.loc["x"].iloc[0].count("*") == 2
+    assert "* p < 0.05, ** p < 0.001" in str(table)
+    assert "$^{**}p<0.001$" in table.to_latex()
+
+
+@pytest.mark.parametrize("options", [{"show": "z"}, {"order": ["w"]}, {"stars": [2]}])
+def test_bad_options_of_compare_are_named(two_models, options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        compare(two_models[1], **options)

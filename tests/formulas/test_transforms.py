@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 import fastreg
 from fastreg import RankWarning, ols
 from fastreg._inputs.source import Held, Streamed
-from fastreg._moments.quantiles import quantiles
+from fastreg._moments.quantiles import Counted, quantiles
 from panels import assert_same_model, panel
 from sources import KINDS, in_small_parts, source_of
 
@@ -119,7 +119,7 @@ def test_polynomials_are_orthonormal_whatever_the_offset():
 @given(st.lists(st.sampled_from([0.0, -0.0, 1.5]) | st.floats(-1e9, 1e9), min_size=1, max_size=40))
 def test_streamed_quantiles_are_exact(values):
     shares = np.linspace(0, 1, 7)
-    parts = Streamed(lambda: iter(np.array_split(np.array(values), 3)))
+    parts = Streamed(lambda: (Counted(part, None) for part in np.array_split(np.array(values), 3)))
     assert_allclose(quantiles(parts, shares, 1), np.quantile(values, shares), 1e-13, 1e-6)
 
 
@@ -139,7 +139,7 @@ def test_streamed_quantiles_are_exact(values):
 )
 def test_quantiles_in_memory_are_the_sorted_values(rng, shaped, threads):
     values = shaped(rng.normal(size=2**17 + 1))
-    found = quantiles(Held(values), np.linspace(0, 1, 65), threads)
+    found = quantiles(Held(Counted(values, None)), np.linspace(0, 1, 65), threads)
     assert (found == np.sort(values)[:: 2**11]).all()
 
 
@@ -164,7 +164,6 @@ def test_the_warning_for_an_event_study_with_every_period_names_i():
 @pytest.mark.parametrize(
     ("terms", "cause"),
     [
-        ("sunab(firm, year)", r"sunab\(\) is not offered"),
         ("cut(x, 3)", r"I\(x > 0 & x <= 5\)"),
         ("cr(x, df=3)", r"nearest is ns\("),
         ("C(g, Sum)", "contrast 'Sum' is not offered"),

@@ -60,8 +60,8 @@ def test_a_contrast_is_a_coefficient_of_another_model():
     assert_allclose(contrast, [getattr(other, name)[1] for name in contrast._fields])
     summary = ols("y ~ x*g", DATA).summary()
     assert_allclose(summary.estimate("x + x:g=b - 1").coef, summary.coef[[1, 4]].sum() - 1)
-    for text in ("x*x", "1/x", "(x", "x = 1", "x/0", ""):
-        with pytest.raises(ValueError, match="not linear"):
+    for text in ("(x", "x = 1", ""):
+        with pytest.raises(ValueError, match="not arithmetic"):
             summary.estimate(text)
 
 
@@ -127,9 +127,8 @@ def test_influence_refuses_other_rows_and_other_models():
     ):
         with pytest.raises(ValueError, match="not the rows"):
             model.influence(other)
-    for formula in ("y ~ x | worker", "y ~ 1 | d ~ u"):
-        with pytest.raises(ValueError, match="effects or instruments"):
-            ols(formula, DATA).influence(DATA)
+    with pytest.raises(ValueError, match="instruments"):
+        ols("y ~ 1 | d ~ u", DATA).influence(DATA)
     lone = DATA.assign(lone=DATA.index == 4)
     with pytest.warns(RankWarning, match="1 rows have a leverage of 1"):
         assert np.isnan(ols("y ~ x + lone", lone).influence(lone).studentized).sum() == 1

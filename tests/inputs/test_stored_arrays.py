@@ -1,5 +1,7 @@
 """Arrays on disk, labelled arrays and iterators give the fit of what they hold."""
 
+from functools import partial
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ import zarr
 from numpy.testing import assert_allclose
 
 import fastreg
+from fastreg._inputs.checks import to_argument
 from samples import problem
 
 pytestmark = pytest.mark.unsanitized
@@ -114,3 +117,77 @@ def test_scaled_moments_are_those_of_scaled_weights(factor):
         [*found.coef, *found.std_error, found.aic],
         [*expected.coef, *expected.std_error, expected.aic],
     )
+
+
+@pytest.mark.parametrize(
+    "options", [{"cov": "HC3"}, {"cov": "HAC"}, {"cluster": (np.arange(1000) % 37).tolist()}]
+)
+def test_robust_errors_read_it_in_blocks(stored, options):
+    watched, model = Watched(stored("X", X)), fastreg.fit(X, Y)
+    found, expected = (model.summary(X=each, y=Y, **options) for each in (watched, X))
+    assert_allclose(found.std_error, expected.std_error, 1e-9)
+    assert max(rows.stop - rows.start for rows in watched.asked) == 120
+
+
+def test_groups_and_windows_of_an_array_on_disk(stored):
+    on_disk, groups = stored("X", X), np.arange(1000) % 7
+    for call in (
+        partial(fastreg.fit_groups, groups=groups),
+        partial(fastreg.fit_rolling, window=50),
+    ):
+        assert_allclose(call(on_disk, Y).theta_, call(X, Y).theta_, 1e-9)
+
+
+@pytest.mark.parametrize("library", ["h5py", "zarr"])
+@pytest.mark.parametrize("chunks", [(40, 7), (1, 50)])
+def test_many_columns_are_read_in_blocks_of_whole_chunks(library, chunks, tmp_path, monkeypatch):
+    monkeypatch.setattr("fastreg._base.thresholds.STORED_VALUES", 600)
+    monkeypatch.setattr("fastreg._inputs.stored_arrays.memory_limit", lambda: 128 * 40 * 20)
+    columns = np.random.default_rng(0).normal(size=(40, 50)).astype("f4")
+    columns[3, 31], columns[:, 44] = np.nan, X[:40, 0]
+    with h5py.File(tmp_path / "t.h5", "w") as file:
+        watched = Watched(
+            file.create_dataset("Y", data=columns, chunks=chunks)
+            if library == "h5py"
+            else zarr.array(columns, chunks=chunks, store=tmp_path / "Y")
+        )
+        for call in (
+            partial(fastreg.fit_targets, X[:40]),
+            partial(fastreg.fit_candidates, y=Y[:40]),
+        ):
+            found, expected = (call(each, missing="drop") for each in (watched, columns))
+            assert_allclose([found.theta_, found.std_error], [expected.theta_, expected.std_error])
+            assert found.groups.tolist() == list(range(50))
+            with pytest.raises(ValueError, match="row 3, column 31"):
+                call(watched)
+    assert watched.asked[1][1] == (slice(14, 28) if chunks[1] == 7 else slice(20, 40))
+
+
+@pytest.mark.parametrize("has_ml_dtypes", [True, False])
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "bfloat16", "int64"])
+def test_a_tensor_is_the_array_that_it_holds(dtype, has_ml_dtypes, monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.setattr("fastreg._inputs.tensors.find_spec", lambda _: has_ml_dtypes)
+    tensor = torch.tensor(X * 10).to(getattr(torch, dtype))
+    values = tensor.double().numpy()
+    for given in (tensor, tensor.T.contiguous().T, torch.nn.Parameter(tensor, dtype != "int64")):
+        model = fastreg.Ridge().fit(given, torch.tensor(Y), torch.tensor(W))
+        assert_allclose(
+            model.predict(given), fastreg.Ridge().fit(values, Y, W).predict(values), 1e-9
+        )
+        if has_ml_dtypes:
+            assert to_argument("X", given).parts[0].ctypes.data == given.data_ptr()
+    with pytest.raises(TypeError, match="sparse tensor"):
+        fastreg.fit(tensor.to_sparse(), Y)
+    with pytest.raises(TypeError, match=r"call \.cpu"):
+        fastreg.fit(tensor.to("meta"), Y)
+
+
+def test_long_numerics_stay_apart_as_levels():
+    kind = pa.opaque(pa.string(), "numeric", "PostgreSQL")
+    ids = pa.ExtensionArray.from_storage(kind, pa.array([str(10**22 + k % 3) for k in range(1000)]))
+    table = pa.table({"id": ids, "x": X[:, 0], "y": Y})
+    for source in (table, table.to_reader(300)):
+        assert list(fastreg.ols("y ~ x | id", source).effects()["id"]) == [
+            10**22 + k for k in range(3)
+        ]

@@ -77,8 +77,13 @@ class ReferenceGroups:
         ends = np.arange(block.n_rows)
         order = ends if windows.order is None else windows.order
         lows = (ends + 1 - windows.longest).clip(0) if windows.lows is None else windows.lows
+        clock = ends if windows.clock is None else windows.clock.view(np.uint64)
         fits = (
-            (order[i], order[low : i + 1], windows.decay ** (i - ends[low : i + 1]))
+            (
+                order[i],
+                order[low : i + 1],
+                0.5 ** ((clock[i] - clock[low : i + 1]) / windows.halflife),
+            )
             for i, low in enumerate(lows)
         )
         sums = np.zeros((2, block.n_rows, k + 1, k))

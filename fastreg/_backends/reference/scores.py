@@ -22,9 +22,10 @@ def _scored(block: Block, model: ScoreModel) -> Iterator[tuple[slice, Twofold, F
         if model.whitener is not None:
             white = inner(white, Twofold(model.whitener))
             h = (white * white).sum() * w
-        gap = (-h + 1.0).hi
+        n = 1.0 if model.counts is None else model.counts[rows]
+        gap = (-h + n - (0.0 if model.leverages is None else model.leverages[rows])).hi / n
         full = (gap <= model.least_gap) & (model.power > 0)
-        s = w * e / np.where(full, np.inf, gap) ** (model.power / 2)
+        s = w * e / np.where(full, np.inf, gap) ** (model.power / 2) / np.sqrt(n)
         yield rows, white, np.array([w, h.hi, e, s]), full
 
 
