@@ -8,13 +8,15 @@ setFixest_nthreads(as.integer(arguments[4]))
 paths <- list.files(arguments[1], full.names = TRUE)
 columns <- lapply(paths, function(path) readBin(path, "double", file.size(path) / 8))
 panel <- as.data.frame(setNames(columns, basename(paths)))
-for (name in c("worker", "firm", "year", "kind")) panel[[name]] <- as.integer(panel[[name]])
+keys <- intersect(names(panel), c("worker", "firm", "year", "kind", "cohort"))
+panel[keys] <- lapply(panel[keys], as.integer)
 times <- if (grepl("l(", arguments[2], fixed = TRUE)) ~ worker + year
+lean <- !grepl("sunab", arguments[2])  # Its averages need the rows.
 
 best <- Inf
 for (round in 1:4) {
   seconds <- system.time(
-    fit <- feols(as.formula(arguments[2]), panel, cluster = "worker", lean = TRUE, panel.id = times)
+    fit <- feols(as.formula(arguments[2]), panel, cluster = "worker", lean = lean, panel.id = times)
   )[["elapsed"]]
   best <- min(best, seconds)
   if (seconds > 30) break

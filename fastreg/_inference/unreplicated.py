@@ -60,7 +60,7 @@ class _White(NamedTuple):
     values: Floats
     weights: Floats
     ways: list[Levels]  # It is empty if each row stands alone.
-    labels: Labels
+    labels: Labels  # A sample has none.
     is_alone: Array  # Whether each row has no copy that stands apart from it.
 
 
@@ -88,7 +88,8 @@ def _white(scoring: Scoring, by: By, share: float | None, given: Rows) -> list[_
     weights = rows.weight_vector()
     counts = given.labels.counts if by == "rows" and share is None else None
     is_alone = np.ones(rows.count, bool) if counts is None else counts == 1
-    return [_White(values * np.sqrt(weights)[:, None], weights, ways, given.labels, is_alone)]
+    every = given.labels if share is None else Labels()
+    return [_White(values * np.sqrt(weights)[:, None], weights, ways, every, is_alone)]
 
 
 def _read(bread: Bread, target: int, fitted: FittedRows, by: By, share: float | None) -> _White:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import partial, reduce
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from fastreg._base import thresholds
 from fastreg._base.machine import memory_limit
+from fastreg._base.overlap import overlapped
 from fastreg._inputs.argument import Argument
 from fastreg._inputs.checks import to_argument, to_features, to_rows, unwrapped
 from fastreg._inputs.rows import NO_LABELS, Labels, NumberedSource, Rows
@@ -77,16 +79,22 @@ class StoredSource(NumberedSource):
         chunk = (getattr(X, "chunks", None) or (1,))[0]
         self.step = max(thresholds.STORED_VALUES // math.prod(X.shape[1:]) // chunk, 1) * chunk
 
-    def _read(self, per_part: Callable[[Rows], T], start: int, stop: int) -> T:
-        cut = partial(_cut, start, stop)
+    def _read(self, block: tuple[int, int]) -> tuple[Any, Any, Any, Labels]:
+        cut = partial(_cut, *block)
         y, weights = map(cut, self.others)
-        X = self.X[start:stop]
-        try:
-            if y is None:
-                return per_part(Rows(to_features(X)))
-            return per_part(to_rows(X, y, weights, labels=self.labels.map(cut)))
-        except (ValueError, TypeError) as error:
-            raise type(error)(f"counting from row {start:,}: {error}") from None
+        return self.X[slice(*block)], y, weights, self.labels.map(cut)
+
+    def _results(self, per_part: Callable[[Rows], T], rows: range) -> Iterator[T]:
+        blocks = self._blocks(rows)
+        with closing(overlapped(self._read, blocks)) as read:
+            for (start, _), (X, y, weights, labels) in zip(blocks, read, strict=True):
+                try:
+                    own = (
+                        Rows(to_features(X)) if y is None else to_rows(X, y, weights, labels=labels)
+                    )
+                    yield per_part(own)
+                except (ValueError, TypeError) as error:
+                    raise type(error)(f"counting from row {start:,}: {error}") from None
 
     def _blocks(self, rows: range) -> list[tuple[int, int]]:
         starts = range(rows.start - rows.start % self.step, rows.stop, self.step)
@@ -104,13 +112,11 @@ class StoredSource(NumberedSource):
         merge: Callable[[T, T], T],
         cut: Callable[[int], list[range]],
     ) -> list[T]:
-        return [
-            reduce(merge, (self._read(per_part, *block) for block in self._blocks(rows)))
-            for rows in cut(self.count)
-        ]
+        return [reduce(merge, self._results(per_part, rows)) for rows in cut(self.count)]
 
     def each_row(self, per_part: Callable[[Rows], Any], trailing: tuple[int, ...]) -> Any:
         results = np.empty((self.count, *trailing))
-        for start, stop in self._blocks(range(self.count)):
-            results[start:stop] = self._read(per_part, start, stop)
+        rows = range(self.count)
+        for block, found in zip(self._blocks(rows), self._results(per_part, rows), strict=True):
+            results[slice(*block)] = found
         return results

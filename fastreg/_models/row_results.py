@@ -74,7 +74,8 @@ def _batches(
                 for cells in copied
             ]
             kept = [cells.cast(field.type) for cells, field in zip(kept, schema, strict=False)]
-            columns = [pa.array(column, from_pandas=True) for column in values.T]
+            has_nulls = bool(np.isnan(values).any())
+            columns = [pa.array(column, from_pandas=has_nulls) for column in values.T]
             rows += len(values)
             empty += columns[0].null_count
             undetermined += doubtful

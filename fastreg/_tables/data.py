@@ -6,7 +6,6 @@ import os
 from bisect import bisect_right
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastreg._base import thresholds
+from fastreg._base.overlap import overlapped
 from fastreg._base.text import list_names
 from fastreg._base.types import Array
 from fastreg._formula.variables import (
@@ -392,28 +392,28 @@ class Data:
         store = Store(variables, sum(counts) * all(counts), self.scratch, self.backend)
         self.starts = []
         count = 0
-        with (
-            counting_bar(self.reading.progress, None, "reading", " rows") as on_rows,
-            ThreadPoolExecutor(1) as writer,
-        ):
+
+        def decoded(reader: Reader) -> Iterator[Chunk]:
+            for _, chunk in self._chunks(reader):
+                for k, variable in enumerate(variables):
+                    if variable.kind == CATEGORY and isinstance(chunk.cells[k], Numbers | Levels):
+                        chunk.cells[k] = reader.levels(k, chunk.cells[k])
+                yield chunk
+
+        def stored(chunk: Chunk) -> tuple[int, bool]:
+            store.add(chunk.cells, chunk.n_rows)
+            return chunk.n_rows, chunk.is_below
+
+        with counting_bar(self.reading.progress, None, "reading", " rows") as on_rows:
             for reader in self._readers(variables):
                 self.starts.append(count)
-                writing = None
-                for _, (cells, n_rows, is_below) in self._chunks(reader):
-                    for k, variable in enumerate(variables):
-                        if variable.kind == CATEGORY and isinstance(cells[k], Numbers | Levels):
-                            cells[k] = reader.levels(k, cells[k])
-                    if writing:
-                        writing.result()
-                    writing = writer.submit(store.add, cells, n_rows)
-                    if self.backend.threads == 1:
-                        writing.result()
+                for n_rows, is_below in overlapped(
+                    stored, decoded(reader), self.backend.threads > 1
+                ):
                     if is_below:
                         self.rows_below.add((count, count + n_rows))
                     count += n_rows
                     on_rows(n_rows)
-                if writing:
-                    writing.result()
                 store.end_table(reader)
         store.finish(self._settled)
         return store

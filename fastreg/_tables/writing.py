@@ -1,14 +1,18 @@
 """Results as Parquet, as Feather, or as CSV in which no text can become a spreadsheet's formula."""
 
 import os
+from contextlib import closing
+from itertools import islice
 from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fastreg._base.overlap import overlapped
 from fastreg._tables.archives import ARROW, WORKBOOKS
 from fastreg._tables.files import PARQUET
 
+SYNCED_BATCHES = 16
 _NOT_WRITTEN = (".tsv", ".json", ".jsonl", ".dta", ".orc", ".gz", ".bz2", ".xz", ".zst", ".zip")
 _FORMULA = r"^[\s\x{feff}]*[-=+@＝＋－＠]|^[\t\r]"
 _NUMBER = r"^\s*[-+][$€£¥]?[0-9.,]*[0-9]([eE][-+]?[0-9]+)?%?\s*$"
@@ -71,8 +75,8 @@ def write_batches(reader: Any, kind: str, file: IO[bytes]) -> None:
     if kind == "parquet":
         import pyarrow.parquet as pq
 
-        # A dictionary of predictions would only be built to be thrown away.
-        keys = [field.name for field in reader.schema if not pa.types.is_floating(field.type)]
+        # A dictionary of predictions or of ids would only be built to be thrown away.
+        keys = [field.name for field in reader.schema if not pa.types.is_primitive(field.type)]
         writer = pq.ParquetWriter(file, reader.schema, use_dictionary=keys)
     else:
         # This format allows a column one dictionary, and each batch may have its own.
@@ -83,5 +87,9 @@ def write_batches(reader: Any, kind: str, file: IO[bytes]) -> None:
         reader = reader.cast(pa.schema(fields))
         writer = pa.ipc.new_file(file, reader.schema)
     with writer:
-        for batch in reader:
-            writer.write_batch(batch)
+        written = overlapped(writer.write_batch, reader)
+        # The disk works meanwhile, and not all at the end.
+        every_few = islice(written, SYNCED_BATCHES, None, SYNCED_BATCHES)
+        with closing(written):
+            for _ in overlapped(lambda _: os.fsync(file.fileno()), every_few):
+                pass

@@ -3,8 +3,8 @@
 #   t = Σₖ v[level of the cell in effect k],   a = means[group] − the group's weighted mean of t
 #   out[each level of the cell] += w·(t + a)
 #
-# Cells are sorted by group. Columns lie in the lanes, in float64. Each band of groups has a table of
-# its own, in which a level's values and its sums lie side by side, and so share a cache line.
+# Cells are sorted by group. Columns lie in the lanes, in float64. Each band of groups has a table
+# of its own, in which a level's values and its sums lie side by side, and so share a cache line.
 #
 # Needs: runtime/call, effects/level_sums
 
@@ -46,7 +46,8 @@ cdef CellList cell_list(const int64_t[::1] starts, codes, bounds, const double[:
         firsts[k] = &own[0]
     for k in range(effects + 1):
         lows[k] = bounds[k]
-    cdef CellList cells = CellList(&starts[0], firsts, lows, NULL, groups, effects, lows[effects], 1)
+    cdef CellList cells = CellList(&starts[0], firsts, lows, NULL, groups, effects, lows[effects],
+                                   1)
     if weights is not None:
         cells.weights = &weights[0]
     cells.bands += starts[groups] >= 4 * cells.levels

@@ -27,7 +27,8 @@ cdef inline void add_row(const double* row, double factor, int vectors,
                          double* sums) noexcept nogil:
     cdef int v
     for v in range(vectors):
-        store(sums + v * LANES, muladd(splat(factor), load(row + v * LANES), load(sums + v * LANES)))
+        store(sums + v * LANES,
+              muladd(splat(factor), load(row + v * LANES), load(sums + v * LANES)))
 
 
 cdef inline void add_slab(const double* rows, const double* factors, const int32_t* codes,
@@ -71,9 +72,11 @@ cdef inline void add_strip(OpenPanel* at, const double* factors, const int32_t* 
             add_slab(rows + first, factors, codes, count, SLAB_VECTORS, prefetches, pitch, fetch,
                      table + first)
         elif first + LANES == pitch:
-            add_slab(rows + first, factors, codes, count, 1, prefetches, pitch, fetch, table + first)
+            add_slab(rows + first, factors, codes, count, 1, prefetches, pitch, fetch,
+                     table + first)
         else:
-            add_slab(rows + first, factors, codes, count, 2, prefetches, pitch, fetch, table + first)
+            add_slab(rows + first, factors, codes, count, 2, prefetches, pitch, fetch,
+                     table + first)
 
 
 cdef void make_factors(const LevelSums* job, int64_t start, int64_t count,

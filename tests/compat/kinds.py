@@ -30,6 +30,8 @@ SINCE_VERSION_3 = [
     "FormulaFits",
 ]
 
+SINCE_VERSION_4 = ["TableModel-cohorts", "TableModel-instruments"]
+
 
 def makers():
     """By the file's name: what makes the object, and what makes numbers of it."""
@@ -40,6 +42,11 @@ def makers():
     panel = table.assign(year=keys.year, turn=np.arange(30) % 5, z=X.a + X.b % 3)
     series = panel.assign(
         period=pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(30) // 2, "D")
+    )
+
+    unit, wave = np.divmod(np.arange(30), 3)
+    staggered = table.assign(
+        unit=unit, wave=wave, start=np.array([1, 2, 9])[unit % 3], n=1 + X.a % 3
     )
 
     def on_X(model):
@@ -80,6 +87,20 @@ def makers():
         "TableModel-bases": (
             lambda: fastreg.ols(BASES, panel, cov="CR3", cluster="turn"),
             lambda m: np.r_[m.predict(panel), errors(m.summary())],
+        ),
+        "TableModel-cohorts": (
+            lambda: fastreg.ols(
+                "y ~ sunab(start, wave) | unit + wave",
+                staggered,
+                counts="n",
+                cov="CR2",
+                cluster="unit",
+            ),
+            lambda m: np.r_[m.predict(staggered), errors(m.summary()), m.summary()["ATT"]],
+        ),
+        "TableModel-instruments": (
+            lambda: fastreg.ols("y ~ side | a ~ z", panel, cov="HC1"),
+            lambda m: np.r_[errors(m.first_stages["a"]), m.anderson_rubin(panel)[0]],
         ),
         "Fits-targets": (
             lambda: fastreg.fit_targets(X, Y),

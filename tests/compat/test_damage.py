@@ -78,6 +78,7 @@ def test_one_altered_key_is_refused_at_load_or_does_no_harm(name, tmp_path):
 LATER = [
     "no column",
     "never saw",
+    "not the rows",
     "differ from those",
     "no fit was made",
     "positive=True",

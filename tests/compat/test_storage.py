@@ -14,7 +14,7 @@ from sklearn.model_selection import KFold
 import fastreg
 from fastreg import Moments
 from fastreg._storage.atomic import replacing
-from kinds import ESTIMATORS, SINCE_VERSION_3, makers, saved_rows
+from kinds import ESTIMATORS, SINCE_VERSION_3, SINCE_VERSION_4, makers, saved_rows
 from samples import X0, Y0, problem
 
 SAVED = Path(__file__).parent / "saved"
@@ -121,8 +121,9 @@ def test_a_version_1_splitter_is_asked_for_again():
 
 @pytest.mark.parametrize(
     ("name", "version"),
-    [(name, 2) for name in makers() if name not in SINCE_VERSION_3]
-    + [(name, version) for name in makers() for version in (3, 4)],
+    [(name, 2) for name in makers() if name not in SINCE_VERSION_3 + SINCE_VERSION_4]
+    + [(name, 3) for name in makers() if name not in SINCE_VERSION_4]
+    + [(name, 4) for name in makers()],
 )
 def test_each_later_version_opens(name, version):
     make, numbers = makers()[name]

@@ -1,6 +1,7 @@
 """Files and Dask frames give what a frame in memory gives, in a fixed few reads."""
 
 import _thread
+import pickle
 import signal
 import threading
 import time
@@ -15,7 +16,7 @@ from numpy.testing import assert_allclose
 from fastreg import ols
 from fastreg._effects import absorbing, within
 from fastreg._tables.text import text_file
-from panels import panel, ring
+from panels import assert_same_model, panel, ring
 from samples import python_peak
 
 pytestmark = pytest.mark.unsanitized
@@ -127,3 +128,33 @@ def test_progress_and_ctrl_c(monkeypatch, capsys, request):
     threading.Timer(0.3, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         ols("y ~ x | worker + firm", frame)
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    "errors",
+    [
+        {},
+        {"cov": "HC1"},
+        {"cov": "HC2"},
+        {"cluster": "firm"},
+        {"cluster": ["firm", "year"]},
+        {"cluster": "firm", "cov": "CR2"},
+    ],
+    ids=str,
+)
+def test_no_rows_reach_a_dask_client(errors):
+    import dask.dataframe as dd
+    from dask.callbacks import Callback
+
+    frame = panel(30_000, 10, 20)
+    sizes = []
+
+    def measure(key, result, *_):
+        if str(key).startswith("_merge_all"):
+            sizes.append(len(pickle.dumps(result)))
+
+    with Callback(posttask=measure):
+        model = ols("y ~ x | firm + year", dd.from_pandas(frame, npartitions=3), **errors)
+    assert_same_model(model, ols("y ~ x | firm + year", frame, **errors))
+    assert 0 < max(sizes) < len(frame)
