@@ -137,7 +137,7 @@ def _shares(parts: Floats, wholes: Floats, is_zero: Array, otherwise: float) -> 
 def _has_extreme_weights(cells: Cells) -> bool:
     if cells.weights is None or len(cells.levels) == 1:
         return False
-    return bool(cells.weights.max() > TRUSTED_WEIGHT_RATIO * cells.weights.min())
+    return bool(cells.weights.max() / TRUSTED_WEIGHT_RATIO > cells.weights.min())
 
 
 def _warn_of_shortfall(errors: _Errors, goal: _Errors, converged: bool) -> None:

@@ -17,8 +17,6 @@ from fastreg._storage.codec import FLAG, NUMBER, as_tuple, many, record, row
 NO_COLUMN = 0
 UNSEEN_CELL = -1
 ALWAYS_TREATED = -2
-# Relative periods are rounded to so many decimals, so that equal ones are equal.
-DECIMALS = 9
 
 
 def numbers_of(name: str, levels: Levels) -> Floats:
@@ -53,7 +51,7 @@ class Cohorts(NamedTuple):
 
     def columns_of(self, cohorts: Floats, periods: Floats, references: Sequence[str]) -> Array:
         known = {cell[:2]: column for column, cell in enumerate(self.cells, 1)}
-        relative = (periods - cohorts).round(DECIMALS)
+        relative = periods - cohorts
         pairs = zip(relative.tolist(), cohorts.tolist(), strict=True)
         columns = np.array([known.get(pair, UNSEEN_CELL) for pair in pairs], np.int32)
         is_reference = np.isin(relative, list(map(float, references)))

@@ -69,6 +69,8 @@ def _ticks(name: str, duration: Any, dtype: np.dtype[Any] | None) -> Fraction:
     """Return a duration in the times' own unit."""
     if dtype is None or dtype.kind not in "mM":
         raise TypeError(f"a {name} that is a duration needs dates in time")
+    if isinstance(duration, np.timedelta64) and np.datetime_data(duration.dtype)[0] == "generic":
+        raise TypeError(f"{name} has no unit; write it as np.timedelta64(5, 'D')")
     tick = np.ones((), f"m{dtype.str[2:]}")[()]
     is_in_months = [
         np.datetime_data(each.dtype)[0] in ("Y", "M")

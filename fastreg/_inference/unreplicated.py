@@ -149,6 +149,18 @@ def _gram_without(white: _White, kept: Array, nesting: Nesting, backend: Backend
     return sums.units.weight_out(sums.cross[0, :-1] * scales * scales[:, None])
 
 
+def _absent_from(white: _White, kept: Array, nesting: Nesting, backend: Backend) -> Floats:
+    """Return the directions that some rows lack."""
+    shares, directions = np.linalg.eigh(_gram_without(white, kept, nesting, backend))
+    faint = directions[:, shares < NOTHING_LEFT]
+    if not faint.size:
+        return faint.T
+    # A far outlier leaves the others a faint share too, which shows in sums of those alone.
+    alone = white._replace(values=white.values @ faint)
+    shares, mixing = np.linalg.eigh(_gram_without(alone, kept, nesting, backend))
+    return (faint @ mixing).T[shares < ROUNDING**2]
+
+
 def lost_directions(values: Floats, codes: Array, is_alone: Array | bool = True) -> list[Floats]:
     """Return the directions that only one cluster has, for each such cluster.
 
@@ -197,8 +209,7 @@ def _lost_beside_effects(
         is_large = white.weights[rows].sum() > LEAST_OWN_SHARE * white.weights.sum()
         if is_large or np.linalg.norm(white.values[rows], 2) ** 2 > LEAST_OWN_SHARE:
             kept = np.flatnonzero(codes != codes[rows[0]])
-            shares, directions = np.linalg.eigh(_gram_without(white, kept, nesting, backend))
-            found.append(directions.T[shares < NOTHING_LEFT])
+            found.append(_absent_from(white, kept, nesting, backend))
     return found
 
 

@@ -41,6 +41,8 @@ def from_array(name: str, value: Any) -> Argument:
 
 def with_nans_for_masks(value: Any) -> Any:
     """Return a masked array's numbers with NaN for what is masked; or else the value itself."""
+    if isinstance(value, list | tuple) and value and np.ma.isMaskedArray(value[0]):
+        value = np.ma.stack(value)
     if not (np.ma.isMaskedArray(value) and np.ma.is_masked(value) and value.dtype.kind in "biuf"):
         return value
     wide = np.result_type(value.dtype, np.float32) if fits_float64(value.data) else object

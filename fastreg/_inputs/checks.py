@@ -13,17 +13,43 @@ _ARRAY_LIKE = (np.ndarray, list, tuple, range, int, float, np.generic)
 
 
 def is_dask(value: Any) -> bool:
-    return hasattr(type(value), "__dask_graph__")
+    return hasattr(type(unwrapped(value)), "__dask_graph__")
+
+
+def _is_xarray(value: Any) -> bool:
+    return type(value).__module__.startswith("xarray.")
 
 
 def unwrapped(value: Any) -> Any:
     """Return the array that an xarray holds, which may be Dask's; or else the value itself."""
-    is_labelled = type(value).__module__.startswith("xarray.") and hasattr(type(value), "data")
-    return value.data if is_labelled else value
+    if _is_xarray(value) and not hasattr(type(value), "data"):
+        raise TypeError(f"an xarray {type(value).__name__} is no array; pick one of its variables")
+    return value.data if _is_xarray(value) else value
+
+
+def coordinate_of(value: Any, axis: int = 0) -> Any:
+    """Return the pandas index that an xarray has along an axis, or None."""
+    if not (_is_xarray(value) and axis < value.ndim):
+        return None
+    return getattr(value, "indexes", {}).get(value.dims[axis])
+
+
+def check_coordinates(*values: Any) -> None:
+    indexes = [index for index in map(coordinate_of, values) if index is not None]
+    if not all(are_equal(indexes[0], index) for index in indexes):
+        raise ValueError("the coordinates of the xarrays differ, so their rows may not match")
+
+
+def _from_xarray(name: str, value: Any) -> Argument:
+    argument = to_argument(name, unwrapped(value))
+    columns = coordinate_of(value, 1)
+    has_names = columns is not None and columns.inferred_type == "string" and columns.is_unique
+    labels = tuple(columns) if has_names else None
+    return argument._replace(labels=labels, pandas_index=coordinate_of(value))
 
 
 def require_on_one_machine(function: str, X: Any) -> None:
-    if is_dask(unwrapped(X)):
+    if is_dask(X):
         raise TypeError(f"{function} needs the rows in memory; call compute() on them")
 
 
@@ -34,13 +60,15 @@ def as_droppable(missing: Any, *values: Any) -> list[Any]:
 
 
 def to_argument(name: str, value: Any) -> Argument:
-    if not isinstance(value, _ARRAY_LIKE) and not isinstance(
-        value := unwrapped(value), _ARRAY_LIKE
-    ):
+    if not isinstance(value, _ARRAY_LIKE):
+        if _is_xarray(value):
+            return _from_xarray(name, value)
         if value is None:
             raise ValueError(f"this requires {name} to be passed, but the target {name} is None")
         if is_dask(value):
-            raise TypeError(f"{name} is a Dask collection, but this needs it in memory")
+            raise TypeError(
+                f"{name} is a Dask collection, but this needs it in memory; call compute()"
+            )
         if hasattr(type(value), "nnz"):
             from fastreg._inputs.sparse_matrix import from_sparse
 

@@ -66,7 +66,10 @@ def _tree(merge: Callable[[T, T], T], parts: Sequence[Any]) -> Any:
 
 
 def _map_block(per_part: Callable[[Rows], Any], trailing: tuple[int, ...], block: Any) -> Any:
-    return per_part(Rows(to_features(block))) if block.shape[0] else np.empty((0, *trailing))
+    try:
+        return per_part(Rows(to_features(block))) if block.shape[0] else np.empty((0, *trailing))
+    except ValueError as error:
+        raise ValueError(f"in a Dask block, counting from its first row: {error}") from None
 
 
 class DaskSource(NumberedSource):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg._backends.protocol import Backend
-from fastreg._inputs.checks import check_index
+from fastreg._inputs.checks import check_index, coordinate_of
 from fastreg._inputs.columns import Order
 from fastreg._inputs.decoding import decode_levels, library_of, open_frame
 from fastreg._inputs.frames import is_series
@@ -39,8 +39,8 @@ def _of_array(labels: Any) -> LabelColumns:
     if array.dtype.names:
         return LabelColumns([array[field] for field in array.dtype.names], list(array.dtype.names))
     if array.ndim == 2:
-        return LabelColumns(list(array.T), [None] * array.shape[1])
-    return LabelColumns([array] if array.ndim == 1 else [], [None])
+        return LabelColumns(list(array.T), [None] * array.shape[1], coordinate_of(labels))
+    return LabelColumns([array] if array.ndim == 1 else [], [None], coordinate_of(labels))
 
 
 def _is_list_of_columns(labels: Any, count: int) -> bool:

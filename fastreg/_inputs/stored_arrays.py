@@ -14,7 +14,7 @@ from fastreg._base import thresholds
 from fastreg._base.machine import memory_limit
 from fastreg._base.overlap import overlapped
 from fastreg._inputs.argument import Argument
-from fastreg._inputs.checks import to_argument, to_features, to_rows, unwrapped
+from fastreg._inputs.checks import to_argument, to_features, to_rows
 from fastreg._inputs.rows import NO_LABELS, Labels, NumberedSource, Rows
 
 T = TypeVar("T")
@@ -38,7 +38,6 @@ def is_worth_streaming(X: Any) -> bool:
 
 def blocks_of_columns(name: str, columns: Any) -> Iterator[Argument]:
     """Yield all the columns at once, or a few at a time if they are on disk."""
-    columns = unwrapped(columns)
     if not (_is_large_and_stored(columns) and len(columns.shape) == 2):
         yield to_argument(name, columns)
         return
@@ -94,6 +93,8 @@ class StoredSource(NumberedSource):
                     )
                     yield per_part(own)
                 except (ValueError, TypeError) as error:
+                    if not start:
+                        raise
                     raise type(error)(f"counting from row {start:,}: {error}") from None
 
     def _blocks(self, rows: range) -> list[tuple[int, int]]:

@@ -13,7 +13,7 @@ from fastreg._models.specification import Specification
 from fastreg._models.specifying import Request, Specified, from_choice, from_formula
 from fastreg._models.table_design import report, table_design
 from fastreg._models.table_model import TableModel, table_model
-from fastreg._report.cohort_averages import averaging_of
+from fastreg._report.cohort_averages import ATT, averaging_of
 from fastreg._tables.choosing import ColumnChoice
 from fastreg._tables.column_names import Key
 from fastreg._tables.data import Data
@@ -263,6 +263,8 @@ def fitted_parts(sample: Sample, data: Data, formula: str | None, notes: list[st
     table = table_design(sample.spec, sample.coded, effects, data, formula is None)
     if averaging := averaging_of(table.design, 0):
         names = averaging.renamed(list(table.design.names))
+        if ATT in names:
+            raise ValueError(f"{ATT} is the name of sunab's average, so no term can have it")
         if len(set(names)) < len(names):
             raise ValueError(
                 f"sunab's periods have the names of the levels of {averaging.term.category!r}; "

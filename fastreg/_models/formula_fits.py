@@ -66,6 +66,7 @@ class GroupPredictor(NamedTuple):
     # Each relation that held among some group's columns, as such a v; and that group.
     relations: Floats
     owners: Array
+    skips_unseen: bool = False
 
     @property
     def label_names(self) -> Grouped:
@@ -77,7 +78,10 @@ class GroupPredictor(NamedTuple):
         if UNSEEN in table:
             row = int((table[levels.codes] == UNSEEN).argmax())
             name = levels.name(levels.codes[row])
-            raise batch.refusal(row, f"no fit was made for the group {name[:60]!r}")
+            group = f"{name[:60]!r} of {'^'.join(self.by)}"
+            raise batch.refusal(
+                row, f"no fit was made for the group {group}; unseen='nan' skips it"
+            )
         return recoded(levels.codes, table)
 
     def _breaks_a_relation(self, z: Floats, size: Floats, groups: Array) -> Array:
@@ -122,6 +126,10 @@ class GroupPredictor(NamedTuple):
 
     def results(self, are_residuals: bool, batch: Batch) -> BatchResult:
         batch = batch.grouped_by([self.by, self.label_names])
+        if self.skips_unseen:
+            batch = self.table.without_unseen(batch)
+            levels = batch.levels[self.by]
+            batch = batch.without((self.groups.find(levels.columns) == UNSEEN)[levels.codes])
         values = self._fitted(batch) if batch.n_rows else np.empty(0)
         if are_residuals:
             values = values_of([self.table.response], batch) - values
@@ -172,17 +180,23 @@ class FormulaFits(Fits):
 
     _predictor: GroupPredictor
 
-    def _plan(self, are_residuals: bool, data: Data) -> tuple[list[Variable], PerBatch]:
+    def _plan(
+        self, are_residuals: bool, unseen: str, data: Data
+    ) -> tuple[list[Variable], PerBatch]:
         table = self._predictor.table
         variables = table.observed(data) if are_residuals else table.inputs
         labels = [Variable(name, CATEGORY) for name in self._predictor.label_names]
         by_use = {variable.use: variable for variable in [*labels, *variables]}
-        return list(by_use.values()), partial(self._predictor.results, are_residuals)
+        skips_unseen = options.choice("unseen", unseen, ("raise", "nan")) == "nan"
+        predictor = self._predictor._replace(skips_unseen=skips_unseen)
+        return list(by_use.values()), partial(predictor.results, are_residuals)
 
-    def _each_row(self, data: Any, are_residuals: bool, reading: Rereading) -> Floats:
+    def _each_row(self, data: Any, are_residuals: bool, unseen: str, reading: Rereading) -> Floats:
         how = ReadOptions.of(reading, repeats=True)
         name = "residual" if are_residuals else "prediction"
-        return each_row(self._predictor.table, data, how, partial(self._plan, are_residuals), name)
+        return each_row(
+            self._predictor.table, data, how, partial(self._plan, are_residuals, unseen), name
+        )
 
     @reads_tables
     def predict_batches(
@@ -191,6 +205,7 @@ class FormulaFits(Fits):
         *,
         keep: str | list[str] | None = None,
         residuals: bool = False,
+        unseen: str = "raise",
         **reading: Unpack[Rereading],
     ) -> Any:
         """Predict a batch at a time, each row by its own group's fit, beside some of its columns.
@@ -203,6 +218,8 @@ class FormulaFits(Fits):
             Columns to copy, such as a key.
         residuals : bool, default False
             Whether to add the response less its prediction.
+        unseen : {"raise", "nan"}, default "raise"
+            What a row gets whose group or level the fit never saw.
         na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
             How the table is read, as in `fit_table`.
         sheet, match, progress, n_jobs, backend : optional
@@ -222,17 +239,19 @@ class FormulaFits(Fits):
         """
         names = ["prediction", "residual"][: 1 + options.flag("residuals", residuals)]
         how = ReadOptions.of(reading, repeats=True)
-        plan = partial(self._plan, False)
+        plan = partial(self._plan, False, unseen)
         return batch_reader(self._predictor.table, source, how, plan, keep, names)
 
     @reads_tables
-    def predict(self, data: Any, **reading: Unpack[Rereading]) -> Floats:  # type: ignore[override]
+    def predict(self, data: Any, *, unseen: str = "raise", **reading: Unpack[Rereading]) -> Floats:  # type: ignore[override]
         """Predict each row by its own group's fit.
 
         Parameters
         ----------
         data : table
             A frame, a dict of columns, a lazy frame, an Arrow stream, or files.
+        unseen : {"raise", "nan"}, default "raise"
+            What a row gets whose group or level the fit never saw.
         na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
             How the table is read, as in `fit_table`.
         sheet, match, progress, n_jobs, backend : optional
@@ -249,16 +268,20 @@ class FormulaFits(Fits):
         >>> fastreg.ols_groups("y ~ x", data, "g").predict({"g": ["a", "b"], "x": 5})
         array([10.,  5.])
         """
-        return self._each_row(data, False, reading)
+        return self._each_row(data, False, unseen, reading)
 
     @reads_tables
-    def residuals(self, data: Any, **reading: Unpack[Rereading]) -> Floats:
+    def residuals(
+        self, data: Any, *, unseen: str = "raise", **reading: Unpack[Rereading]
+    ) -> Floats:
         """Return each row's response less its prediction.
 
         Parameters
         ----------
         data : table
             A frame, a dict of columns, a lazy frame, an Arrow stream, or files.
+        unseen : {"raise", "nan"}, default "raise"
+            What a row gets whose group or level the fit never saw.
         na, not_na, sep, quote, decimal, thousands, date_format, encoding, skip, rows : optional
             How the table is read, as in `fit_table`.
         sheet, match, progress, n_jobs, backend : optional
@@ -275,7 +298,7 @@ class FormulaFits(Fits):
         >>> fastreg.ols_groups("y ~ x", data, "g").residuals({"g": "a", "x": 5, "y": 11})
         array([1.])
         """
-        return self._each_row(data, True, reading)
+        return self._each_row(data, True, unseen, reading)
 
     def __getstate__(self) -> State:
         table = table_state(self._predictor.table) | _PREDICTOR.write(self._predictor)

@@ -21,7 +21,6 @@ from fastreg._inference.intervals import critical_t, interval_margins
 from fastreg._inputs.batch import Batch, total_weights
 from fastreg._inputs.checks import to_rows
 from fastreg._inputs.rows import Rows
-from fastreg._levels.lookup import UNSEEN
 from fastreg._models.specification import slope_columns
 from fastreg._models.table_design import TableDesign
 from fastreg._moments.summing import sum_columns
@@ -54,7 +53,7 @@ def robust_margins(summary: Summary, rows: Rows, own: Floats | float, backend: B
     products = predictions(rows, Predictor(root, None), backend)
     reach = np.hypot(np.linalg.norm(products[:, 1:], axis=1), summary.residual_sd * np.sqrt(own))
     reach[products[:, 0] != 0] = np.nan
-    return reach[:, None] * critical_t(np.min(summary.df_test), summary._level)
+    return reach[:, None] * critical_t(np.fmin.reduce(summary.df_test, None), summary._level)
 
 
 class Predicted(NamedTuple):
@@ -81,18 +80,6 @@ class BatchPredictor(NamedTuple):
     backend: Backend
     skips_unseen: bool = False
 
-    def _without_unseen(self, batch: Batch) -> Batch:
-        is_unseen = np.zeros(batch.n_rows, bool)
-        design = self.table.design
-        for name, known in design.levels.items():
-            levels = batch.levels[name,]
-            is_unseen |= (known.find(levels.values) == UNSEEN)[levels.codes]
-        if self.table.effects:
-            for effect in self.table.effects.each:
-                levels = batch.levels[effect.names]
-                is_unseen |= (effect.lookup.find(levels.columns) == UNSEEN)[levels.codes]
-        return batch.without(is_unseen)
-
     def predicted(self, batch: Batch) -> Predicted:
         codes: list[Array] = []
         if effects := self.table.effects:
@@ -101,7 +88,7 @@ class BatchPredictor(NamedTuple):
             cells = sunab.cell_codes(batch)
             batch = batch.without(cells < 0 if self.skips_unseen else cells == ALWAYS_TREATED)
         if self.skips_unseen:
-            batch = self._without_unseen(batch)
+            batch = self.table.without_unseen(batch)
         if effects:
             codes = [effect.codes(batch) for effect in effects.each]
             has_values = reduce(np.logical_and, (own >= 0 for own in codes))

@@ -66,14 +66,12 @@ def _batches(
 ) -> Iterator[Any]:
     import pyarrow as pa
 
+    from fastreg._tables.kept_columns import as_kept
+
     rows = empty = undetermined = 0
     with cleanup:
         for copied, ((values,), doubtful) in results:
-            kept = [
-                cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-                for cells in copied
-            ]
-            kept = [cells.cast(field.type) for cells, field in zip(kept, schema, strict=False)]
+            kept = list(map(as_kept, copied, schema))
             has_nulls = bool(np.isnan(values).any())
             columns = [pa.array(column, from_pandas=has_nulls) for column in values.T]
             rows += len(values)
@@ -113,6 +111,8 @@ def batch_reader(
     require_extra()
     import pyarrow as pa
 
+    from fastreg._tables.kept_columns import kept_field
+
     with ExitStack() as cleanup:
         data = cleanup.enter_context(table.opened(source, reading))
         if isinstance(data, DistributedData):
@@ -131,7 +131,7 @@ def batch_reader(
         if table.panel:  # The lags take a read of their own.
             data.hold([*table.stored([each for own, _ in jobs for each in own]), *kept])
         jobs = [_with_lags(table, data, *job) for job in jobs]
-        fields = [(name, data.first.arrow_type(data.first.find(name))) for name in kept]
+        fields = [kept_field(name, data.tables) for name in kept]
         schema = pa.schema([*fields, *((name, pa.float64()) for name in names)])
         batches = _batches(schema, _results(data, jobs, kept), cleanup.pop_all())
     return pa.RecordBatchReader.from_batches(schema, batches)

@@ -38,7 +38,12 @@ from fastreg._models.learning import learner
 from fastreg._models.panel import Panel, panel_batches
 from fastreg._models.plain import read_quickly
 from fastreg._models.specification import Specification
-from fastreg._models.staggered import require_every_cohort, with_cells, with_untreated_periods
+from fastreg._models.staggered import (
+    mixed_cohort_notes,
+    require_every_cohort,
+    with_cells,
+    with_untreated_periods,
+)
 from fastreg._tables.data import Access, Data
 
 
@@ -209,6 +214,7 @@ def select_rows(
             census = _count(plan, batches)
             notes += dropping
             n_dropped += before - census.n_rows
+        notes += mixed_cohort_notes(formula, batches, data)
     cells = cells_of(spec, census, batches.only_part, backend) if formula.effects else None
     singletons = _singletons(formula, cells, backend) if cells else []
     if any(each.is_dropped.any() for each in singletons):

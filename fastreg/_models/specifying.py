@@ -16,6 +16,7 @@ from fastreg._formula.terms import Factor
 from fastreg._formula.variables import AS_KEY, AS_NUMBER, AS_TIME, Variable
 from fastreg._inference.error_choice import ErrorChoice, choose_errors
 from fastreg._inputs.batch import Grouped
+from fastreg._inputs.columns import DATE
 from fastreg._levels.calendars import checked_step
 from fastreg._models.panel import Panel
 from fastreg._models.specification import Specification
@@ -115,7 +116,12 @@ class _Variables:
         return errors._replace(labels=labels)
 
     def number(self, key: Key | None) -> str | None:
-        return None if key is None else self.resolve(self.data.name_of(key), AS_NUMBER).name
+        if key is None:
+            return None
+        variable = self.resolve(self.data.name_of(key), AS_NUMBER)
+        if variable.kind == DATE:
+            raise ValueError(f"{variable.name!r} holds dates, which are neither weights nor counts")
+        return variable.name
 
     def groups(self, by: Sequence[str]) -> Grouped | None:
         return tuple(chain(*map(self.grouped, by))) or None

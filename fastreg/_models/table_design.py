@@ -9,6 +9,8 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fastreg._base.types import Array
 from fastreg._effects.effect_values import Effects
 from fastreg._formula.arithmetic import columns_in
@@ -20,6 +22,7 @@ from fastreg._inference.error_choice import ErrorChoice
 from fastreg._inputs.batch import Batch, Grouped
 from fastreg._inputs.columns import CATEGORY
 from fastreg._inputs.source import Source
+from fastreg._levels.lookup import UNSEEN
 from fastreg._models.coding import Coded
 from fastreg._models.panel import Panel, panel_batches
 from fastreg._models.specification import Specification, Subset
@@ -83,6 +86,16 @@ class TableDesign(NamedTuple):
 
     def batches(self, data: Data, variables: list[Variable], access: Access = ONE_READ) -> Source:
         return panel_batches(self.panel, data, variables, access)[1]
+
+    def without_unseen(self, batch: Batch) -> Batch:
+        is_unseen = np.zeros(batch.n_rows, bool)
+        for name, known in self.design.levels.items():
+            levels = batch.levels[name,]
+            is_unseen |= (known.find(levels.values) == UNSEEN)[levels.codes]
+        for effect in self.effects.each if self.effects else ():
+            levels = batch.levels[effect.names]
+            is_unseen |= (effect.lookup.find(levels.columns) == UNSEEN)[levels.codes]
+        return batch.without(is_unseen)
 
     def offsets(self, batch: Batch) -> Array | float:
         return values_of([self.offset], batch) if self.offset else 0.0

@@ -125,7 +125,10 @@ def reweighted(sums: Sums, factor: float) -> Sums:
     # Whatever would take the total weight out of range goes into the units.
     fraction, exponent = math.frexp(factor)
     is_in_range = sums.units.weight == 0 and 1e-30 < sums.weight[0] * factor < 1e30
-    scale = np.float64(factor if is_in_range else fraction)
+    size = math.frexp(sums.weight[0])[1]
+    size += (exponent + size) % 2  # The unit's square root must be exact.
+    exponent += size
+    scale = np.float64(factor if is_in_range else math.ldexp(fraction, -size))
     units = sums.units
     return sums._replace(
         weight=tuple((Twofold(sums.weight) * scale).parts.tolist()),

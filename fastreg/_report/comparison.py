@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -70,6 +71,8 @@ class _Style(NamedTuple):
 
 
 def _thresholds(stars: Any) -> tuple[float, ...]:
+    if isinstance(stars, float):
+        stars = [stars]
     if not isinstance(stars, list | tuple | np.ndarray):
         return STARS if options.flag("stars", stars) else ()
     bounds = {options.number("stars", bound, most=1, strict=True) for bound in stars}
@@ -98,14 +101,27 @@ def _shown_rows(spellings: list[list[str]], keep: Any, drop: Any, order: Any) ->
     return list(dict.fromkeys([*first, *sorted(shown)]))
 
 
+def _with_averages(summary: Summary) -> Summary:
+    """Return a summary that only serves for its rows, which include any ATT."""
+    for name, _, _ in summary._averages:
+        own = summary[name]._asdict()
+        columns: dict[str, Any] = {
+            field: np.append(getattr(summary, field), own[field]) for field in own
+        }
+        keys = summary._keys and (*summary._keys, name)
+        summary = replace(summary, **columns, names=[*summary.names, name], _keys=keys)
+    return summary
+
+
 def _term_cells(summary: Summary, j: int | None, style: _Style) -> tuple[str, str]:
     if j is None:
         return "", ""
     if math.isnan(summary.coef[j]):
-        is_alone = (np.count_nonzero(summary._behind.null, axis=1) == 1)[
-            summary._behind.null[:, j] != 0
-        ]
-        return "absorbed" if summary._effects and is_alone.all() else "undetermined", ""
+        null = summary._behind.null
+        is_absorbed = (
+            j < null.shape[1] and (np.count_nonzero(null[null[:, j] != 0], axis=1) == 1).all()
+        )
+        return "absorbed" if summary._effects and is_absorbed else "undetermined", ""
     marks = "*" * sum(summary.p[j] < bound for bound in style.stars)
     return style.number(summary.coef[j]) + marks, style.below(summary, j)
 
@@ -113,6 +129,7 @@ def _term_cells(summary: Summary, j: int | None, style: _Style) -> tuple[str, st
 def _term_rows(
     summaries: list[Summary], keep: Any, drop: Any, order: Any, style: _Style
 ) -> TextRows:
+    summaries = list(map(_with_averages, summaries))
     names, places = rows_of(summaries)
     columns = [{row: j for j, row in enumerate(own)} for own in places]
     pairs = list(zip(summaries, columns, strict=True))

@@ -94,7 +94,8 @@ class WildTest(NamedTuple):
     draws: int
 
     def __repr__(self) -> str:
-        return f"t {self.t:.4g}, p {self.p:.3g}, from {self.draws:,} draws"
+        p = f"{self.p:.3g}" if self.p else f"under {1 / self.draws:.2g}"
+        return f"t {self.t:.4g}, p {p}, from {self.draws:,} draws"
 
     def _repr_html_(self) -> str:
         return record_html("Wild cluster bootstrap", self)

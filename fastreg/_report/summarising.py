@@ -42,7 +42,7 @@ def tests_of(
         "ci_high": coef + margin,
         "_level": level,
         "_correlation": correlation,
-        "_df": df,
+        "_df": np.where(np.isnan(coef), np.nan, df) if np.ndim(df) else df,
     }
 
 

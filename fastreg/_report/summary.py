@@ -342,6 +342,9 @@ class Summary(Stored):
             )
         return WaldTest(f, float(special.fdtrc(count, df, f)), count, df)
 
+    def __contains__(self, name: object) -> bool:
+        return name in self.names or name in self._vocabulary.combinations
+
     def __getitem__(self, name: str) -> Contrast:
         if not isinstance(name, str):
             raise TypeError(f"a summary takes a term's name, not {name!r:.60}; see to_frame")
@@ -398,6 +401,8 @@ class Summary(Stored):
         from scipy import special
 
         behind = self._behind
+        if not row.any():
+            raise ValueError("this depends on no coefficient; a reference level is zero")
         if not behind.determines(row[None])[0]:
             self._require_errors(row[None])
         used = np.flatnonzero(row)

@@ -107,7 +107,7 @@ class Vocabulary(NamedTuple):
         longest_first = sorted((each for each in spellings if each and each in text), key=len)[::-1]
         known = "|".join(map(re.escape, longest_first)) or "(?!)"
         kept = rf"{_NUMBER}|[\w.]+(?=\s*\()|\*\*|[-+*/^,()=]"
-        pattern = rf"`([^`]*)`|({known})(?![\w.(])|({kept})|(\S[\w.]*)"
+        pattern = rf"`([^`]*)`|({known})(?![\w.(])|({kept})|(\S[\w.]*(?:=-?[\w.]+)?)"
         used: list[str] = []
 
         def number(found: re.Match[str]) -> str:

@@ -43,7 +43,7 @@ def refuse_to_replace_a_table(path: PathLike) -> None:
             start = file.read(1 << 16)
         # Any text may have these suffixes, but a table has more than one line.
         is_plain = names[1].lower().endswith((".txt", ".dat")) and len(start.splitlines()) < 2
-        if not (is_plain or start.startswith(_START)):
+        if start and not (is_plain or start.startswith(_START)):
             raise ValueError(
                 f"{names[0]} is there already, and has a table's suffix, so saving a model would "
                 "destroy data; choose a name such as model.json"

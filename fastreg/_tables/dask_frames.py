@@ -15,7 +15,9 @@ from fastreg._tables.scratch import Scratch
 
 
 def _partition_batch(variables: list[Variable], reading: ReadOptions, partition: Any) -> Batch:
-    data = Data([FrameTable(reading, partition)], reading, Scratch())
+    table = FrameTable(reading, partition)
+    table.label = "a partition"  # Its rows count from its own start.
+    data = Data([table], reading, Scratch())
     return data.batches(variables).only_part
 
 

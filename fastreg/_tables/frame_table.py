@@ -133,4 +133,4 @@ class FrameTable(Table):
         yield Chunk([*columns, *copied], count)
 
     def place(self, row: int) -> str:
-        return f"{LABEL}, row {row}"
+        return f"{self.label}, row {row}"

@@ -34,6 +34,8 @@ class ArrowStream:
         has_batches = False
         for batch in self._run(list(dict.fromkeys(names))):
             has_batches |= batch.num_rows > 0
+            if absent := set(names) - set(batch.schema.names):
+                raise ValueError(f"a later part of {self.label} has no column {min(absent)!r}")
             yield [batch.column(name) for name in names]
         if self.may_be_spent and not has_batches:
             raise ValueError(f"{self.label} has no rows left; it can be read once, so run it again")
@@ -48,6 +50,8 @@ def is_stream(source: Any) -> bool:
     if library_of(source) == "narwhals":
         return is_stream(source.to_native())
     kind = type(source)
+    if isinstance(source, Iterator):
+        return True
     if library_of(source):
         if hasattr(kind, "__len__"):  # An Arrow table can make a reader too.
             return False
@@ -55,7 +59,7 @@ def is_stream(source: Any) -> bool:
             hasattr(kind, name) for name in ("collect", "scanner", "to_reader", "read_next_batch")
         )
     methods = "__arrow_c_stream__", "to_arrow_reader", "fetch_record_batch"
-    return isinstance(source, Iterator) or any(hasattr(kind, name) for name in methods)
+    return any(hasattr(kind, name) for name in methods)
 
 
 def _of_lazy_frame(frame: Any) -> ArrowStream:
@@ -141,7 +145,7 @@ def open_stream(source: Any) -> ArrowStream:
         if hasattr(type(source), method):
             source = getattr(source, method)()
             break
-    if not (library_of(source) or hasattr(source, "__arrow_c_stream__")):
+    if not hasattr(source, "__arrow_c_stream__"):
         return _of_frames(source)
-    reader = source if library_of(source) else pa.RecordBatchReader.from_stream(source)
+    reader = source if library_of(source) == "pyarrow" else pa.RecordBatchReader.from_stream(source)
     return ArrowStream("the stream", reader.schema, lambda _: reader, may_be_spent=True)

@@ -29,11 +29,14 @@ def _spelled(column: Any) -> Any:
         else column
     )
     kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
-    if pa.types.is_nested(kind):
+    if pa.types.is_nested(kind) or kind == pa.uuid():
         cells = pa.array(
             [None if value is None else str(value) for value in cells.to_pylist()], pa.string()
         )
-    text = cells.cast(pa.large_string()).fill_null("")
+    try:
+        text = cells.cast(pa.large_string()).fill_null("")
+    except pa.ArrowException:
+        raise ValueError(f"CSV cannot hold a column of {kind}; write Parquet or Feather") from None
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
         return text
     is_formula = pc.and_not(

@@ -164,7 +164,9 @@ def _indicator_term(summary: Summary, text: str | None) -> TermColumns:
         terms = [found] if found else [term for term in terms if text in term.factors]
     if not terms:
         wanted = "" if text is None else f" {text!r}"
-        raise ValueError(f"this model has no term{wanted} that is like i(period, treated, ref=5)")
+        raise ValueError(
+            f"this model has no term{wanted} like i(period, treated, ref=5) or sunab(c, t)"
+        )
     return terms[0]
 
 

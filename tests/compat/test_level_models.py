@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import fastreg
 import spelled_models
 from level_models import COLUMNS
-from level_types import TYPES, as_source, table_of
+from level_types import TYPES, as_source, require_arrow_for, table_of
 
 pytestmark = pytest.mark.unsanitized
 
@@ -36,6 +36,7 @@ def loaded(record, folder):
 
 @pytest.mark.parametrize(("version", "kind"), [*product((1, 2), TYPES), *product((3,), COLUMNS)])
 def test_a_stored_model_predicts_as_it_did(tmp_path, version, kind):
+    require_arrow_for(kind)
     table = table_of(COLUMNS[kind])
     assert records_of(version, kind)
     for record in records_of(version, kind):

@@ -121,7 +121,7 @@ def test_groups_with_an_effect_on_timestamps(backend, rng, effect, cov):
 
 @pytest.mark.parametrize("gap", [1e-5, 1])
 def test_descent_on_too_many_columns_for_sums_is_checked(rng, gap):
-    X = sparse.random_array((40_000, 10_500), density=1e-3, rng=rng, format="csr")
+    X = sparse.random_array((40_000, 10_500), density=1e-3, random_state=rng, format="csr")
     x = rng.normal(size=40_000)
     X = sparse.hstack([np.c_[x, x + gap * rng.normal(size=len(x))], X], "csr")
     with warnings.catch_warnings(record=True, action="always") as caught:

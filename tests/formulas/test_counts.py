@@ -184,7 +184,13 @@ def test_time_refuses_counts(counted, formula, options):
         ols(formula, counted, counts="n", time="year", **options)
 
 
-def test_the_command(counted, tmp_path):
+def test_dates_are_no_counts(counted):
+    with pytest.raises(ValueError, match="'n' holds dates"):
+        ols("y ~ x", counted.assign(n=pd.Timestamp("2020")), counts="n")
+
+
+@pytest.mark.parametrize("name", ["m.json", "m.npz"])
+def test_the_command(counted, tmp_path, name):
     counted.to_csv(tmp_path / "cells.csv", index=False)
     main(
         [
@@ -195,7 +201,7 @@ def test_the_command(counted, tmp_path):
             "--counts",
             "n",
             "--save",
-            str(tmp_path / "m.json"),
+            str(tmp_path / name),
         ]
     )
-    assert_same(fastreg.load(tmp_path / "m.json"), ols("y ~ x", repeated(counted)))
+    assert_same(fastreg.load(tmp_path / name), ols("y ~ x", repeated(counted)))

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 import fastreg
 from fastreg import fit_groups, ols
 from fastreg._levels.values import key_of
-from level_types import TYPES
+from level_types import TYPES, require_arrow_for
 
 pytestmark = pytest.mark.unsanitized
 
@@ -56,6 +56,7 @@ def table(kind, seed, with_nulls):
 
 
 def sources_of(frame, kind, folder):
+    require_arrow_for(kind)
     frame.to_csv(folder / "whole.csv", index=False)
     frame.to_parquet(folder / "whole.parquet")
     frame[:20].to_parquet(folder / "first.parquet")

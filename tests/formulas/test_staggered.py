@@ -110,6 +110,7 @@ def test_the_picture_has_each_period_and_zero_at_the_reference(frame):
     [
         (lambda f: f.assign(cohort=f.cohort.replace(np.inf, np.nan)), "no cohort in 'cohort'"),
         (lambda f: f.assign(cohort=np.inf), "no cohort of .* is treated within"),
+        (lambda f: f.assign(year=f.year / 12, cohort=f.cohort / 12), "whole periods"),
         (lambda f: f.assign(cohort=1990), "treated throughout"),
         (lambda f: f.assign(cohort="soon"), "needs numbers in 'cohort'"),
         (lambda f: f.assign(year=f.year * 2, cohort=f.cohort * 2), "give ref=-2"),
@@ -118,6 +119,38 @@ def test_the_picture_has_each_period_and_zero_at_the_reference(frame):
 def test_refusals(frame, change, message):
     with pytest.raises(ValueError, match=message):
         ols(FORMULA, change(frame))
+
+
+@pytest.mark.parametrize("dropping", [{"y": np.nan}, {"w": 0}])
+def test_dropping_period_zero_makes_no_controls_of_its_cohort(frame, dropping):
+    frame = frame.assign(cohort=frame.cohort.mask(frame.worker < 7, 2000))
+    frame.loc[frame.year == 2000, list(dropping)] = list(dropping.values())
+    shifted = frame.assign(year=frame.year - 2000, cohort=frame.cohort - 2000)
+    assert_same_model(ols(FORMULA, shifted, weights="w"), ols(FORMULA, frame, weights="w"))
+
+
+def test_a_cohort_that_changes_within_units_is_noted(frame):
+    assert not ols(FORMULA, frame).notes
+    assert not ols("y ~ sunab(cohort, year) + C(cohort) | firm + year", frame).notes
+    merged = frame.assign(cohort=frame.cohort.mask(frame.year > frame.cohort + 1, np.inf))
+    assert "'cohort' varies within every effect" in ols(FORMULA, merged).notes[0]
+
+
+def test_the_att_is_a_row_of_a_table_and_no_term_has_its_name(frame):
+    model = ols(FORMULA, frame)
+    cells = fastreg.compare([model, ols("y ~ x", frame)], keep="ATT", stars=False).to_frame()
+    assert cells.loc["ATT"].tolist() == [f"{model.summary()['ATT'].coef:.3f}", ""]
+    assert "ATT" in model.summary()
+    with pytest.raises(ValueError, match="name of sunab's average"):
+        ols(FORMULA.replace("x", "ATT"), frame.assign(ATT=frame.x))
+
+
+def test_an_undetermined_period_has_no_freedom(frame):
+    with pytest.warns(fastreg.RankWarning):
+        model = ols(FORMULA, frame[np.isfinite(frame.cohort)], cov="CR2", cluster="worker")
+    summary = model.summary()
+    assert np.isnan(summary.coef).any()
+    assert (np.isnan(summary.df_test) == np.isnan(summary.coef)).all()
 
 
 def test_the_castle_doctrine(data):

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastreg
 from fastreg import RankWarning, anova, ols
 from fastreg.cli import main
+from panels import panel
 from sources import KINDS, in_small_parts, source_of
 
 
@@ -388,3 +389,25 @@ def test_a_negated_column_keeps_its_digits():
     data = {"a": 2**60 + k, "b": 2**60 + k * k, "y": k * k - k, "f": np.float32(k / 10)}
     assert_allclose(ols("y ~ I(-a + b)", data).coef_, [1])
     assert_allclose(ols("y ~ I(-f >= -0.1)", data).coef_, ols("y ~ I(f <= 0.1)", data).coef_)
+
+
+@pytest.mark.parametrize("outlier", [1e7, 999_999_999])
+@pytest.mark.parametrize("errors", [{"cov": "HC1"}, {"cluster": "worker"}], ids=str)
+def test_an_outlier_beside_effects_is_not_alone(errors, outlier):
+    frame = panel(500, 4, 5)
+    frame.loc[7, "x"] = outlier
+    found = ols("y ~ x + z | firm + year", frame, **errors).summary()
+    expected = ols("y ~ x + z + C(firm) + C(year)", frame, **errors).summary()
+    assert_allclose(found.std_error, expected.std_error[1:3], 1e-5, equal_nan=False)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("effects", ["worker + firm + year", "worker[year] + firm"])
+def test_a_lone_law_is_found_beside_effects_that_iterate(effects, seed):
+    frame = panel(4000, 8, 1500, seed, moves=0.1)
+    frame["law"] = (frame.worker % 20 == 3) * (frame.year > 2003) * 1.0
+    frame = frame.assign(state=frame.worker % 20, near=frame.x + 1e-3 * frame.z + frame.law)
+    summary = ols(
+        f"y ~ law + x + near + u | {effects}", frame, cluster="state", weights="w"
+    ).summary()
+    assert np.isnan(summary.std_error).tolist() == [True, False, False, False]

@@ -191,3 +191,34 @@ def test_long_numerics_stay_apart_as_levels():
         assert list(fastreg.ols("y ~ x | id", source).effects()["id"]) == [
             10**22 + k for k in range(3)
         ]
+
+
+def test_the_coordinates_of_xarrays_must_agree():
+    rows = {"row": np.arange(1000) + 7}
+    features = xr.DataArray(X, rows | {"term": list("abcd")}, ["row", "term"])
+    target = xr.DataArray(Y, rows, ["row"])
+    model = fastreg.fit(features, target)
+    assert model.summary().names[1:] == list("abcd")
+    for call in [
+        lambda: fastreg.fit(features, target[::-1]),
+        lambda: fastreg.fit(features.chunk(), target[::-1].chunk()),
+        lambda: fastreg.fit_targets(target, features[::-1]),
+        lambda: fastreg.fit_candidates(features[::-1], target),
+        lambda: fastreg.fit_groups(features, target, target.row[::-1] % 2),
+    ]:
+        with pytest.raises(ValueError, match="rows may not match"):
+            call()
+    with pytest.raises(ValueError, match="order"):
+        model.predict(features[:, ::-1])
+    with pytest.raises(TypeError, match="Dataset is no array"):
+        fastreg.fit(features.to_dataset(name="X"), target)
+
+
+def test_forgetting_for_a_long_time_changes_no_slope():
+    moments = fastreg.Moments.from_arrays(X, Y)
+    faded = moments
+    for _ in range(3000):
+        faded = 0.5 * faded
+    new = fastreg.Moments.from_arrays(X, -Y)
+    found = [fastreg.LinearRegression().fit_moments(each).coef_ for each in (faded, faded + new)]
+    assert_allclose(found, np.outer([1, -1], fastreg.fit(X, Y).coef_))

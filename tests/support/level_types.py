@@ -7,9 +7,12 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pytest
 
 NOON = pd.Timestamp("2024-03-01 12:00")
 STEPS = np.array([0, 1, 2, 11])
+
+ARROW_VERSION = int(pa.__version__.partition(".")[0])
 
 
 def _instants(step, start=NOON):
@@ -48,6 +51,12 @@ TYPES = {
     ),
     "integer categorical": pd.Series(pd.Categorical([2, 10, 33, 100])),
 }
+
+
+def require_arrow_for(kind):
+    """Skip a test whose own set-up needs a later pyarrow."""
+    if kind == "uuid" and ARROW_VERSION < 24:
+        pytest.skip("this pyarrow does not convert UUIDs")
 
 
 def table_of(values, rows=24):

@@ -23,6 +23,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastreg
 from fastreg import fit_table, ols
 from fastreg._base import machine
+from level_types import ARROW_VERSION
 from sources import in_small_parts
 
 pytestmark = pytest.mark.unsanitized
@@ -196,7 +197,8 @@ def test_percentages_and_long_integers(tmp_path):
 
 def test_decimals_are_the_nearest_floats(tmp_path):
     prices = [Decimal(int(k)) / 100 for k in K]
-    for kind in (pa.decimal128(10, 2), pa.decimal128(38, 20), pa.decimal32(5, 2)):
+    narrow = [pa.decimal32(5, 2)] * (ARROW_VERSION >= 22)  # Earlier ones cannot write it.
+    for kind in (pa.decimal128(10, 2), pa.decimal128(38, 20), *narrow):
         arrow = pa.table({"p": pa.array(prices, kind), "y": 1.0 * (K > 35), "x": np.sin(K)})
         pq.write_table(arrow, tmp_path / "t.parquet")
         for source in (arrow, tmp_path / "t.parquet", pl.read_parquet(tmp_path / "t.parquet")):
@@ -215,8 +217,7 @@ def test_a_stored_index_is_no_term(tmp_path):
 
 def test_a_number_is_a_label_or_a_position_and_never_either(tmp_path):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 3)))
-    with pytest.warns(UserWarning, match="taken as the label"):
-        assert fit_table(frame, 2).target == "2"
+    assert fit_table(frame, 2).target == "2"
     path = saved(frame.rename(columns=str), tmp_path / "t.parquet")
     with pytest.raises(ValueError, match="a name or a position"):
         fit_table(path, 2)

@@ -1,11 +1,16 @@
 """Predictions come back beside their own rows."""
 
+import uuid
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
 import dask.dataframe as dd
 import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose
 
@@ -83,3 +88,82 @@ def test_the_command_writes_the_format_of_the_suffix(tmp_path, monkeypatch, caps
     assert main(["predict", "m.json", "t.parquet", "-o", "a.xlsx"])
     assert ".parquet or .feather" in capsys.readouterr().err
     assert not (tmp_path / "a.xlsx").exists()
+
+
+LINE = {"x": [0, 1, 2.0], "y": [1, 3, 5.0]}
+
+
+def kept_from(kind, folder, *columns):
+    parts = [pa.table({"x": [1.0] * len(each), "k": each}) for each in columns]
+    source = [folder / f"{k}.parquet" for k in range(len(parts))]
+    for part, path in zip(parts, source, strict=True):
+        pq.write_table(part, path)
+    reader = ols("y ~ x", LINE).predict_batches(
+        source if kind == "files" else iter(parts), keep="k"
+    )
+    return reader.read_all()["k"].to_pylist()
+
+
+@pytest.mark.parametrize("kind", ["files", "stream"])
+@pytest.mark.parametrize(
+    ("first", "later", "widens", "fits_the_first"),
+    [
+        ([1], ["007"], False, False),
+        ([True], [5], False, False),
+        ([date(2020, 1, 1)], [datetime(2020, 1, 1, 12)], False, False),
+        ([datetime(2020, 1, 1)], [datetime(2020, 1, 1, tzinfo=UTC)], False, False),
+        ([0.5], [2**60 + 1], False, False),
+        (pa.array([1], pa.float32()), [2.0**24 + 1], True, False),
+        ([1], [1.5], True, False),
+        ([None], ["a"], True, False),
+        ([Decimal("1.5")], [Decimal("123.25")], True, False),
+        ([1], [2.0, None], True, True),
+        (["a"], [None], True, True),
+        (
+            pa.array(pd.Categorical(["a"])),
+            pa.array(pd.Categorical(map(str, range(300)))),
+            True,
+            True,
+        ),
+    ],
+)
+def test_a_kept_value_never_changes(tmp_path, kind, first, later, widens, fits_the_first):
+    first, later = pa.array(first), pa.array(later)
+    if widens if kind == "files" else fits_the_first:
+        assert kept_from(kind, tmp_path, first, later) == first.to_pylist() + later.to_pylist()
+    else:
+        with pytest.raises(ValueError, match=r"kept column 'k' is .* in one file or batch"):
+            kept_from(kind, tmp_path, first, later)
+
+
+def test_a_pandas_reader_is_a_stream(tmp_path):
+    FRAME.to_csv(tmp_path / "a.csv")
+    with pd.read_csv(tmp_path / "a.csv", chunksize=50) as chunks:
+        assert_allclose(ols("y ~ x", chunks).coef_, ols("y ~ x", FRAME).coef_)
+    with pytest.raises(ValueError, match="later part of the stream has no column 'x'"):
+        ols("y ~ x", iter([FRAME, FRAME[["y"]]]))
+
+
+def test_a_new_group_may_be_skipped():
+    fits = ols_groups("y ~ x + C(firm)", FRAME[FRAME.year > 2000], "year")
+    new = FRAME.assign(firm=FRAME.firm.mask(FRAME.worker == 5, 99))
+    is_known = (new.year > 2000) & (new.worker != 5)
+    found = fits.predict_batches(new, unseen="nan").read_pandas().prediction
+    assert found[~is_known].isna().all()
+    assert_allclose(found[is_known], fits.predict(new[is_known]))
+    with pytest.raises(ValueError, match="group '2000' of year"):
+        fits.predict(FRAME)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "feather", "csv"])
+def test_many_batches_with_uuids_for_keys(tmp_path, monkeypatch, suffix):
+    in_small_parts(monkeypatch)
+    keys = [uuid.UUID(int=k) for k in range(9000)]
+    cells = pa.array([key.bytes for key in keys], pa.binary(16)).cast(pa.uuid())
+    paths = [str(tmp_path / name) for name in ["m.json", "a.parquet", f"out.{suffix}"]]
+    ols("y ~ x", LINE).save(paths[0])
+    pq.write_table(pa.table({"x": np.arange(9000), "k": cells}), paths[1])
+    assert main(["predict", *paths[:2], "--keep", "k", "-o", paths[2]]) == 0
+    found = getattr(pd, f"read_{suffix}")(paths[2])
+    assert_allclose(found.prediction, 1 + 2 * np.arange(9000))
+    assert found.k.iloc[-1] in (keys[-1], keys[-1].bytes, str(keys[-1]))

@@ -94,6 +94,7 @@ class Reference(ReferenceGroups, ReferenceEffects):
         ]
         return *self.sums(block, block.features, shift, False), shift, tables
 
+    @np.errstate(over="ignore", invalid="ignore")
     def single_sums(self, block: Block, n_rows: int, weight: float) -> tuple[Sums, Floats]:
         shift = sampled_median(block)
         products = np.zeros((len(shift) + 1, len(shift) + 1))
