@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 
 import fastreg
+import memory
 import round_trips
 from workloads import THREADS
 
@@ -105,7 +106,7 @@ def test_stored_arrays(race, benchmark, folder, name, entrant):
             5e-3,
         )
     else:
-        steps = [CHUNK_ROWS, 4 * CHUNK_ROWS, STORED[0]]
+        steps = [2 * CHUNK_ROWS, 4 * CHUNK_ROWS, STORED[0]]
         race(contest, entrant, lambda: [partial(read_through, path, step) for step in steps])
 
 
@@ -142,6 +143,7 @@ def test_no_rows_reach_a_client(benchmark, monkeypatch, parts):
         client.run(sys.path.insert, 0, round_trips.__file__.rpartition("/")[0])
         monkeypatch.setattr(tcp, "from_frames", counted)
         start = time.perf_counter()
+        resident = memory.reset_peak()
         slope, predicted, observed = fit_and_predict()
         seconds = time.perf_counter() - start
     assert abs(slope - 2) < 0.01
@@ -150,5 +152,7 @@ def test_no_rows_reach_a_client(benchmark, monkeypatch, parts):
     benchmark.group = (
         f"two effects on Dask, {32 * parts} MB of rows: the client got {sum(received) / 1e6:.1f} MB"
     )
-    benchmark.extra_info.update(entrant="fastreg", seconds=seconds, extra_mb=float("nan"))
+    benchmark.extra_info.update(
+        entrant="fastreg", seconds=seconds, extra_mb=memory.peak() - resident
+    )
     benchmark.pedantic(lambda: None)

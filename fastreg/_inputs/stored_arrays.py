@@ -18,6 +18,7 @@ from fastreg._inputs.checks import to_argument, to_features, to_rows
 from fastreg._inputs.rows import NO_LABELS, Labels, NumberedSource, Rows
 
 T = TypeVar("T")
+_Read = tuple[Any, Any, Any, Labels]  # X, y and the weights come first.
 
 
 def _is_large_and_stored(X: Any) -> bool:
@@ -59,6 +60,18 @@ def _sliceable(values: Any) -> Any:
     return np.asarray(values) if isinstance(values, list | tuple) else values
 
 
+def _of_block(per_part: Callable[[Rows], T], block: tuple[int, int], read: _Read) -> T:
+    X, y, weights, labels = read
+    try:
+        return per_part(
+            Rows(to_features(X)) if y is None else to_rows(X, y, weights, labels=labels)
+        )
+    except (ValueError, TypeError) as error:
+        if not block[0]:
+            raise
+        raise type(error)(f"counting from row {block[0]:,}: {error}") from None
+
+
 class StoredSource(NumberedSource):
     def __init__(self, X: Any, y: Any, sample_weight: Any, labels: Labels = NO_LABELS) -> None:
         self.X = X
@@ -76,9 +89,11 @@ class StoredSource(NumberedSource):
                 )
         # A chunk is unpacked whole, so no block may split one.
         chunk = (getattr(X, "chunks", None) or (1,))[0]
-        self.step = max(thresholds.STORED_VALUES // math.prod(X.shape[1:]) // chunk, 1) * chunk
+        # zarr unpacks a block's chunks in parallel. h5py does not, and gains from the cache.
+        size = thresholds.STORED_VALUES // (2 if hasattr(X, "read_direct") else 1)
+        self.step = max(size // math.prod(X.shape[1:]) // chunk, 1) * chunk
 
-    def _read(self, block: tuple[int, int]) -> tuple[Any, Any, Any, Labels]:
+    def _read(self, block: tuple[int, int]) -> _Read:
         cut = partial(_cut, *block)
         y, weights = map(cut, self.others)
         return self.X[slice(*block)], y, weights, self.labels.map(cut)
@@ -86,16 +101,7 @@ class StoredSource(NumberedSource):
     def _results(self, per_part: Callable[[Rows], T], rows: range) -> Iterator[T]:
         blocks = self._blocks(rows)
         with closing(overlapped(self._read, blocks)) as read:
-            for (start, _), (X, y, weights, labels) in zip(blocks, read, strict=True):
-                try:
-                    own = (
-                        Rows(to_features(X)) if y is None else to_rows(X, y, weights, labels=labels)
-                    )
-                    yield per_part(own)
-                except (ValueError, TypeError) as error:
-                    if not start:
-                        raise
-                    raise type(error)(f"counting from row {start:,}: {error}") from None
+            yield from map(partial(_of_block, per_part), blocks, read)
 
     def _blocks(self, rows: range) -> list[tuple[int, int]]:
         starts = range(rows.start - rows.start % self.step, rows.stop, self.step)
