@@ -49,6 +49,7 @@ class Solution:
     summary: Summary | None = None  # It is None if the sums give it.
     relation: Relation | None = None  # Likewise, or if the columns are independent.
     absorbed: Sequence[int] = ()  # The features that the effects leave nothing of.
+    undetermined: Sequence[int] | None = None  # Their places in θ, if only coefficients are held.
     first_stages: Mapping[str, Summary] = MappingProxyType({})  # by endogenous term
     notes: Sequence[str] = ()
 
@@ -70,6 +71,13 @@ class Solution:
         """Return it for an estimator that cannot go on from its sums."""
         bare = Solution(self.options, self.schema, None)
         return bare.replaced(attributes=self.attributes, far_mean=self.far_mean)
+
+    def for_predicting(self) -> Solution:
+        """Return what a table model needs of it to predict."""
+        undetermined = np.flatnonzero(self.is_undetermined()).tolist()
+        return self.without_sums().replaced(
+            relation=self.required_relation(), undetermined=undetermined
+        )
 
     @property
     def fit_intercept(self) -> bool:
@@ -105,9 +113,8 @@ class Solution:
         require_room(self.schema.features)
         if self.sums is None:
             raise ValueError(
-                "this estimator holds only coefficients: it is part of a model with effects or "
-                "instruments, or was saved with sums=False or after a fit of no more rows than "
-                "columns"
+                "this model holds only coefficients: it was saved with sums=False or after a fit "
+                "of no more rows than columns, or is part of a model with effects or instruments"
             )
         return self.sums
 
@@ -146,6 +153,7 @@ class Solution:
         """Return whether the rows leave the intercept, and then each slope, undetermined."""
         found = np.zeros(self.schema.features + 1, bool)
         found[1:][list(self.absorbed)] = True
+        found[list(self.undetermined or ())] = True
         if self.sums and not self.has_full_rank:
             found |= np.isnan(self.bread.unit_variances())
         elif self.summary:

@@ -35,6 +35,10 @@ class ModelParts(NamedTuple):
     notes: list[str]
     descent: Solution | None = None  # It has the coefficients, if they were found by descent.
 
+    def for_predicting(self) -> "ModelParts":
+        descent = self.descent and self.descent.without_sums()
+        return self._replace(solution=self.solution.for_predicting(), descent=descent)
+
 
 _OF_THE_MODEL = record(dict, formula=maybe(TEXT), n_dropped=INTEGER, notes=many(TEXT))
 _NAMED_SUMMARY = MAPPING.via(
@@ -45,6 +49,7 @@ _OF_THE_SOLUTION = record(
     dict,
     absorbed=many(INTEGER),
     relation=maybe(RELATION),
+    undetermined=maybe(many(INTEGER)).unless(None),
     first_stages=many(row(as_tuple, TEXT, _NAMED_SUMMARY)).via(dict.items, dict).unless({}),
 )
 
@@ -77,12 +82,14 @@ def _restore_solution(state: Any, kind: type[Any], table: TableDesign) -> Soluti
 
 def _check(solution: Solution, table: TableDesign) -> None:
     summary = solution.summary
-    if solution.options["positive"] or (summary is None and solution.is_transformed):
-        raise ValueError("it is damaged: it has neither a summary nor the moments for one")
-    if (table.effects is None) != (summary is None or summary.within_r2 is None):
-        raise ValueError("its effects are damaged: they do not match its summary")
-    if not set(solution.absorbed) <= set(range(solution.schema.features)):
-        raise ValueError("its list of absorbed terms is damaged")
+    if solution.undetermined is None:
+        if solution.options["positive"] or (summary is None and solution.is_transformed):
+            raise ValueError("it is damaged: it has neither a summary nor the moments for one")
+        if (table.effects is None) != (summary is None or summary.within_r2 is None):
+            raise ValueError("its effects are damaged: they do not match its summary")
+    places = [*(j + 1 for j in solution.absorbed), *(solution.undetermined or ())]
+    if not set(places) <= set(range(solution.schema.features + 1)) or -1 in solution.absorbed:
+        raise ValueError("its list of absorbed or undetermined terms is damaged")
     effects = table.effects
     sizes = [len(effects.each[part.effect].values) for part in effects.parts()] if effects else []
     if solution.relation and list(map(np.size, solution.relation.tables)) != sizes:
@@ -95,7 +102,7 @@ def restore_parts(state: State) -> ModelParts:
     solution = _restore_solution(state["exact"], LinearRegression, table)
     schema = solution.schema._replace(log_weights=ANY_NUMBER.read(state["log_weights"], "weights"))
     fields = _OF_THE_SOLUTION.read(state, features=schema.features)
-    if solution.sums is None:
+    if solution.sums is None and fields["undetermined"] is None:
         sums = restore_sums(state["sums"], schema)
         fields |= {"sums": sums, "far_mean": solution.far_mean, "is_transformed": True}
     if state["summary"] is not None:

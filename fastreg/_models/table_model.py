@@ -194,6 +194,8 @@ class TableModel(Stored):
     def first_stages(self) -> dict[str, Summary]:
         """The summary of each endogenous term's first stage, under the model's own covariance."""
         solution = self._parts.solution
+        if solution.undetermined is not None:
+            solution.required_sums()
         has_instruments = solution.summary and solution.summary.first_stage_f is not None
         if has_instruments and not solution.first_stages:
             raise ValueError("this model was saved without its first stages; fit it again")
@@ -632,13 +634,16 @@ class TableModel(Stored):
         level = options.number("level", level, most=1, strict=True)
         return anderson_rubin(self._parts, data, level, ReadOptions.of(reading))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, sums: bool = True) -> None:
         """Write the model as JSON, which `load` and the command open.
 
         Parameters
         ----------
         path : str or path
             The file. It is replaced whole, or not at all.
+        sums : bool, default True
+            Without them and the covariance the file is small, and the model only predicts and
+            scores.
 
         Examples
         --------
@@ -646,7 +651,10 @@ class TableModel(Stored):
         >>> model = fastreg.ols("y ~ x + g", data)
         >>> model.save("model.json")
         """
-        write_state(self.__getstate__(), path)
+        parts = self._parts._replace(notes=self.notes)
+        write_state(
+            model_state(parts if options.flag("sums", sums) else parts.for_predicting()), path
+        )
 
     def __getstate__(self) -> State:
         return model_state(self._parts._replace(notes=self.notes))

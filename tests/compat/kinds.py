@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,13 @@ SINCE_VERSION_3 = [
     "FormulaFits",
 ]
 
-SINCE_VERSION_4 = ["TableModel-cohorts", "TableModel-instruments"]
+SINCE_VERSION_4 = ["TableModel-bare", "TableModel-cohorts", "TableModel-instruments"]
+
+
+def without_sums(model):
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(Path(folder, "model.json"), sums=False)
+        return fastreg.load(Path(folder, "model.json"))
 
 
 def makers():
@@ -101,6 +108,10 @@ def makers():
         "TableModel-instruments": (
             lambda: fastreg.ols("y ~ side | a ~ z", panel, cov="HC1"),
             lambda m: np.r_[errors(m.first_stages["a"]), m.anderson_rubin(panel)[0]],
+        ),
+        "TableModel-bare": (
+            lambda: without_sums(fastreg.ols("y ~ a + b | turn", panel, cluster="turn")),
+            lambda m: np.r_[m.predict(panel), m.coef_],
         ),
         "Fits-targets": (
             lambda: fastreg.fit_targets(X, Y),

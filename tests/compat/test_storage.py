@@ -14,7 +14,8 @@ from sklearn.model_selection import KFold
 import fastreg
 from fastreg import Moments
 from fastreg._storage.atomic import replacing
-from kinds import ESTIMATORS, SINCE_VERSION_3, SINCE_VERSION_4, makers, saved_rows
+from kinds import ESTIMATORS, SINCE_VERSION_3, SINCE_VERSION_4, makers, saved_rows, without_sums
+from panels import panel
 from samples import X0, Y0, problem
 
 SAVED = Path(__file__).parent / "saved"
@@ -60,6 +61,32 @@ def test_a_loaded_stream_goes_on(round_trip, size):
         assert loaded.summary(target=1).to_dict() == model.summary(target=1).to_dict()
         loaded.partial_fit(X[30:], Y[30:])
         model.partial_fit(X[30:], Y[30:])
+
+
+@pytest.mark.filterwarnings("ignore::fastreg.RankWarning")
+@pytest.mark.parametrize(
+    "terms", ["x + z", "x + twice + z", "x + year | worker + year", "1 | x ~ z", "x | firm[z]"]
+)
+def test_a_table_model_without_its_sums_only_predicts(round_trip, terms):
+    frame = panel(60, 6, 9).assign(twice=lambda f: 2 * f.x)
+    model = fastreg.ols(f"y ~ {terms}", frame, weights="w", cluster="firm")
+    loaded = round_trip(without_sums(model))
+    assert_array_equal(loaded.predict(frame), model.predict(frame))
+    assert_array_equal([*loaded.coef_, loaded.intercept_], [*model.coef_, model.intercept_])
+    assert loaded.effects() == model.effects()
+    assert loaded.score(frame) == model.score(frame)
+    for more in (loaded.summary, loaded.vif, lambda: loaded.influence(frame)):
+        with pytest.raises(ValueError, match=r"saved with(out the)? sums"):
+            more()
+
+
+@pytest.mark.parametrize("method", ["normal", "gd"])
+def test_a_table_model_without_its_sums_grows_with_its_columns_alone(tmp_path, rng, method):
+    frame = pd.DataFrame(rng.normal(size=(900, 151))).add_prefix("x")
+    model = fastreg.fit_table(frame, "x0", method=method, cov="HC1")
+    model.save(tmp_path / "m.json", sums=False)
+    assert (tmp_path / "m.json").stat().st_size < 500 * 150
+    assert_array_equal(fastreg.load(tmp_path / "m.json").predict(frame), model.predict(frame))
 
 
 def test_unusual_options_and_attributes_survive(round_trip):
