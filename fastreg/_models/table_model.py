@@ -123,9 +123,15 @@ class TableModel(Stored):
     @property
     def coef_(self) -> Floats:
         """The slopes, in the order of the summary. One that the rows do not determine is NaN."""
-        if self._averaging:
-            return self.summary().coef[self._reported.fit_intercept :]
-        return np.where(self._is_undetermined[1:], np.nan, self._reported.slopes)
+        slopes = np.where(self._is_undetermined[1:], np.nan, self._reported.slopes)
+        if not self._averaging:
+            return slopes
+        first = int(self._reported.fit_intercept)
+        if self._parts.solution.undetermined is None:
+            return self.summary().coef[first:]
+        return np.array(
+            [row[row != 0] @ slopes[row != 0] for row in self._averaging.matrix[first:, first:]]
+        )
 
     @cached_property
     def _is_undetermined(self) -> Array:
@@ -143,7 +149,9 @@ class TableModel(Stored):
     def __repr__(self) -> str:
         return f"<TableModel of {self.target!r} on {len(self.features):,} column(s)>"
 
-    def _repr_html_(self) -> str:
+    def _repr_html_(self) -> str | None:
+        if self._parts.solution.undetermined is not None:
+            return None
         table = summary_table(self.summary())
         lines = [f"Formula: {self.formula}"] if self.formula else []
         lines += [*table.footer, *(f"Note: {note}" for note in self.notes)]

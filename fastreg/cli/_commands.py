@@ -13,6 +13,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
 from fastreg._base import options
 from fastreg._base.text import printable
 from fastreg._loading import load
@@ -205,16 +207,28 @@ def predict(flags: Namespace) -> None:
             write_batches(reader, kind, file)
 
 
+def _summary_of(model: Any) -> Any:
+    """Return None for a model that holds only coefficients."""
+    try:
+        return model.summary() if hasattr(model, "summary") else None
+    except ValueError:
+        return None
+
+
 def show(flags: Namespace) -> None:
     model: Any = load(flags.model)
-    if isinstance(model, TableModel) and not flags.json:
+    summary = _summary_of(model)
+    is_table = isinstance(model, TableModel)
+    if summary is None:
+        theta = np.append(model.intercept_, model.coef_) if is_table else model.theta_
+        if flags.json:
+            print(json.dumps({"kind": type(model).__name__, "theta": json_ready(theta)}))
+        else:
+            print(printable(repr(model)), f"theta: {theta}", sep="\n")
+    elif is_table and not flags.json:
         lines = [f"Note: {note}" for note in model.notes]
         if model.formula:
             lines.insert(0, f"Formula: {model.formula}")
-        print(model.summary(), *map(printable, lines), sep="\n")
-    elif hasattr(model, "summary") and not getattr(model, "positive", False):
-        _print(model.summary(), flags.json)
-    elif flags.json:
-        print(json.dumps({"kind": type(model).__name__, "theta": json_ready(model.theta_)}))
+        print(summary, *map(printable, lines), sep="\n")
     else:
-        print(printable(repr(model)), f"theta: {model.theta_}", sep="\n")
+        _print(summary, flags.json)

@@ -185,8 +185,9 @@ def test_show_takes_every_saved_kind(command):
             assert text.startswith(str(model.summary()))
         else:
             assert shown["kind"] == type(model).__name__
-            assert_allclose(np.array(shown["theta"], float), model.theta_, 0)
-            assert text == f"{model!r}\ntheta: {model.theta_}\n"
+            theta = model.theta_ if hasattr(model, "theta_") else np.r_[0, model.coef_]
+            assert_allclose(np.array(shown["theta"], float), theta, 0)
+            assert text == f"{model!r}\ntheta: {theta}\n"
 
 
 @pytest.mark.parametrize("model", ["--target price", "--formula price~area+rooms"])
