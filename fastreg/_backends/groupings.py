@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -79,6 +80,16 @@ class SortedCells(NamedTuple):
     codes: list[Array]  # int32, for each other effect
     bounds: list[int]  # where each one's levels begin in a table, and where the last end
     weights: Floats | None  # None if each is 1
+
+
+class Elimination(NamedTuple):
+    """An effect's matrix is L·M·Lᵀ. M has the pivots, and the Laplacian of the edges left over."""
+
+    forward: Callable[[Floats], None]  # It multiplies by L⁻¹, in place.
+    backward: Callable[[Floats], None]  # likewise, by L⁻ᵀ
+    inverse_pivots: Floats  # a column, with zero for levels that are left or end a component
+    ends: Array  # int32, (edges, 2)
+    weights: Floats
 
 
 class SlopedCells(NamedTuple):

@@ -83,8 +83,9 @@ class Native(NativeGroups, NativeEffects):
         out = _blank_arrays(width, block.features)
         shift, about_shift = np.zeros((2, width))
         tables = [np.empty((size, width + 1)) for size in sizes]
-        n_rows, weight = self._kernels.sum_block_and_levels(
-            self._view(block), codes, self.threads, shift, tables, *out, about_shift
+        kernels = self._for_width(width + 1)
+        n_rows, weight = kernels.sum_block_and_levels(
+            view_of(kernels, block), codes, self.threads, shift, tables, *out, about_shift
         )
         error = about_shift * FAST_ERROR
         sums = Sums(n_rows, weight, *out, error, np.array(block.epsilon), block.units)

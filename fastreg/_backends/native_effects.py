@@ -1,11 +1,9 @@
 """The native backend's sums by level and absorbed effects."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from fastreg._backends.blocks import Block
-from fastreg._backends.groupings import SlopedCells, SortedCells
+from fastreg._backends.groupings import Elimination, SlopedCells, SortedCells
 from fastreg._backends.kernel_modules import KernelModules, view_of
 from fastreg._base.types import Array, Floats
 
@@ -16,8 +14,9 @@ class NativeEffects(KernelModules):
     ) -> Floats:
         sums = np.empty((size, len(shift) + 1))
         padded = np.append(shift, 0.0)  # A view of nothing has no address.
-        self._kernels.level_sums(
-            self._view(block), codes, factors, padded, None, self.threads, sums, None
+        kernels = self._for_width(sums.shape[1])
+        kernels.level_sums(
+            view_of(kernels, block), codes, factors, padded, None, self.threads, sums, None
         )
         return sums
 
@@ -31,8 +30,9 @@ class NativeEffects(KernelModules):
         scores_out: Floats | None = None,
     ) -> tuple[Floats, float]:
         sums = np.empty((size, len(shift) + 1))
-        squares = self._kernels.level_sums(
-            self._view(block), codes, None, shift, combination, self.threads, sums, scores_out
+        kernels = self._for_width(sums.shape[1])
+        squares = kernels.level_sums(
+            view_of(kernels, block), codes, None, shift, combination, self.threads, sums, scores_out
         )
         return sums, squares
 
@@ -94,11 +94,18 @@ class NativeEffects(KernelModules):
         self._for_width(out.shape[1]).sweep_slopes(cells, values, own, by_group, self.threads, out)
         return out
 
-    def graph_solver(self, cells: SortedCells, effect: int) -> Callable[[Floats], None]:
-        size = cells.bounds[effect + 1] - cells.bounds[effect]
-        return self._common.GraphFactor(
-            cells.starts, cells.codes[effect], cells.weights, size
-        ).solve
+    def eliminate(self, cells: SortedCells, effect: int, is_exact: bool) -> Elimination:
+        inverse_pivots = np.zeros(cells.bounds[effect + 1] - cells.bounds[effect])
+        factor = self._common.GraphFactor(
+            cells.starts, cells.codes[effect], cells.weights, is_exact, inverse_pivots
+        )
+        room = factor.most_edges() if is_exact else 0
+        ends = np.empty((room, 2), np.int32)
+        weights = np.empty(room)
+        count = factor.take_edges(ends, weights) if room else 0
+        return Elimination(
+            factor.forward, factor.backward, inverse_pivots[:, None], ends[:count], weights[:count]
+        )
 
     def peel_singletons(
         self, codes: list[Array], sizes: list[int], counts: Floats | None

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from fastreg._backends.blocks import Block, Blocks, SparseBlock
 from fastreg._backends.groupings import (
+    Elimination,
     GroupOptions,
     GroupResults,
     SlopedCells,
@@ -307,8 +308,11 @@ class Backend(Protocol):
         Q holds the largest effect's bases, and `own` has a row for each basis of each group.
         """
 
-    def graph_solver(self, cells: SortedCells, effect: int) -> Callable[[Floats], None]:
-        """Return a function that nearly inverts `sweep_cells` for one effect, in place."""
+    def eliminate(self, cells: SortedCells, effect: int, is_exact: bool) -> Elimination:
+        """Factor `sweep_cells`' matrix for one effect.
+
+        An exact factor takes only levels of few neighbours. Another takes all, and is only near.
+        """
 
     def peel_singletons(
         self, codes: list[Array], sizes: list[int], counts: Floats | None

@@ -109,6 +109,8 @@ WITHIN_SLICE_VALUES = 1 << 23
 HELD_SLICES = 8
 # The last effects are eliminated without iterating, up to so many levels in all. It is at most 128.
 BORDER_LEVELS = 64
+# With under so many pairs of cells for each level, levels of few neighbours are eliminated first.
+PAIRS_PER_LEVEL = 4
 # Rows with so few combinations of levels are summed by those, and not by each effect.
 FEW_CELLS = 4096
 # So few levels converge in as few steps.

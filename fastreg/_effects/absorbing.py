@@ -1,8 +1,8 @@
 """Least squares on the dummies of some effects, by iterating on their levels rather than on rows.
 
-The largest effect and the smallest are eliminated exactly. The others are solved by conjugate
-gradients, for all the columns at once. Jacobi scaling serves a well-connected design; if that
-proves slow, each effect gets an approximate factor of its graph.
+The largest effect and the smallest are eliminated exactly, and so are the levels of few neighbours
+in a sparse graph. The rest are solved by conjugate gradients, for all the columns at once. Jacobi
+scaling serves a well-connected design; if that proves slow, each effect gets an approximate factor.
 """
 
 from collections.abc import Callable
@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._backends.groupings import SortedCells
+from fastreg._backends.groupings import Elimination, SortedCells
 from fastreg._backends.protocol import Backend
 from fastreg._base import thresholds
 from fastreg._base.twofold import EPSILON
 from fastreg._base.types import Array, Floats
 from fastreg._effects.border import BORDER_ERROR, Border, border_of
+from fastreg._effects.core import Core, core_of, is_sparse
 from fastreg._effects.fewer_cells import distinct_groups, without_stayers
 from fastreg._levels.levels import (
     Levels,
@@ -33,7 +34,7 @@ FLOOR = 64 * EPSILON
 LOOSE_FLOOR = 1e-11
 MAX_STEPS = 2000
 # Building the factors costs about as much as this many steps, with those that follow it.
-STEPS_WORTH_A_FACTOR = 30
+STEPS_WORTH_A_FACTOR = 80
 TRIAL_STEPS = 4
 # A few steps may not show the least eigenvalue, so it is never taken to be above this.
 ASSUMED_EIGENVALUE = 1e-2
@@ -81,7 +82,8 @@ class Absorber:
     """
 
     border: Border | None = None
-    solvers: list[tuple[slice, Callable[[Floats], None]]] | None = None
+    core: Core | None = None
+    factors: list[tuple[slice, Elimination]] | None = None
 
     def __init__(
         self,
@@ -101,6 +103,10 @@ class Absorber:
         large = self.border.large if self.border else cells
         # They have the matrix of the effects that are iterated on.
         self.iterated = without_stayers(large, self.backend) if large.codes else large
+        if not self.has_extreme_weights and is_sparse(self.iterated):
+            elimination = self.backend.eliminate(self.iterated, 0, True)
+            self.core = core_of(elimination, self.border)
+            self.iterated, self.border = self.core.cells, self.core.border
         self.is_prepared = True
 
     def solve(self, sums: list[Floats], spread: Floats, on_step: Callable[[int], None]) -> Absorbed:
@@ -133,7 +139,7 @@ class Absorber:
 
         scale = np.where(spread > 0, spread, 1)
         residual = right / scale
-        values, left, converged = self._solve_others(residual, level_weights, weight, on_step)
+        values, left, converged = self._solve_graph(residual, level_weights, weight, on_step)
         moved = spread
         if self.has_extreme_weights:
             # The fitted values' squares are those of the means, and those that the others add.
@@ -146,18 +152,32 @@ class Absorber:
         error = spread * (FLOOR + np.sqrt(left / weight))
         return Absorbed(tables, error, moved, converged, explained)
 
+    def _solve_graph(
+        self, residual: Floats, diagonal: Floats, weight: float, on_step: Callable[[int], None]
+    ) -> tuple[Floats, Floats, bool]:
+        """Do as `_iterate` does, with any levels outside the core eliminated first."""
+        if (core := self.core) is None:
+            return self._solve_others(residual, diagonal, weight, on_step)
+        reduced = core.reduced(residual)
+        values, left, converged = self._solve_others(reduced, core.diagonal, weight, on_step)
+        values = core.expanded(residual, values)
+        core.spread(reduced, residual)
+        return values, left, converged
+
     def _solve_others(
         self, residual: Floats, diagonal: Floats, weight: float, on_step: Callable[[int], None]
     ) -> tuple[Floats, Floats, bool]:
         """Do as `_iterate` does, with any small effects eliminated first."""
-        if (border := self.border) is None:
-            return self._iterate(residual, diagonal, weight, on_step)
-        n = len(border.across)
+        border = self.border
+        n = len(border.across if border else residual)
         large = residual[:n]
         values, left, converged = large, np.zeros(residual.shape[1]), True
         if n:
-            large -= border.towards_large(border.inverse @ residual[n:])
+            if border:
+                large -= border.towards_large(border.inverse @ residual[n:])
             values, left, converged = self._iterate(large, diagonal[:n], weight, on_step)
+        if border is None:
+            return values, left, converged
         values = np.vstack([values, border.small_values(residual[n:], values)])
         residual[n:] = 0
         return values, left + BORDER_ERROR**2 * weight / border.least_eigenvalue, converged
@@ -170,17 +190,20 @@ class Absorber:
 
     def _escalate(self) -> None:
         cells = self.iterated = distinct_groups(self.iterated, self.backend)
-        self.solvers = [
-            (slice(low, high), self.backend.graph_solver(cells, effect))
+        self.factors = [
+            (slice(low, high), self.backend.eliminate(cells, effect, False))
             for effect, (low, high) in enumerate(pairwise(cells.bounds))
             if high - low > thresholds.FEW_LEVELS
         ]
 
     def _precondition(self, residual: Floats, diagonal: Floats, scaled_out: Floats) -> None:
         self.backend.divide_rows(residual, diagonal, scaled_out)
-        for levels, solve in self.solvers or ():
-            scaled_out[levels] = residual[levels]
-            solve(scaled_out[levels])
+        for levels, factor in self.factors or ():
+            own = scaled_out[levels]
+            own[:] = residual[levels]
+            factor.forward(own)
+            own *= factor.inverse_pivots
+            factor.backward(own)
 
     def _iterate(
         self, residual: Floats, diagonal: Floats, weight: float, on_step: Callable[[int], None]
@@ -209,7 +232,7 @@ class Absorber:
             lengths.append(_ratios(energy, curvature, is_active))
             backend.combine_tables(values, ones, direction, lengths[-1], values)
             backend.combine_tables(residual, ones, product, -lengths[-1], residual)
-            escalates = self.solvers is None and _is_slow(history, goal, is_active)
+            escalates = self.factors is None and _is_slow(history, goal, is_active)
             if escalates:
                 self._escalate()
             scaled = product  # Its memory is free again.
@@ -220,7 +243,7 @@ class Absorber:
             if not escalates:
                 is_active &= (energy <= before) | (before >= LOOSE_FLOOR**2 * weight)
             ratios.append(_ratios(energy, before, is_active))
-            if escalates and self.solvers:  # The iteration starts again, with another scaling.
+            if escalates and self.factors:  # The iteration starts again, with another scaling.
                 direction = scaled
                 lengths = []
                 ratios = []

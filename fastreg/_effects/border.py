@@ -8,7 +8,7 @@ from fastreg._backends.blocks import Block
 from fastreg._backends.groupings import SortedCells
 from fastreg._backends.protocol import Backend
 from fastreg._base import thresholds
-from fastreg._base.types import Floats
+from fastreg._base.types import Array, Floats
 
 # Among the levels' correlations, a smaller eigenvalue is the rounding of a zero.
 NULL_EIGENVALUE = 1e-11
@@ -22,6 +22,8 @@ class Border(NamedTuple):
 
     large: SortedCells  # The cells of the other effects, if any, whose matrix is A.
     across: Floats
+    corner: Floats  # C
+    weights: Floats  # of the small levels
     inverse: Floats  # of C
     least_eigenvalue: float
     # Each small level's share of a group, if that is the same in every group.
@@ -32,10 +34,9 @@ class Border(NamedTuple):
     def towards_large(self, small: Floats) -> Floats:
         """Return across·small."""
         product = np.empty((len(self.across), small.shape[1]))
-        theta = np.insert(small.T, 0, 0, axis=1)
-        self.backend.predict(
-            Block.of_matrix(self.across), None, np.ascontiguousarray(theta), product
-        )
+        theta = np.zeros((small.shape[1], len(small) + 1))
+        theta[:, 1:] = small.T
+        self.backend.predict(Block.of_matrix(self.across), None, theta, product)
         return product
 
     def towards_small(self, large: Floats) -> Floats:
@@ -55,6 +56,23 @@ class Border(NamedTuple):
             values[: self.first_size] -= self.shares @ values
         return values
 
+    def without(self, inverse_pivots: Floats, left: Array) -> "Border":
+        """Return the border of the levels that are `left`, where A is diagonal in the others."""
+        corner = self.corner - self.towards_small(inverse_pivots * self.across)
+        inverse, least = _pseudo_inverse(corner, self.weights)
+        return self._replace(
+            across=self.across[left], corner=corner, inverse=inverse, least_eigenvalue=least
+        )
+
+
+def _pseudo_inverse(corner: Floats, weights: Floats) -> tuple[Floats, float]:
+    """Return it with the least eigenvalue that counts."""
+    scales = 1 / np.sqrt(weights)
+    values, vectors = np.linalg.eigh(corner * scales * scales[:, None])
+    is_kept = values > NULL_EIGENVALUE
+    root = scales[:, None] * vectors[:, is_kept] / np.sqrt(values[is_kept])
+    return root @ root.T, float(values[is_kept].min(initial=1))
+
 
 def border_of(cells: SortedCells, weights: Floats, backend: Backend) -> Border | None:
     """Return None unless the last effects are small. `weights` are those of the levels."""
@@ -66,17 +84,14 @@ def border_of(cells: SortedCells, weights: Floats, backend: Backend) -> Border |
         return None
     usual = int(np.diff(cells.starts[: SAMPLED_GROUPS + 1]).argmax())
     columns, is_balanced = backend.border_columns(cells, first, usual)
-    scales = 1 / np.sqrt(weights[n_large:])
-    values, vectors = np.linalg.eigh(columns[n_large:] * scales * scales[:, None])
-    is_kept = values > NULL_EIGENVALUE
-    root = scales[:, None] * vectors[:, is_kept] / np.sqrt(values[is_kept])
     first_size = bounds[first + 1] - n_large
     shares = weights[n_large:] / weights[n_large:][:first_size].sum()
     return Border(
         cells._replace(codes=cells.codes[:first], bounds=bounds[: first + 1]),
         columns[:n_large],
-        root @ root.T,
-        float(values[is_kept].min(initial=1)),
+        columns[n_large:],
+        weights[n_large:],
+        *_pseudo_inverse(columns[n_large:], weights[n_large:]),
         shares if is_balanced else None,
         first_size,
         backend,

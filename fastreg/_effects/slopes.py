@@ -140,7 +140,7 @@ class SlopedAbsorber(Absorber):
         return self.backend.sweep_slopes(self.sloped, direction, None, False)
 
     def _escalate(self) -> None:
-        self.solvers = []
+        self.factors = []
         if self.iterated.codes:
             super()._escalate()
 

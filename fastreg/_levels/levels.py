@@ -264,7 +264,7 @@ def sorted_by_level(levels: Levels, backend: Backend) -> tuple[Array | None, Arr
         return None, levels.starts
     codes = levels.codes
     if is_sorted(codes):
-        return None, np.searchsorted(codes, np.arange(levels.size + 1, dtype=np.int32))
+        return None, np.append(0, np.cumsum(levels.counts()))
     return backend.order_by_code(codes, levels.size, None)
 
 

@@ -147,12 +147,35 @@ def test_any_count_of_threads_gives_the_same_bits(native, rng):
     assert_array_equal(found[1:], found[:2])
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("groups", "longest"), [(150, 2), (90, 4), (150, 4), (150, 5), (60, 12)])
+def test_an_exact_factor_gives_the_matrix_again(backend, rng, groups, longest, weighted):
+    cells = cells_of(rng, groups, [3, 150], weighted, longest)
+    matrix = kernels(backend).sweep_cells(cells, np.eye(153))[3:, 3:].copy()
+    found = kernels(backend).eliminate(cells, 1, True)
+    incidence = np.eye(150)[found.ends[:, 0]] - np.eye(150)[found.ends[:, 1]]
+    inverse_pivots = found.inverse_pivots[:, 0]
+    pivots = np.divide(1, inverse_pivots, out=np.zeros(150), where=inverse_pivots > 0)
+    middle = np.diag(pivots) + incidence.T * found.weights @ incidence
+    transposed = np.eye(150)
+    found.backward(transposed)
+    product = matrix @ transposed
+    found.forward(product)
+    assert_allclose(product, middle, atol=1e-12)
+    assert not pivots[found.ends].any()
+    # No leaf, nor any link of a chain, is left.
+    assert not np.isin(np.bincount(found.ends.ravel()), [1, 2]).any()
+
+
 @pytest.mark.parametrize("longest", [3, 12])
-def test_the_graph_solver_nearly_inverts_the_sweep(backend, rng, longest):
+def test_a_whole_factor_nearly_inverts_the_sweep(backend, rng, longest):
     """Its product with the matrix has eigenvalues near 1, apart from the constants'."""
     cells = cells_of(rng, 400, [3, 150], True, longest)
     matrix = kernels(backend).sweep_cells(cells, np.eye(153))[3:, 3:].copy()
-    kernels(backend).graph_solver(cells, 1)(matrix)
+    factor = kernels(backend).eliminate(cells, 1, False)
+    factor.forward(matrix)
+    matrix *= factor.inverse_pivots
+    factor.backward(matrix)
     values = np.sort(np.linalg.eigvals(matrix).real)
     count = kernels(backend).components(
         [np.repeat(np.arange(400, dtype="i4"), np.diff(cells.starts)), cells.codes[1]],

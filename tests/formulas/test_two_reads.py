@@ -1,4 +1,4 @@
-"""The shortcuts of absorbing: sums by difference, small effects, stayers and few cells."""
+"""The shortcuts of absorbing: sums by difference, small effects, stayers, cores, few cells."""
 
 from functools import cache
 from unittest import mock
@@ -19,6 +19,8 @@ LOWERED = {
     "no border": {"BORDER_LEVELS": 0},
     "a border of the year alone": {"BORDER_LEVELS": 6},
     "by effect": {"FEW_CELLS": 0},
+    "no core": {"PAIRS_PER_LEVEL": 0},
+    "always a core": {"PAIRS_PER_LEVEL": 1000, "BORDER_LEVELS": 10},
 }
 
 
@@ -83,6 +85,40 @@ def test_small_effects_need_no_iteration():
         ols("y ~ x | worker + year + region + shift", frame)
 
 
+def chain(firms, rng):
+    """Each firm has two workers, one of whom moves on to the next. No graph iterates worse."""
+    worker, year = np.divmod(np.arange(8 * firms), 4)
+    moved = (worker % 2) * (year > rng.integers(0, 3, 2 * firms)[worker])
+    frame = panel(2 * firms, 4, 2).assign(worker=worker, year=year)
+    return frame.assign(firm=np.minimum(worker // 2 + moved, firms - 1))
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("effects", ["worker + firm", "worker + firm + year + region"])
+@pytest.mark.parametrize("scale", [1, 1e4])
+def test_a_chain_of_firms_needs_no_iteration(backend, rng, effects, weights, scale):
+    frame = chain(900, rng).assign(region=lambda f: f.firm // 300)
+    frame["y"] = 2 * frame.x - frame.z + scale * (np.sqrt(frame.firm) + np.sin(frame.worker))
+    with mock.patch.object(absorbing.Absorber, "_iterate", side_effect=AssertionError):
+        model = ols(f"y ~ x + z | {effects}", frame, weights=weights, backend=backend)
+    assert_allclose(model.coef_, [2, -1], 1e-9)
+    assert_allclose(model.residuals(frame), 0, atol=1e-9 * scale)
+
+
+@pytest.mark.parametrize("small", ["", "year", "region", "year region", "nearly"])
+@pytest.mark.parametrize("moves", [0.02, 0.1, 0.3])
+def test_a_sparse_graph_with_effects_nested_in_it(backend, small, moves):
+    frame = panel(120, 6, 80, moves=moves).assign(region=lambda f: f.firm % 4)
+    frame = frame[frame.duplicated("firm", keep=False)]
+    frame["nearly"] = frame.region.where(frame.index != frame.index[7], (frame.region + 1) % 4)
+    frame["w"] **= 4
+    effects = ["worker", "firm", *small.split()]
+    right = textbook(frame[["x", "z"]], frame.y, dummies(frame, *effects), frame.w)
+    model = ols(f"y ~ x + z | {'+'.join(effects)}", frame, weights="w", backend=backend)
+    assert_allclose(model.coef_, right.coef, 1e-9)
+    assert_allclose(model.residuals(frame), right.residuals, atol=1e-7)
+
+
 def test_one_row_joins_two_blocks_of_small_effects():
     frame = panel(20_000, 4, 2)
     frame["year"] += 4 * (frame.worker >= 10_000)
@@ -101,9 +137,9 @@ def test_parts_that_are_summed_about_different_shifts(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("effects", ["worker + year", "worker + firm + year", "year + g + h"])
-@pytest.mark.parametrize("share", [1, 0.9])
-def test_the_same_bits_for_any_count_of_threads(native, effects, share):
-    frame = panel(30_000, 10, 900, moves=0.2).assign(
+@pytest.mark.parametrize(("share", "firms"), [(1, 900), (0.9, 900), (1, 20_000)])
+def test_the_same_bits_for_any_count_of_threads(native, effects, share, firms):
+    frame = panel(30_000, 10, firms, moves=0.2).assign(
         g=lambda f: f.firm % 5, h=lambda f: f.worker % 3
     )
     frame = frame if share == 1 else frame.sample(frac=share, random_state=0)

@@ -3,19 +3,16 @@
 SciPy is imported where it is used, since a plain fit on this backend must not load it.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fastreg._backends.blocks import Block
-from fastreg._backends.groupings import FEW_LEVELS, SlopedCells, SortedCells
+from fastreg._backends.groupings import FEW_LEVELS, Elimination, SlopedCells, SortedCells
+from fastreg._backends.reference.elimination import eliminate
 from fastreg._backends.reference.products import read, slabs
 from fastreg._base.twofold import Twofold
 from fastreg._base.types import Array, Floats
-
-# Added to a Laplacian's diagonal, as a share of it, so that rounding cannot leave a pivot of zero.
-GROUNDING = 1e-12
 
 
 def _dummies(codes: Array, size: int) -> Any:
@@ -143,28 +140,8 @@ class ReferenceEffects:
         found = (0 if own is None else own) - bases.T @ (w * (others @ values))
         return found if by_group else others.T @ (w * (others @ values + bases @ found))
 
-    def graph_solver(self, cells: SortedCells, effect: int) -> Callable[[Floats], None]:
-        """Factor the graph exactly. The groups stay in it, as nodes of their own."""
-        from scipy import sparse
-        from scipy.sparse.csgraph import connected_components
-        from scipy.sparse.linalg import splu
-
-        groups, others, w = _matrices(cells)
-        own = others[:, cells.bounds[effect] : cells.bounds[effect + 1]]
-        both = sparse.hstack([own, groups]).tocsr()
-        matrix = both.T @ both.multiply(w)
-        free = np.ones(matrix.shape[0], bool)
-        free[np.unique(connected_components(matrix)[1], return_index=True)[1]] = False
-        matrix = (matrix + GROUNDING * sparse.diags_array(matrix.diagonal())).tocsr()
-        factor = splu(matrix[free][:, free].tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0)
-
-        def solve(values: Floats) -> None:
-            padded = np.vstack([values, np.zeros((groups.shape[1], values.shape[1]))])
-            padded[free] = factor.solve(padded[free])
-            padded[~free] = 0
-            values[:] = padded[: len(values)]
-
-        return solve
+    def eliminate(self, cells: SortedCells, effect: int, is_exact: bool) -> Elimination:
+        return eliminate(cells, effect, is_exact)
 
     def peel_singletons(
         self, codes: list[Array], sizes: list[int], counts: Floats | None
