@@ -18,7 +18,7 @@ from fastreg._base.twofold import EPSILON
 from fastreg._base.types import Array, Floats
 from fastreg._effects.border import BORDER_ERROR, Border, border_of
 from fastreg._effects.core import Core, core_of, is_sparse
-from fastreg._effects.fewer_cells import distinct_groups, without_stayers
+from fastreg._effects.fewer_cells import distinct_groups, movers_diagonal, without_stayers
 from fastreg._levels.levels import (
     Levels,
     is_sorted,
@@ -34,7 +34,7 @@ FLOOR = 64 * EPSILON
 LOOSE_FLOOR = 1e-11
 MAX_STEPS = 2000
 # Building the factors costs about as much as this many steps, with those that follow it.
-STEPS_WORTH_A_FACTOR = 80
+STEPS_WORTH_A_FACTOR = 150
 TRIAL_STEPS = 4
 # A few steps may not show the least eigenvalue, so it is never taken to be above this.
 ASSUMED_EIGENVALUE = 1e-2
@@ -78,7 +78,7 @@ def _sorted_cells(levels: list[Levels], weights: Floats | None, backend: Backend
 class Absorber:
     """The first effect is the largest. Cells are combinations of levels, and may repeat.
 
-    With `has_extreme_weights` nothing is written out, and each solve measures how far it moves.
+    With `has_extreme_weights` there is no border, and each solve measures how far it moves.
     """
 
     border: Border | None = None
@@ -99,14 +99,19 @@ class Absorber:
 
     def _prepare(self, cells: SortedCells, level_weights: Floats) -> None:
         if not self.has_extreme_weights:
-            self.border = border_of(cells, level_weights, self.backend)
+            self.border = border_of(cells, level_weights[:, 0], self.backend)
         large = self.border.large if self.border else cells
         # They have the matrix of the effects that are iterated on.
         self.iterated = without_stayers(large, self.backend) if large.codes else large
-        if not self.has_extreme_weights and is_sparse(self.iterated):
+        self.diagonal = level_weights[: large.bounds[-1]]
+        if is_sparse(self.iterated):
             elimination = self.backend.eliminate(self.iterated, 0, True)
-            self.core = core_of(elimination, self.border)
-            self.iterated, self.border = self.core.cells, self.core.border
+            core = self.core = core_of(elimination, self.border, self.backend)
+            self.iterated, self.border, self.diagonal = core.cells, core.border, core.diagonal
+        elif self.iterated is not large and not self.has_extreme_weights:
+            # A level's weight counts its stayers too, and so is a poor scale for it.
+            own = movers_diagonal(self.iterated)
+            self.diagonal = np.where(own > 0, own, self.diagonal)
         self.is_prepared = True
 
     def solve(self, sums: list[Floats], spread: Floats, on_step: Callable[[int], None]) -> Absorbed:
@@ -126,7 +131,7 @@ class Absorber:
         level_weights = others[:, :1]
         weight = sums[-1][:, 0].sum()
         if not self.is_prepared:
-            self._prepare(self.cells, level_weights[:, 0])
+            self._prepare(self.cells, level_weights)
         # Small effects that have the same shares of every group move no group against another.
         border = self.border
         swept = border.large if border and border.shares is not None else self.cells
@@ -139,7 +144,7 @@ class Absorber:
 
         scale = np.where(spread > 0, spread, 1)
         residual = right / scale
-        values, left, converged = self._solve_graph(residual, level_weights, weight, on_step)
+        values, left, converged = self._solve_graph(residual, weight, on_step)
         moved = spread
         if self.has_extreme_weights:
             # The fitted values' squares are those of the means, and those that the others add.
@@ -153,19 +158,19 @@ class Absorber:
         return Absorbed(tables, error, moved, converged, explained)
 
     def _solve_graph(
-        self, residual: Floats, diagonal: Floats, weight: float, on_step: Callable[[int], None]
+        self, residual: Floats, weight: float, on_step: Callable[[int], None]
     ) -> tuple[Floats, Floats, bool]:
         """Do as `_iterate` does, with any levels outside the core eliminated first."""
         if (core := self.core) is None:
-            return self._solve_others(residual, diagonal, weight, on_step)
+            return self._solve_others(residual, weight, on_step)
         reduced = core.reduced(residual)
-        values, left, converged = self._solve_others(reduced, core.diagonal, weight, on_step)
+        values, left, converged = self._solve_others(reduced, weight, on_step)
         values = core.expanded(residual, values)
         core.spread(reduced, residual)
         return values, left, converged
 
     def _solve_others(
-        self, residual: Floats, diagonal: Floats, weight: float, on_step: Callable[[int], None]
+        self, residual: Floats, weight: float, on_step: Callable[[int], None]
     ) -> tuple[Floats, Floats, bool]:
         """Do as `_iterate` does, with any small effects eliminated first."""
         border = self.border
@@ -175,7 +180,7 @@ class Absorber:
         if n:
             if border:
                 large -= border.towards_large(border.inverse @ residual[n:])
-            values, left, converged = self._iterate(large, diagonal[:n], weight, on_step)
+            values, left, converged = self._iterate(large, self.diagonal, weight, on_step)
         if border is None:
             return values, left, converged
         values = np.vstack([values, border.small_values(residual[n:], values)])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg._backends.groupings import Elimination, SortedCells
+from fastreg._backends.protocol import Backend
 from fastreg._base import thresholds
 from fastreg._base.types import Array, Floats
 from fastreg._effects.border import Border
@@ -15,6 +16,7 @@ class Core(NamedTuple):
     levels: Array  # those that are left
     cells: SortedCells  # Each edge between them is a group of two cells.
     diagonal: Floats
+    roots: Array  # the component of each of its levels
     outer: Border | None  # Its rows have been through the elimination.
     border: Border | None  # beside the core alone
 
@@ -25,6 +27,10 @@ class Core(NamedTuple):
         self.elimination.forward(large)
         own = large[self.levels]
         large *= inverse_pivots
+        # In each component it sums to zero, but for rounding that no iteration could take away.
+        shares = self.diagonal[:, 0] / np.bincount(self.roots, self.diagonal[:, 0])[self.roots]
+        for column in own.T:
+            column -= shares * np.bincount(self.roots, column)[self.roots]
         return np.vstack([own, small - self.outer.towards_small(large)]) if self.outer else own
 
     def expanded(self, right: Floats, values: Floats) -> Floats:
@@ -54,7 +60,7 @@ def is_sparse(cells: SortedCells) -> bool:
     return bool(sizes @ (sizes - 1) < 2 * most)
 
 
-def core_of(elimination: Elimination, border: Border | None) -> Core:
+def core_of(elimination: Elimination, border: Border | None, backend: Backend) -> Core:
     """Return the core. It overwrites the border's columns."""
     ends = elimination.ends.ravel()
     weights = np.repeat(elimination.weights, 2)
@@ -66,8 +72,13 @@ def core_of(elimination: Elimination, border: Border | None) -> Core:
     cells = SortedCells(
         np.arange(0, len(ends) + 1, 2), [places[ends]], [0, len(levels)], 2 * weights
     )
+    roots = levels
+    if len(levels):
+        edges = np.arange(len(ends), dtype=np.int32) // 2
+        roots = backend.components([edges, cells.codes[0]], [len(ends) // 2, len(levels)])[1]
+        roots = np.array(roots[len(ends) // 2 :])
     inner = None
     if border:
         elimination.forward(border.across)
         inner = border.without(elimination.inverse_pivots, levels)
-    return Core(elimination, levels, cells, diagonal[levels, None], border, inner)
+    return Core(elimination, levels, cells, diagonal[levels, None], roots, border, inner)

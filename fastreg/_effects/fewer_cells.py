@@ -7,7 +7,7 @@ import numpy as np
 from fastreg._backends.groupings import SortedCells
 from fastreg._backends.protocol import Backend
 from fastreg._backends.side_by_side import in_slices
-from fastreg._base.types import Array
+from fastreg._base.types import Array, Floats
 from fastreg._levels.levels import first_rows, levels_of
 from fastreg._levels.values import Values
 
@@ -78,3 +78,13 @@ def distinct_groups(cells: SortedCells, backend: Backend) -> SortedCells:
     rows = np.repeat(cells.starts[kept] - starts[:-1], lengths) + np.arange(starts[-1])
     codes = [own[rows] for own in cells.codes]
     return SortedCells(starts, codes, cells.bounds, np.repeat(copies[kept], lengths))
+
+
+def movers_diagonal(cells: SortedCells) -> Floats:
+    """Return the matrix's diagonal, as a column. It is too large where a group repeats a level."""
+    assert cells.weights is not None
+    totals = np.repeat(np.add.reduceat(cells.weights, cells.starts[:-1]), np.diff(cells.starts))
+    own = cells.weights * (1 - cells.weights / totals)
+    pairs = zip(cells.codes, np.diff(cells.bounds), strict=True)
+    by_effect: list[Array] = [np.bincount(codes, own, size) for codes, size in pairs]
+    return np.concatenate(by_effect)[:, None]

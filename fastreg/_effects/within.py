@@ -251,6 +251,8 @@ def absorb(
     if has_extreme_weights and not must_confirm:  # Nothing has bounded the error.
         errors = errors._replace(effects=size)
     _warn_of_shortfall(errors, goal, found.converged)
+    # A bound that the iteration could not lower is no proof that the effects absorb a feature.
+    is_zero &= left <= EFFECTS_TOLERANCE * size + stored
 
     # Features that differ by no more than this are dependent.
     resolution = stored + np.minimum(uncertainty, floor + 4 * errors.rounding)

@@ -111,10 +111,15 @@ class Solution:
 
     def required_sums(self) -> Sums:
         require_room(self.schema.features)
+        if self.undetermined is not None:
+            raise ValueError(
+                "this model was saved with sums=False, so it only predicts and scores; fit it again"
+            )
         if self.sums is None:
             raise ValueError(
-                "this model holds only coefficients: it was saved with sums=False or after a fit "
-                "of no more rows than columns, or is part of a model with effects or instruments"
+                "this estimator holds only coefficients: it is part of a model with effects or "
+                "instruments, or was saved with sums=False or after a fit of no more rows than "
+                "columns"
             )
         return self.sums
 

@@ -273,8 +273,10 @@ def _solution_of(system: System, reading: ReadOptions) -> Solution:
     )
     if absorbed:
         names = list_names([system.schema.name(j) for j in absorbed])
+        them = "it" if len(absorbed) == 1 else "them"
         warn(
-            f"the effects absorb {names}, so there is no slope for it; drop it to avoid this",
+            f"the effects absorb {names}, so there is no slope for {them}; "
+            f"drop {them} to avoid this",
             RankWarning,
         )
     if dependent := sorted(set(found.non_unique) - set(absorbed)):

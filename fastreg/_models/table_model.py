@@ -95,13 +95,20 @@ class TableModel(Stored):
     def _averaging(self) -> Averaging | None:
         return averaging_of(self._parts.table.design, int(self._reported.fit_intercept))
 
+    @property
+    def _term_names(self) -> list[str]:
+        """Those of `coef_`."""
+        first = int(self._reported.fit_intercept)
+        names = [*["intercept"] * first, *self._parts.table.design.names]
+        return (self._averaging.renamed(names) if self._averaging else names)[first:]
+
     @cached_property
     def estimator(self) -> LinearRegression | GradientDescent:
         """A view of the fit as an estimator, with the model's own coefficients and summary."""
         parts = self._parts
         solution = self._reported
         if self._averaging:
-            names = tuple(self.summary().names[solution.fit_intercept :])
+            names = tuple(self._term_names)
             schema = solution.schema._replace(features=len(names), labels=names)
             solution = solution.without_sums().replaced(schema=schema)
         view = (GradientDescent if parts.descent else LinearRegression)._holding(solution)

@@ -215,20 +215,37 @@ def _summary_of(model: Any) -> Any:
         return None
 
 
+def _show_coefficients(model: TableModel, as_json: bool) -> None:
+    slopes = dict(zip(model._term_names, model.coef_, strict=True))
+    named = (
+        {"intercept": model.intercept_} | slopes
+        if model.estimator.fit_intercept and not model.effects()
+        else slopes
+    )
+    if as_json:
+        theta = json_ready(np.array(list(named.values())))
+        print(json.dumps({"kind": "TableModel", "names": list(named), "theta": theta}))
+        return
+    lines = [f"Formula: {model.formula}"] if model.formula else []
+    lines += [f"{name}: {value:.6g}" for name, value in named.items()]
+    print(
+        *map(printable, lines), "Note: it was saved without its sums, so it has no errors", sep="\n"
+    )
+
+
 def show(flags: Namespace) -> None:
     model: Any = load(flags.model)
     summary = _summary_of(model)
-    is_table = isinstance(model, TableModel)
-    if summary is None:
-        theta = np.append(model.intercept_, model.coef_) if is_table else model.theta_
-        if flags.json:
-            print(json.dumps({"kind": type(model).__name__, "theta": json_ready(theta)}))
-        else:
-            print(printable(repr(model)), f"theta: {theta}", sep="\n")
-    elif is_table and not flags.json:
+    if isinstance(model, TableModel) and summary is None:
+        _show_coefficients(model, flags.json)
+    elif isinstance(model, TableModel) and not flags.json:
         lines = [f"Note: {note}" for note in model.notes]
         if model.formula:
             lines.insert(0, f"Formula: {model.formula}")
         print(summary, *map(printable, lines), sep="\n")
-    else:
+    elif summary is not None:
         _print(summary, flags.json)
+    elif flags.json:
+        print(json.dumps({"kind": type(model).__name__, "theta": json_ready(model.theta_)}))
+    else:
+        print(printable(repr(model)), f"theta: {model.theta_}", sep="\n")

@@ -183,11 +183,13 @@ def test_show_takes_every_saved_kind(command):
         if "coef" in shown:
             assert shown == model.summary().to_dict()
             assert text.startswith(str(model.summary()))
+        elif "names" in shown:
+            assert (shown["names"], shown["theta"]) == (["a", "b"], model.coef_.tolist())
+            assert f"a: {model.coef_[0]:.6g}\n" in text and "without its sums" in text
         else:
             assert shown["kind"] == type(model).__name__
-            theta = model.theta_ if hasattr(model, "theta_") else np.r_[0, model.coef_]
-            assert_allclose(np.array(shown["theta"], float), theta, 0)
-            assert text == f"{model!r}\ntheta: {theta}\n"
+            assert_allclose(np.array(shown["theta"], float), model.theta_, 0)
+            assert text == f"{model!r}\ntheta: {model.theta_}\n"
 
 
 @pytest.mark.parametrize("model", ["--target price", "--formula price~area+rooms"])

@@ -83,7 +83,8 @@ def test_a_table_model_without_its_sums_only_predicts(round_trip, terms):
 def test_an_event_study_without_its_sums_keeps_its_averages():
     frame = panel(60, 6, 9).assign(start=lambda f: 2002 + 2 * (f.worker % 3))
     model = fastreg.ols("y ~ x + sunab(start, year) | worker + year", frame)
-    assert_allclose(without_sums(model).coef_, model.coef_, 1e-12)
+    loaded = without_sums(model)
+    assert_allclose([loaded.coef_, loaded.estimator.coef_], [model.coef_] * 2, 1e-12)
 
 
 @pytest.mark.parametrize("method", ["normal", "gd"])

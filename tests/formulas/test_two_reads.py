@@ -4,10 +4,11 @@ from functools import cache
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastreg import ols
+from fastreg import ConvergenceWarning, RankWarning, ols
 from fastreg._base import thresholds
 from fastreg._effects import absorbing, within
 from oracle import ExactPanel
@@ -117,6 +118,45 @@ def test_a_sparse_graph_with_effects_nested_in_it(backend, small, moves):
     model = ols(f"y ~ x + z | {'+'.join(effects)}", frame, weights="w", backend=backend)
     assert_allclose(model.coef_, right.coef, 1e-9)
     assert_allclose(model.residuals(frame), right.residuals, atol=1e-7)
+
+
+def with_known_residuals(frame, rng, spread):
+    """Each row comes twice, with opposite x and errors, so no effect can explain any of those."""
+    frame = frame.assign(w=spread ** rng.random(len(frame)))
+    x, e = rng.integers(-200, 200, (2, len(frame)))
+    frame = pd.concat([frame.assign(x=x, e=e), frame.assign(x=-x, e=-e)], ignore_index=True)
+    slope = (frame.w * frame.x) @ frame.e / ((frame.w * frame.x) @ frame.x)
+    effects = frame.worker % 97 + frame.firm % 89
+    return frame.assign(
+        y=frame.e + effects, x=frame.x - effects, e=frame.e - slope * frame.x, fixed=effects
+    ), slope
+
+
+@pytest.mark.parametrize("spread", [1, 9e5, 1e7, 1e12])
+@pytest.mark.parametrize("pairs", [0, 100])
+def test_light_movers_among_heavy_stayers(rng, monkeypatch, spread, pairs):
+    monkeypatch.setattr(thresholds, "PAIRS_PER_LEVEL", pairs)
+    frame, slope = with_known_residuals(panel(10_000, 2, 2000, moves=0.15), rng, spread)
+    with pytest.warns(RankWarning, match="absorb 'fixed'"):
+        model = ols("y ~ x + fixed | worker + firm", frame, weights="w")
+    assert_allclose(model.coef_, [slope, np.nan], atol=1e-12)
+    assert_allclose(model.residuals(frame), frame.e, atol=1e-5)
+
+
+def test_an_iteration_that_fails_does_not_call_a_term_absorbed(rng, monkeypatch):
+    monkeypatch.setattr(thresholds, "PAIRS_PER_LEVEL", 0)
+    monkeypatch.setattr(absorbing, "MAX_STEPS", 1)
+    frame = chain(300, rng).assign(x=lambda f: f.x + 10 * np.sin(f.firm))
+    with pytest.warns(ConvergenceWarning):
+        assert np.isfinite(ols("y ~ x | worker + firm", frame).coef_).all()
+
+
+@pytest.mark.parametrize("moves", [0.1, 0.2])
+def test_few_movers_among_many_firms_need_no_factor(monkeypatch, moves):
+    """On a random graph it would cost far more than the steps that it saves."""
+    monkeypatch.setattr(absorbing.Absorber, "_escalate", mock.Mock(side_effect=AssertionError))
+    frame = panel(20_000, 10, 10_000, moves=moves)
+    ols("y ~ x | worker + firm + year", frame)
 
 
 def test_one_row_joins_two_blocks_of_small_effects():
