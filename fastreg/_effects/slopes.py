@@ -14,8 +14,9 @@ from fastreg._backends.groupings import SlopedCells, SortedCells
 from fastreg._backends.protocol import Backend
 from fastreg._backends.side_by_side import in_slices
 from fastreg._base.types import Array, Floats
-from fastreg._effects.absorbing import FLOOR, Absorbed, Absorber
+from fastreg._effects.absorbing import Absorbed, Absorber
 from fastreg._effects.graph import Cells
+from fastreg._effects.iteration import FLOOR
 from fastreg._effects.level_bases import LevelBases, level_bases
 from fastreg._inputs.rows import Labels, Rows
 from fastreg._inputs.source import Source

@@ -17,9 +17,10 @@ from fastreg._backends.protocol import Backend
 from fastreg._backends.sums import Sums
 from fastreg._base.twofold import EPSILON, TINY
 from fastreg._base.types import Array, Floats
-from fastreg._effects.absorbing import LOOSE_FLOOR, Absorbed, Absorber
+from fastreg._effects.absorbing import Absorbed, Absorber
 from fastreg._effects.difference import by_difference
 from fastreg._effects.graph import Cells
+from fastreg._effects.iteration import LOOSE_FLOOR
 from fastreg._effects.level_bases import LevelBases
 from fastreg._effects.slopes import SlopedEffects, parts_of
 from fastreg._effects.subtraction import Subtraction, Totals, read_precise_totals, read_totals

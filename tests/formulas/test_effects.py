@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastreg
 from fastreg import RankWarning, ols
-from fastreg._effects import absorbing
+from fastreg._effects import iteration
 from oracle import Exact
 from panels import assert_matches, dummies, panel, ring, textbook
 
@@ -73,7 +73,7 @@ def test_any_two_effects_with_their_singletons_and_components(seed, firms, moves
 @pytest.mark.parametrize("design", HARD)
 def test_a_hard_design_escalates_by_itself(backend, design, monkeypatch):
     frame = without_singletons(HARD[design](), ["worker", "firm"])
-    monkeypatch.setattr(absorbing, "MAX_STEPS", 60)
+    monkeypatch.setattr(iteration, "MAX_STEPS", 60)
     model = ols("y ~ x + z | worker + firm + year", frame, backend=backend)
     residuals = pd.Series(model.residuals(frame), frame.index)
     for name in ("worker", "firm", "year"):
@@ -82,7 +82,7 @@ def test_a_hard_design_escalates_by_itself(backend, design, monkeypatch):
 
 
 def test_effects_that_do_not_converge_warn(monkeypatch):
-    monkeypatch.setattr(absorbing, "MAX_STEPS", 3)
+    monkeypatch.setattr(iteration, "MAX_STEPS", 3)
     with pytest.warns(fastreg.ConvergenceWarning):
         ols("y ~ x | worker + firm + year", HARD["ring"]())
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastreg import ConvergenceWarning, RankWarning, ols
 from fastreg._base import thresholds
-from fastreg._effects import absorbing, within
+from fastreg._effects import absorbing, iteration, within
 from oracle import ExactPanel
 from panels import assert_matches, dummies, panel, textbook
 from sources import in_small_parts, source_of
@@ -145,7 +145,7 @@ def test_light_movers_among_heavy_stayers(rng, monkeypatch, spread, pairs):
 
 def test_an_iteration_that_fails_does_not_call_a_term_absorbed(rng, monkeypatch):
     monkeypatch.setattr(thresholds, "PAIRS_PER_LEVEL", 0)
-    monkeypatch.setattr(absorbing, "MAX_STEPS", 1)
+    monkeypatch.setattr(iteration, "MAX_STEPS", 1)
     frame = chain(300, rng).assign(x=lambda f: f.x + 10 * np.sin(f.firm))
     with pytest.warns(ConvergenceWarning):
         assert np.isfinite(ols("y ~ x | worker + firm", frame).coef_).all()

@@ -192,6 +192,7 @@ def panel_and_truth(seed, effects, is_instrumented):
         ("effects by difference", ("worker", "firm"), False),
         ("small effects", ("worker", "firm"), False),
         ("precise effects", ("worker", "firm"), False),
+        ("effects on a core", ("worker", "firm"), False),
         ("effects with a factor", ("worker", "firm"), False),
         ("two stages", (), True),
         ("two stages", ("worker", "firm"), True),

@@ -66,12 +66,17 @@ ROUTES = {
     "effects": Route("_effects.within.read_totals"),
     "effects by difference": Route("_effects.difference.if_precise_enough", NOT_SMALL),
     "small effects": Route("_effects.border.Border"),
+    "effects on a core": Route(
+        "_effects.absorbing.core_of",
+        {"_base.thresholds.BORDER_LEVELS": 0, "_base.thresholds.PAIRS_PER_LEVEL": 1000},
+    ),
     "effects with a factor": Route(
-        "_effects.absorbing._is_slow",
+        "_effects.iteration._is_slow",
         {
             "_base.thresholds.FEW_LEVELS": 0,
             "_base.thresholds.BORDER_LEVELS": 0,
-            "_effects.absorbing._is_slow": lambda *_: True,
+            "_base.thresholds.PAIRS_PER_LEVEL": 0,
+            "_effects.iteration._is_slow": lambda *_: True,
         },
     ),
     "precise effects": Route("_effects.within.read_precise_totals"),
