@@ -83,6 +83,7 @@ LATER = [
     "no fit was made",
     "positive=True",
     "only coefficients",
+    "sums=False",
 ]
 
 

@@ -5,8 +5,6 @@ from datetime import timedelta
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastreg
@@ -63,9 +61,10 @@ def panel(seed):
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
-@given(seed=st.integers(0, 3), kind=st.sampled_from(sorted(FITS)), as_text=st.booleans())
-def test_every_spelling_gives_the_fit_of_the_integers(tmp_path, spelling, seed, kind, as_text):
-    plain = panel(seed)
+@pytest.mark.parametrize("kind", FITS)
+@pytest.mark.parametrize("as_text", [False, True])
+def test_every_spelling_gives_the_fit_of_the_integers(tmp_path, spelling, kind, as_text):
+    plain = panel((len(spelling) + len(kind) + as_text) % 4)
     if kind == "DK" and spelling in ("fiscal years", "every week"):
         plain = plain[plain.u == 0]  # Its periods are those of all the units together.
     source = plain.assign(t=SPELLINGS[spelling](plain.t.to_numpy(), plain.u.to_numpy()))

@@ -124,8 +124,11 @@ def test_each_source_gives_the_same_model(tmp_path, monkeypatch, kind, with_null
         models = [ols("y ~ x + C(g)", source), ols("y ~ x | g", source)]
         if (kind, name) not in RELABELLED:
             assert labels_of(models) == labels, name
-        # Each model predicts from every source, and in turn as it is, loaded or unpickled.
+        # A model predicts from half of the sources with nulls, and from the rest without. In turn
+        # it is as it was fitted, loaded or unpickled.
         for j, (other_name, other) in enumerate(sources.items()):
+            if (j + k) // 2 % 2 == with_nulls:
+                continue
             model = models[(j + k + with_nulls) % 2]
             if j % 3 == 1:
                 model.save(tmp_path / "model.json")

@@ -39,6 +39,13 @@ def design(name):
     return frame[frame.duplicated("firm", keep=False)]
 
 
+@cache
+def by_dummies(effects, name, weights):
+    frame = design(name)
+    w = frame.w if weights else np.ones(len(frame))
+    return textbook(frame[["x", "z"]], frame.y, dummies(frame, *effects.split()), w)
+
+
 @pytest.mark.parametrize("lowered", LOWERED)
 @pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize("name", ["balanced", "unbalanced", "shuffled", "stayers"])
@@ -49,8 +56,7 @@ def test_every_shortcut_equals_the_dummies(effects, name, weights, lowered, monk
     for threshold, value in LOWERED[lowered].items():
         monkeypatch.setattr(thresholds, threshold, value)
     frame = design(name)
-    w = frame.w if weights else np.ones(len(frame))
-    right = textbook(frame[["x", "z"]], frame.y, dummies(frame, *effects.split()), w)
+    right = by_dummies(effects, name, weights)
     formula = f"y ~ x + z | {effects.replace(' ', '+')}"
     with mock.patch.object(within, "sum_source", side_effect=AssertionError("a second read")):
         model = ols(formula, frame, weights=weights, cov="HC1")
@@ -58,13 +64,18 @@ def test_every_shortcut_equals_the_dummies(effects, name, weights, lowered, monk
     assert_allclose(model.residuals(frame), right.residuals, atol=1e-8)
 
 
+@cache
+def nearly_explained(effects, power, column):
+    frame = panel(8, 4, 3, seed=power).assign(region=lambda f: f.worker % 2)
+    frame[column] += 10.0**power * sum(np.sin(frame[name]) for name in effects.split())
+    return frame, ExactPanel(frame[["x", "z"]], frame.y, dummies(frame, *effects.split()), frame.w)
+
+
 @pytest.mark.parametrize("effects", ["worker", "worker year", "worker firm year", "region year"])
 @pytest.mark.parametrize("power", [0, 1, 2, 3, 4, 6, 9])
 @pytest.mark.parametrize("column", ["x", "y"])
 def test_effects_that_explain_nearly_all_of_a_column(backend, effects, power, column):
-    frame = panel(8, 4, 3, seed=power).assign(region=lambda f: f.worker % 2)
-    frame[column] += 10.0**power * sum(np.sin(frame[name]) for name in effects.split())
-    right = ExactPanel(frame[["x", "z"]], frame.y, dummies(frame, *effects.split()), frame.w)
+    frame, right = nearly_explained(effects, power, column)
     formula = f"y ~ x + z | {effects.replace(' ', '+')}"
     model = ols(formula, frame, weights="w", backend=backend)
     assert right.error(model.coef_) < 1e-8
