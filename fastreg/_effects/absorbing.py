@@ -88,7 +88,7 @@ class Absorber(Iteration):
             self.iterated, self.border, self.diagonal = core.cells, core.border, core.diagonal
         elif self.iterated is not large and not self.has_extreme_weights:
             # A level's weight counts its stayers too, and so is a poor scale for it.
-            own = movers_diagonal(self.iterated)
+            own = movers_diagonal(self.iterated, self.backend)
             self.diagonal = np.where(own > 0, own, self.diagonal)
         self.is_prepared = True
 

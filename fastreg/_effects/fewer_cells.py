@@ -1,12 +1,16 @@
 """Fewer cells that have the same matrix, so that each step of the iteration costs less."""
 
-from functools import reduce
+from collections.abc import Callable
+from functools import partial, reduce
+from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 
 from fastreg._backends.groupings import SortedCells
 from fastreg._backends.protocol import Backend
-from fastreg._backends.side_by_side import in_slices
+from fastreg._backends.side_by_side import in_slices, side_by_side
+from fastreg._base import thresholds
 from fastreg._base.types import Array, Floats
 from fastreg._levels.levels import first_rows, levels_of
 from fastreg._levels.values import Values
@@ -15,40 +19,61 @@ from fastreg._levels.values import Values
 LEAST_SAVING = 0.8
 SAMPLED_CELLS = 4096
 
+T = TypeVar("T")
+
 
 def _differ_from_the_next(cells: SortedCells, rows: slice) -> Array:
     return reduce(np.logical_or, (own[1:][rows] != own[:-1][rows] for own in cells.codes))
 
 
-def without_stayers(cells: SortedCells, backend: Backend) -> SortedCells:
-    """Join each run of equal cells. A group of one run adds nothing to the matrix, and goes."""
-    count = int(cells.starts[-1])
-    sample = _differ_from_the_next(cells, slice(None, None, count // SAMPLED_CELLS | 1))
-    if np.count_nonzero(sample) >= LEAST_SAVING * len(sample):
-        return cells
-    is_first = np.empty(count + 1, bool)
+def _in_pieces(call: Callable[[SortedCells], T], cells: SortedCells, threads: int) -> list[T]:
+    """Make a call for each piece of whole groups."""
 
-    def mark(rows: slice) -> None:
-        is_first[1:-1][rows] = _differ_from_the_next(cells, rows)
+    def of_piece(low: int, high: int) -> T:
+        starts = cells.starts[low : high + 1]
+        own = slice(starts[0], starts[-1])
+        codes = [each[own] for each in cells.codes]
+        weights = None if cells.weights is None else cells.weights[own]
+        return call(SortedCells(starts - starts[0], codes, cells.bounds, weights))
 
-    in_slices(mark, count - 1, backend.threads)
-    is_first[cells.starts] = True
-    firsts = backend.unmasked_rows(~is_first)
-    begins_group = np.zeros(count + 1, bool)
+    marks = np.append(np.arange(0, cells.starts[-1], thresholds.SLICE_ROWS), cells.starts[-1])
+    edges = dict.fromkeys(np.searchsorted(cells.starts, marks).tolist())
+    return side_by_side([partial(of_piece, *pair) for pair in pairwise(edges)], threads)
+
+
+def _moves(cells: SortedCells) -> list[Array]:
+    """Return whether each run that is kept begins a group, its weight, and its codes."""
+    begins_group = np.zeros(cells.starts[-1] + 1, bool)
     begins_group[cells.starts] = True
+    is_first = begins_group.copy()
+    is_first[1:-1] |= _differ_from_the_next(cells, slice(None))
+    firsts = np.flatnonzero(is_first)
     begins_group = begins_group[firsts]
     kept = np.flatnonzero(~(begins_group[:-1] & begins_group[1:]))
-    if not len(kept):
-        return cells
     weights = (
         np.diff(firsts) if cells.weights is None else np.add.reduceat(cells.weights, firsts[:-1])
     )
-    return SortedCells(
-        np.append(np.flatnonzero(begins_group[kept]), len(kept)),
-        [own[firsts[kept]] for own in cells.codes],
-        cells.bounds,
+    rows = firsts[kept]
+    return [
+        begins_group[kept],
         weights[kept].astype(np.float64),
-    )
+        *(own[rows] for own in cells.codes),
+    ]
+
+
+def without_stayers(cells: SortedCells, backend: Backend) -> SortedCells:
+    """Join each run of equal cells. A group of one run adds nothing to the matrix, and goes."""
+    step = int(cells.starts[-1]) // SAMPLED_CELLS | 1
+    sample = _differ_from_the_next(cells, slice(None, None, step))
+    if np.count_nonzero(sample) >= LEAST_SAVING * len(sample):
+        return cells
+    pieces = _in_pieces(_moves, cells, backend.threads)
+    joins = [partial(np.concatenate, each) for each in zip(*pieces, strict=True)]
+    begins_group, weights, *codes = side_by_side(joins, min(backend.threads, len(pieces)))
+    if not len(weights):
+        return cells
+    starts = np.append(np.flatnonzero(begins_group), len(weights))
+    return SortedCells(starts, codes, cells.bounds, weights)
 
 
 def distinct_groups(cells: SortedCells, backend: Backend) -> SortedCells:
@@ -80,11 +105,14 @@ def distinct_groups(cells: SortedCells, backend: Backend) -> SortedCells:
     return SortedCells(starts, codes, cells.bounds, np.repeat(copies[kept], lengths))
 
 
-def movers_diagonal(cells: SortedCells) -> Floats:
+def _less_own_shares(cells: SortedCells) -> Floats:
+    weights = cells.weights
+    assert weights is not None
+    totals = np.repeat(np.add.reduceat(weights, cells.starts[:-1]), np.diff(cells.starts))
+    return weights * (1 - weights / totals)
+
+
+def movers_diagonal(cells: SortedCells, backend: Backend) -> Floats:
     """Return the matrix's diagonal, as a column. It is too large where a group repeats a level."""
-    assert cells.weights is not None
-    totals = np.repeat(np.add.reduceat(cells.weights, cells.starts[:-1]), np.diff(cells.starts))
-    own = cells.weights * (1 - cells.weights / totals)
-    pairs = zip(cells.codes, np.diff(cells.bounds), strict=True)
-    by_effect: list[Array] = [np.bincount(codes, own, size) for codes, size in pairs]
-    return np.concatenate(by_effect)[:, None]
+    own = np.concatenate(_in_pieces(_less_own_shares, cells, backend.threads))
+    return backend.sweep_means(cells._replace(weights=own), np.ones((len(cells.starts) - 1, 1)))

@@ -20,7 +20,7 @@ LOWERED = {
     "no border": {"BORDER_LEVELS": 0},
     "a border of the year alone": {"BORDER_LEVELS": 6},
     "by effect": {"FEW_CELLS": 0},
-    "no core": {"PAIRS_PER_LEVEL": 0},
+    "no core, in pieces": {"PAIRS_PER_LEVEL": 0, "BORDER_LEVELS": 10, "SLICE_ROWS": 50},
     "always a core": {"PAIRS_PER_LEVEL": 1000, "BORDER_LEVELS": 10},
 }
 
