@@ -42,6 +42,8 @@ def written(tmp_path_factory):
         path = folder / f"{rows}.{suffix}"
         if not path.exists():
             getattr(panel(rows), f"write_{suffix}")(path)
+            with path.open("r+b") as file:  # Or the first entrant would share the disk with it.
+                os.fsync(file.fileno())
         return str(path)
 
     yield path_of
