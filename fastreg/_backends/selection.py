@@ -13,7 +13,7 @@ from fastreg._backends.protocol import Backend
 from fastreg._backends.threads import thread_count
 from fastreg._exceptions import warn
 
-# The twin of INTERFACE_VERSION in src/kernels.pyx.
+# The twin of INTERFACE_VERSION in src/runtime/imports.pxi.
 INTERFACE_VERSION = 5
 
 
