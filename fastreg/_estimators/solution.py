@@ -80,6 +80,17 @@ class Solution:
         )
 
     @property
+    def only_predicts(self) -> bool:
+        """Whether it is a table model's, and was saved without its sums."""
+        return self.undetermined is not None
+
+    def require_more_than_coefficients(self) -> None:
+        if self.only_predicts:
+            raise ValueError(
+                "this model was saved with sums=False, so it only predicts and scores; fit it again"
+            )
+
+    @property
     def fit_intercept(self) -> bool:
         return bool(self.options["fit_intercept"])
 
@@ -111,10 +122,7 @@ class Solution:
 
     def required_sums(self) -> Sums:
         require_room(self.schema.features)
-        if self.undetermined is not None:
-            raise ValueError(
-                "this model was saved with sums=False, so it only predicts and scores; fit it again"
-            )
+        self.require_more_than_coefficients()
         if self.sums is None:
             raise ValueError(
                 "this estimator holds only coefficients: it is part of a model with effects or "

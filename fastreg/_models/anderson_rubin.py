@@ -74,8 +74,7 @@ def anderson_rubin(
     parts: ModelParts, source: Any, level: float, reading: ReadOptions
 ) -> list[tuple[float, float]]:
     summary = parts.solution.summary
-    if parts.table.instrumented:
-        parts.solution.required_sums()
+    parts.solution.require_more_than_coefficients()
     if summary is None or summary.first_stage_f is None:
         raise ValueError("anderson_rubin needs a model with instruments")
     if len(summary.first_stage_f) != 1:

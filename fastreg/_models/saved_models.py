@@ -82,7 +82,7 @@ def _restore_solution(state: Any, kind: type[Any], table: TableDesign) -> Soluti
 
 def _check(solution: Solution, table: TableDesign) -> None:
     summary = solution.summary
-    if solution.undetermined is None:
+    if not solution.only_predicts:
         if solution.options["positive"] or (summary is None and solution.is_transformed):
             raise ValueError("it is damaged: it has neither a summary nor the moments for one")
         if (table.effects is None) != (summary is None or summary.within_r2 is None):

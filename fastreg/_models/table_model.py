@@ -134,7 +134,7 @@ class TableModel(Stored):
         if not self._averaging:
             return slopes
         first = int(self._reported.fit_intercept)
-        if self._parts.solution.undetermined is None:
+        if not self._parts.solution.only_predicts:
             return self.summary().coef[first:]
         return np.array(
             [row[row != 0] @ slopes[row != 0] for row in self._averaging.matrix[first:, first:]]
@@ -157,7 +157,7 @@ class TableModel(Stored):
         return f"<TableModel of {self.target!r} on {len(self.features):,} column(s)>"
 
     def _repr_html_(self) -> str | None:
-        if self._parts.solution.undetermined is not None:
+        if self._parts.solution.only_predicts:
             return None
         table = summary_table(self.summary())
         lines = [f"Formula: {self.formula}"] if self.formula else []
@@ -209,8 +209,7 @@ class TableModel(Stored):
     def first_stages(self) -> dict[str, Summary]:
         """The summary of each endogenous term's first stage, under the model's own covariance."""
         solution = self._parts.solution
-        if solution.undetermined is not None:
-            solution.required_sums()
+        solution.require_more_than_coefficients()
         has_instruments = solution.summary and solution.summary.first_stage_f is not None
         if has_instruments and not solution.first_stages:
             raise ValueError("this model was saved without its first stages; fit it again")

@@ -17,6 +17,7 @@ import numpy as np
 
 from fastreg._base import options
 from fastreg._base.text import printable
+from fastreg._estimators.base import Estimator
 from fastreg._loading import load
 from fastreg._models.fitting import fit_table, ols
 from fastreg._models.grouped_formula import GROUP_COVARIANCES
@@ -207,21 +208,18 @@ def predict(flags: Namespace) -> None:
             write_batches(reader, kind, file)
 
 
-def _summary_of(model: Any) -> Any:
-    """Return None for a model that holds only coefficients."""
-    try:
-        return model.summary() if hasattr(model, "summary") else None
-    except ValueError:
-        return None
+def _has_summary(model: Any) -> bool:
+    if isinstance(model, TableModel):
+        return not model._parts.solution.only_predicts
+    if isinstance(model, Estimator) and model._fitted().sums is None:
+        return False
+    return hasattr(model, "summary") and not getattr(model, "positive", False)
 
 
 def _show_coefficients(model: TableModel, as_json: bool) -> None:
-    slopes = dict(zip(model._term_names, model.coef_, strict=True))
-    named = (
-        {"intercept": model.intercept_} | slopes
-        if model.estimator.fit_intercept and not model.effects()
-        else slopes
-    )
+    named = dict(zip(model._term_names, model.coef_, strict=True))
+    if model.estimator.fit_intercept and not model._parts.table.effects:
+        named = {"intercept": model.intercept_} | named
     if as_json:
         theta = json_ready(np.array(list(named.values())))
         print(json.dumps({"kind": "TableModel", "names": list(named), "theta": theta}))
@@ -235,7 +233,7 @@ def _show_coefficients(model: TableModel, as_json: bool) -> None:
 
 def show(flags: Namespace) -> None:
     model: Any = load(flags.model)
-    summary = _summary_of(model)
+    summary = model.summary() if _has_summary(model) else None
     if isinstance(model, TableModel) and summary is None:
         _show_coefficients(model, flags.json)
     elif isinstance(model, TableModel) and not flags.json:

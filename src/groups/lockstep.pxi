@@ -25,7 +25,9 @@ cdef bint read_stretches(const ManyFits* job, int64_t anchor, int64_t w, double*
     cdef int64_t j, t, k = job.k, count = (LANES + 1) * w - 1
     cdef vec even, odd, scale, shift, probe = splat(0), weightless = splat(0)
     column[count] = 1
-    for j in range(0 if job.block.weights else 1, k):
+    for j in range(k):
+        if j == 0 and not job.block.weights:
+            continue
         read_column(job.block.columns + j - 1 if j else job.block.weights, anchor + 1 - w, count, 0,
                     column)
         scale = splat(job.scales[j - 1 if j else k - 1])

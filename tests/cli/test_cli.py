@@ -172,6 +172,14 @@ def test_a_formula_and_its_errors_are_fitted_saved_and_shown(command, flags, opt
     )
 
 
+def test_show_gives_the_coefficients_of_models_without_their_sums(command, tmp_path):
+    path = str(tmp_path / "m.json")
+    data = {"x": [0, 1, 2], "y": [1, 3, 5]}
+    for model in (fastreg.fit(data["x"], data["y"]), fastreg.ols("y ~ x", data)):
+        model.save(path, sums=False)
+        assert_allclose(json.loads(command(["show", path, "--json"])[1])["theta"], [1, 2])
+
+
 def test_show_takes_every_saved_kind(command):
     for path in (Path(__file__).parents[1] / "compat/saved").glob("v*/*.json"):
         if path.stem in ("interface", "expected"):
