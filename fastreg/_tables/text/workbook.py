@@ -60,6 +60,15 @@ def _refuse_huge(file: File) -> None:
                     _refuse_vast_sheet(file.label, sheet, limit)
 
 
+def _sheet(book: Any, name: str) -> Any:
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:  # ODS has none that calamine reads.
+        return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
 def _chosen_sheet(book: Any, label: str, wanted: str | int | None) -> Any:
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
@@ -70,12 +79,12 @@ def _chosen_sheet(book: Any, label: str, wanted: str | int | None) -> Any:
             alike = [names[place]]
         if not alike:
             raise ValueError(f"{label} has no sheet {wanted!r}; its sheets are {list_names(names)}")
-        return book.get_sheet_by_name(alike[0])
+        return _sheet(book, alike[0])
     tables = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
     shown = [each for each in tables if each.visible == SheetVisibleEnum.Visible] or tables
     filled: list[str] = []
     for each in shown:
-        if (sheet := book.get_sheet_by_name(each.name)).start is not None:
+        if (sheet := _sheet(book, each.name)).start is not None:
             chosen = sheet
             filled = [*filled, each.name]
     if not filled:
